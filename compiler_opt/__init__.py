@@ -1,0 +1,1 @@
+"""Learns compiler policies for code size, on a stock clang."""

@@ -1,0 +1,1 @@
+"""One module per command; the only layer that knows gin and flags."""

@@ -1,0 +1,118 @@
+"""Dispatches `compiler-opt COMMAND`, and turns errors into messages.
+
+A command is a module of this package, named after it, with a docstring, its flags, and
+`run(arguments)`, which gets the words that are not flags. Only the one that runs is imported.
+"""
+
+from __future__ import annotations
+
+import errno
+import importlib
+import importlib.metadata
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+from types import FrameType, ModuleType
+
+from absl import flags
+
+from compiler_opt.core.errors import CompilerOptError, ConfigError, did_you_mean
+
+COMMANDS = {
+    "demo": "Run everything on a few real projects.",
+    "doctor": "Say what works on this machine, and how to get the rest.",
+    "extract_corpus": "Capture a build's modules as a corpus.",
+    "train_locally": "Train a policy.",
+    "evaluate": "Measure a policy's object and linked size against the baseline.",
+    "export_policy": "Write a policy in a form that a compiler takes.",
+    "generate_default_trace": "Log the compiler's decisions as SequenceExamples.",
+    "generate_vocab": "Compute each feature's quantiles from a trace.",
+    "train_bc": "Clone the decisions in a trace.",
+}
+
+_HELP = {"-h", "--help", "-help", "--helpfull", "--helpshort"}
+
+
+def main() -> None:
+    sys.exit(dispatch(sys.argv[1:]))
+
+
+def main_by_script_name() -> None:
+    """Runs the command that the script is named after."""
+    sys.exit(dispatch([Path(sys.argv[0]).stem, *sys.argv[1:]]))
+
+
+def dispatch(words: list[str]) -> int:
+    """Runs one command and returns its exit status. Flags are global, so call it once."""
+    if not words or words[0] in _HELP | {"help"}:
+        print(_usage())
+        return 0 if words else 2
+    if words[0] == "--version":
+        print(f"compiler-opt {importlib.metadata.version('compiler-opt')}")
+        return 0
+    _prepare_process()
+    try:
+        _run(words[0], words[1:])
+    except CompilerOptError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, ConfigError) else 1
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        remedy = "Free some space and run again." if full else "Check the path and its permissions."
+        print(f"error: {error}. {remedy}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _usage() -> str:
+    rows = "\n".join(f"  {name:<25}{summary}" for name, summary in COMMANDS.items())
+    return f"usage: compiler-opt COMMAND [flags]\n\n{rows}\n\nEach command takes --help."
+
+
+def _run(name: str, words: list[str]) -> None:
+    if name not in COMMANDS:
+        raise ConfigError(
+            f"There is no command {name!r}.{did_you_mean(name, COMMANDS)} "
+            "`compiler-opt --help` lists them."
+        )
+    command = importlib.import_module(f"compiler_opt.cli.{name}")
+    own_words = words[: words.index("--")] if "--" in words else words
+    if _HELP.intersection(own_words):
+        print(_command_help(name, command))
+        return
+    try:
+        arguments = flags.FLAGS([name, *words])[1:]
+    except flags.Error as error:
+        raise ConfigError(f"{error}\nSee `compiler-opt {name} --help`.") from error
+    if arguments and not getattr(command, "TAKES_ARGUMENTS", False):
+        raise ConfigError(
+            f"{name} takes only flags, and got {arguments[0]!r}. See `compiler-opt {name} --help`."
+        )
+    command.run(arguments)
+
+
+def _command_help(name: str, command: ModuleType) -> str:
+    ours = [m for m in flags.FLAGS.flags_by_module_dict() if m.startswith("compiler_opt")]
+    # module_help starts with a line that names the module.
+    parts = [flags.FLAGS.module_help(module).strip().partition("\n")[2] for module in ours]
+    return "\n".join([f"usage: compiler-opt {name} [flags]\n", command.__doc__ or "", "", *parts])
+
+
+def _prepare_process() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # The cores are for compilers; our matrices are too small to gain from threads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logger = logging.getLogger("compiler_opt")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    signal.signal(signal.SIGTERM, _interrupt)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    raise KeyboardInterrupt

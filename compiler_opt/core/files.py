@@ -1,0 +1,95 @@
+"""Writes files whole or not at all, and reads our versioned formats."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from compiler_opt.core.errors import FormatError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def cache_dir() -> Path:
+    """Returns the per-user cache, which is always safe to delete."""
+    if override := os.environ.get("COMPILER_OPT_CACHE"):
+        return Path(override).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "compiler-opt"
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a file to write, which takes the place of `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode("utf-8", "surrogateescape"))
+
+
+def write_json(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
+    """Writes `content` with the `format` and `format_version` that `read_json` checks."""
+    document = {"format": kind, "format_version": version, **content}
+    write_text(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
+
+
+def read_json(path: Path, kind: str, version: int) -> dict[str, Any]:
+    """Reads a file of format `kind`, written at `version` or earlier."""
+    try:
+        document = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise FormatError(f"Cannot read {path}: {error}. Restore it or make it again.") from error
+    if not isinstance(document, dict) or document.get("format") != kind:
+        raise FormatError(f"{path} is not a {kind} file. Check the path.")
+    found = document.get("format_version")
+    if not isinstance(found, int) or found > version:
+        raise FormatError(
+            f"{path} has format version {found}, and this release reads up to {version}. "
+            "Upgrade compiler-opt."
+        )
+    return document
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    """Writes an .npz file, with no pickled objects in it."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, array in arrays.items():
+            # A bare ZipInfo has a fixed date, so equal arrays give equal bytes.
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+    write_bytes(path, buffer.getvalue())
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Reads an .npz file whole, checking its checksums."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return {
+                name.removesuffix(".npy"): np.lib.format.read_array(
+                    io.BytesIO(archive.read(name)), allow_pickle=False
+                )
+                for name in archive.namelist()
+            }
+    except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise FormatError(f"Cannot read {path}: {error}. Restore it or make it again.") from error

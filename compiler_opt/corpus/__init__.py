@@ -1,0 +1,1 @@
+"""Captures and reads the modules of a build."""

@@ -1,0 +1,1 @@
+"""Judges a policy by the linked binary."""

@@ -1,0 +1,1 @@
+"""Ways to run compile jobs in parallel."""

@@ -1,0 +1,1 @@
+"""Finds and drives the user's LLVM tools."""

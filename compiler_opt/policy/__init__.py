@@ -1,0 +1,1 @@
+"""The policy artefact: what it computes and how it is stored."""

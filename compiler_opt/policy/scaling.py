@@ -1,0 +1,64 @@
+"""Turns raw features into a network's inputs."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Literal
+
+import numpy as np
+
+ScalingKind = Literal["linear", "log", "quantile"]
+
+
+def signed_log(values: np.ndarray) -> np.ndarray:
+    values = values.astype(np.float32)
+    return np.copysign(np.log1p(np.abs(values)), values)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Scaling:
+    """A fixed transform, with one float32 row of `table` per feature.
+
+    linear: The row is (shift, scale), and the input is (x - shift) * scale.
+    log: The same, applied to sign(x) * log(1 + |x|).
+    quantile: The row holds sorted boundaries. With q the share of them at or below x, the
+      inputs are every feature's q, then every sqrt(q), then every q squared.
+    """
+
+    kind: ScalingKind
+    table: np.ndarray
+
+    @classmethod
+    def identity(cls, num_features: int, kind: ScalingKind = "linear") -> Scaling:
+        return cls(kind, np.tile(np.array([0, 1], np.float32), (num_features, 1)))
+
+    @classmethod
+    def fit(cls, kind: ScalingKind, observations: np.ndarray, num_buckets: int = 1000) -> Scaling:
+        """Fits the transform to [rows, features] of raw observations."""
+        if kind == "quantile":
+            levels = np.arange(1, num_buckets) / num_buckets
+            boundaries = np.quantile(observations, levels, axis=0, method="lower")
+            return cls(kind, np.ascontiguousarray(boundaries.T, np.float32))
+        values = signed_log(observations) if kind == "log" else observations
+        # The floor keeps a feature that barely varied here from dominating elsewhere.
+        spread = np.maximum(values.std(axis=0, dtype=np.float64), 0.25)
+        shift = values.mean(axis=0, dtype=np.float64)
+        return cls(kind, np.stack([shift, 1 / spread], axis=1).astype(np.float32))
+
+    @property
+    def width(self) -> int:
+        """The number of network inputs."""
+        return len(self.table) * (3 if self.kind == "quantile" else 1)
+
+    def __call__(self, observations: np.ndarray) -> np.ndarray:
+        """Maps [rows, features] to float32 [rows, width]."""
+        values = observations.astype(np.float32)
+        if self.kind == "quantile":
+            ranks = [
+                np.searchsorted(row, values[:, i], "right") for i, row in enumerate(self.table)
+            ]
+            share = np.stack(ranks, axis=1).astype(np.float32) / np.float32(self.table.shape[1])
+            return np.concatenate([share, np.sqrt(share), share * share], axis=1)
+        if self.kind == "log":
+            values = signed_log(values)
+        return (values - self.table[:, 0]) * self.table[:, 1]

@@ -1,0 +1,122 @@
+"""Stores a policy as `policy.json` and the weights file that it names."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from compiler_opt.core import files
+from compiler_opt.core.errors import FormatError, SpecMismatchError
+from compiler_opt.core.spec import Spec
+from compiler_opt.policy.policy import Overrides, Policy
+from compiler_opt.policy.scaling import Scaling, ScalingKind
+
+MANIFEST = "policy.json"
+PRETRAINED = "pretrained"
+PRETRAINED_DIR = Path(__file__).parent.parent / "pretrained"
+_FORMAT = "compiler-opt policy"
+_VERSION = 1
+
+
+def to_arrays(policy: Policy) -> dict[str, np.ndarray]:
+    """Returns every number in the policy, by name."""
+    arrays = {"scaling": policy.scaling.table}
+    for index, (kernel, bias) in enumerate(policy.layers):
+        arrays |= {f"kernel{index}": kernel, f"bias{index}": bias}
+    for name, rules in (("site", policy.overrides.sites), ("callee", policy.overrides.callees)):
+        if rules:
+            keys = sorted(rules)
+            arrays[f"{name}_keys"] = np.array(keys, np.uint64)
+            arrays[f"{name}_actions"] = np.array([rules[key] for key in keys], bool)
+    return arrays
+
+
+def save_policy(policy: Policy, folder: Path) -> None:
+    """Writes the policy into `folder`. A reader finds the old policy or the new, never a mix."""
+    arrays = to_arrays(policy)
+    digest = hashlib.sha256(b"".join(array.tobytes() for array in arrays.values()))
+    weights = f"weights-{digest.hexdigest()[:12]}.npz"
+    files.write_arrays(folder / weights, arrays)
+    manifest = {
+        "spec": dataclasses.asdict(policy.spec),
+        "scaling": policy.scaling.kind,
+        "num_layers": len(policy.layers),
+        "weights": weights,
+        "metadata": dict(policy.metadata),
+    }
+    files.write_json(folder / MANIFEST, _FORMAT, _VERSION, manifest)
+    for stale in folder.glob("weights-*.npz"):
+        if stale.name != weights:
+            stale.unlink()
+
+
+def load_policy(path: str | Path, problem: str | None = "inlining") -> Policy:
+    """Reads a policy's folder, the `root_dir` above one, or the shipped "pretrained".
+
+    A policy for another problem than `problem` is refused; None accepts any.
+    """
+    folder = PRETRAINED_DIR / (problem or "inlining") if str(path) == PRETRAINED else Path(path)
+    if not (folder / MANIFEST).exists() and (folder / "saved_policy").is_dir():
+        folder = folder / "saved_policy"
+    if not (folder / MANIFEST).exists():
+        raise FormatError(
+            f"{path} is not a policy: there is no {MANIFEST} in it. Pass the saved_policy folder "
+            f"that training wrote, or {PRETRAINED!r}."
+        )
+    manifest = files.read_json(folder / MANIFEST, _FORMAT, _VERSION)
+    try:
+        policy = _assemble(manifest, files.read_arrays(folder / Path(manifest["weights"]).name))
+    except (KeyError, TypeError, ValueError, IndexError) as error:
+        raise FormatError(
+            f"The policy in {folder} is damaged ({error!r}). Restore it or train it again."
+        ) from error
+    if problem is not None and policy.spec.problem != problem:
+        raise SpecMismatchError(
+            f"{path} is a policy for {policy.spec.problem}, and this needs one for {problem}."
+        )
+    return policy
+
+
+def _assemble(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Policy:
+    def numbers(name: str) -> np.ndarray:
+        if not np.isfinite(arrays[name]).all():
+            raise ValueError(f"{name} is not finite")
+        return arrays[name].astype(np.float32)
+
+    def rules(name: str) -> dict[int, bool]:
+        if f"{name}_keys" not in arrays:
+            return {}
+        keys, actions = arrays[f"{name}_keys"].tolist(), arrays[f"{name}_actions"].tolist()
+        return dict(zip(keys, actions, strict=True))
+
+    named = manifest["spec"]
+    spec = Spec(
+        str(named["problem"]), tuple(map(str, named["features"])), tuple(map(str, named["actions"]))
+    )
+    scaling = Scaling(manifest["scaling"], numbers("scaling"))
+    if scaling.kind not in typing.get_args(ScalingKind):
+        raise ValueError(f"unknown scaling {scaling.kind!r}")
+    rows, columns = scaling.table.shape
+    if rows != len(spec.features) or not (
+        columns > 0 if scaling.kind == "quantile" else columns == 2
+    ):
+        raise ValueError("the scaling does not fit the features")
+    layers = tuple(
+        (numbers(f"kernel{index}"), numbers(f"bias{index}"))
+        for index in range(manifest["num_layers"])
+    )
+    width = scaling.width
+    for kernel, bias in layers:
+        if bias.ndim != 1 or kernel.shape != (width, len(bias)):
+            raise ValueError("the layers do not fit together")
+        width = len(bias)
+    if not layers or width != len(spec.actions):
+        raise ValueError("the network does not fit the actions")
+    overrides = Overrides(rules("site"), rules("callee"))
+    return Policy(spec, scaling, layers, overrides, dict(manifest["metadata"]))

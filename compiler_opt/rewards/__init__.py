@@ -1,0 +1,1 @@
+"""Turns measured sizes into what a learner is paid."""

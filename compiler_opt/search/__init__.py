@@ -1,0 +1,1 @@
+"""Searches that improve one program directly."""

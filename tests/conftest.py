@@ -1,0 +1,41 @@
+"""Fixtures that every test may use. A missing tool fails the test; nothing is skipped."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from compiler_opt.llvm.toolchain import find_toolchain
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def llvm22():
+    return find_toolchain("clang-22")
+
+
+@pytest.fixture(scope="session")
+def llvm19():
+    return find_toolchain("clang-19")
+
+
+@pytest.fixture(scope="session", params=[19, 22])
+def each_llvm(request):
+    return find_toolchain(f"clang-{request.param}")
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs `compiler-opt` as a user does, and checks that it exits as expected, with no traceback."""
+
+    def run(*words, ok=True, **options):
+        command = [sys.executable, "-m", "compiler_opt", *map(str, words)]
+        result = subprocess.run(command, capture_output=True, text=True, **options)
+        assert "Traceback" not in result.stderr, result.stderr
+        assert (result.returncode == 0) == ok, result.stdout + result.stderr
+        return result
+
+    return run
