@@ -41,6 +41,7 @@ class Corpus:
     root: Path
     modules: tuple[Module, ...]
     clang: str | None = None
+    lto: str | None = None
 
 
 def load_corpora(data_path: str | Path) -> list[Corpus]:
@@ -55,7 +56,8 @@ def load_corpora(data_path: str | Path) -> list[Corpus]:
         raise CorpusError(f"{data_path} holds no corpus. Make one with extract_corpus.")
     corpora = []
     for folder in sorted(found):
-        names = json.loads((folder / DESCRIPTION).read_text())["modules"]
+        description = json.loads((folder / DESCRIPTION).read_text())
+        names = description["modules"]
         modules = tuple(Module(folder.name, name, folder / f"{name}.bc") for name in names)
-        corpora.append(Corpus(folder.name, folder, modules))
+        corpora.append(Corpus(folder.name, folder, modules, description.get("clang")))
     return corpora
