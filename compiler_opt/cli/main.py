@@ -30,6 +30,9 @@ COMMANDS = {
     "generate_default_trace": "Log the compiler's decisions as SequenceExamples.",
     "generate_vocab": "Compute each feature's quantiles from a trace.",
     "train_bc": "Clone the decisions in a trace.",
+    "extract_ir": "ml-compiler-opt's name for extract_corpus.",
+    "make_corpus": "Make a corpus of the .bc files in a folder.",
+    "combine_training_corpus": "Describe the corpora in a folder as one.",
 }
 
 _HELP = {"-h", "--help", "-help", "--helpfull", "--helpshort"}
@@ -107,6 +110,8 @@ def _prepare_process() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # The cores are for compilers; our matrices are too small to gain from threads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # tf-agents imports the old Gym, which prints an upgrade notice if it can find this module.
+    sys.modules.setdefault("gym_notices", None)  # type: ignore[arg-type]
     logger = logging.getLogger("compiler_opt")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)

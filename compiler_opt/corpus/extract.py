@@ -2,76 +2,206 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
-import json
+import hashlib
+import logging
 import os
-import shlex
+import time
 from pathlib import Path
+from typing import Any
 
-from compiler_opt.core import files
-from compiler_opt.core.errors import CorpusError
+from compiler_opt.core.deadline import NEVER, Deadline
+from compiler_opt.core.errors import ConfigError, CorpusError, OutOfTimeError
 from compiler_opt.core.executor import Executor, Failure
-from compiler_opt.corpus.corpus import DESCRIPTION
+from compiler_opt.corpus import database as databases
+from compiler_opt.corpus import description, options, recompile, report, unpack
+from compiler_opt.corpus.build import Build, Entry, ObjectEntry, Skipped, SourceEntry
+from compiler_opt.corpus.capture import DEFAULT_SETTINGS, Capture, Settings
+from compiler_opt.corpus.report import Report
+from compiler_opt.corpus.workspace import Stored, Workspace
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain
 
-
-@dataclasses.dataclass(frozen=True)
-class Skipped:
-    """An entry of the build that is not in the corpus."""
-
-    entry: str
-    reason: str
+_LOG = logging.getLogger(__name__)
+_SECONDS_BETWEEN_PROGRESS = 10
 
 
 @dataclasses.dataclass(frozen=True)
-class Report:
-    """The names of the corpus's modules, and what was left out."""
-
-    modules: tuple[str, ...]
-    skipped: tuple[Skipped, ...]
-
-
-def _capture(job: tuple[Toolchain, dict, Path]) -> None:
-    toolchain, entry, stem = job
-    compiler, *rest = entry.get("arguments") or shlex.split(entry["command"])
-    front, back = [], [f"--target={toolchain.target}"]
-    words = iter(rest)
-    for word in words:
-        if word in ("-o", "-MF", "-MT"):
-            next(words)
-        elif word in ("-I", "-D", "-U", "-include", "-isystem", "-x"):
-            front += [word, next(words)]
-        elif word not in ("-c", "-MD", "-MMD") and not word.startswith("-g"):
-            front.append(word)
-            if word.startswith(("-O", "-f", "-m", "--target=")):
-                back.append(word)
-    mode = ["--driver-mode=g++"] if "++" in compiler else []
-    emit = ["-w", "-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes"]
-    with files.replacing(Path(f"{stem}.bc")) as partial:
-        command = [toolchain.clang, *mode, *front, *emit, "-o", str(partial)]
-        process.run(command, cwd=Path(entry["directory"]))
-    files.write_text(Path(f"{stem}.cmd"), "\0".join(back))
+class _Job:
+    name: str
+    entry: Entry
+    toolchain: Toolchain
+    settings: Settings
+    workspace: Workspace
 
 
 def extract_database(
-    database: Path, output_dir: Path, toolchain: Toolchain, executor: Executor
+    database: Path,
+    output_dir: Path,
+    toolchain: Toolchain,
+    executor: Executor,
+    settings: Settings = DEFAULT_SETTINGS,
+    deadline: Deadline = NEVER,
 ) -> Report:
-    """Captures each entry of a compile_commands.json."""
-    entries = json.loads(database.read_bytes())
-    names = [os.path.normpath(e.get("output") or e["file"] + ".o").lstrip("./") for e in entries]
-    root = output_dir.absolute()
-    jobs = [(toolchain, e, root / name) for e, name in zip(entries, names, strict=True)]
-    outcomes = list(zip(names, executor.map(_capture, jobs), strict=True))
-    modules = tuple(name for name, outcome in outcomes if outcome is None)
-    skipped = tuple(Skipped(n, o.message) for n, o in outcomes if isinstance(o, Failure))
-    if not modules:
-        raise CorpusError("No entry compiled." + "".join(f"\n{s.reason}" for s in skipped[:1]))
-    description = {
-        "modules": modules,
-        "has_thinlto": False,
+    """Captures the entries of a compile_commands.json."""
+    build = databases.read_database(database, databases.read_json(database))
+    return extract(build, output_dir, toolchain, executor, settings, deadline)
+
+
+def extract(
+    build: Build,
+    output_dir: Path,
+    toolchain: Toolchain,
+    executor: Executor,
+    settings: Settings = DEFAULT_SETTINGS,
+    deadline: Deadline = NEVER,
+) -> Report:
+    """Captures `build` in `output_dir`, keeping the modules there that are still current.
+
+    The executor's workers must share this machine's files.
+    """
+    workspace = Workspace(output_dir.resolve())
+    _check(build, workspace.root, settings)
+    entries, skipped = _without_repeated_stage(build, settings)
+    jobs = [_Job(name, entry, toolchain, settings, workspace) for name, entry in entries.items()]
+    if not jobs:
+        raise _nothing_captured(skipped)
+    with workspace.opened():
+        stored = _run(jobs, executor, deadline, skipped)
+        if any(module.has_index for module in stored.values()):
+            for name in [name for name, module in stored.items() if not module.has_index]:
+                del stored[name]
+                reason = "The other modules are ThinLTO back ends, and a corpus is of one kind."
+                skipped.append(Skipped(entries[name].label, reason))
+        if not stored:
+            raise _nothing_captured(skipped)
+        result = Report(
+            workspace.root,
+            f"clang {toolchain.version}",
+            tuple(stored),
+            tuple(skipped),
+            collections.Counter(note for module in stored.values() for note in module.notes),
+            sum(module.reused for module in stored.values()),
+        )
+        result.write()
+        description.write(workspace.root, _describe(stored, toolchain, settings))
+        workspace.remove_all_but(stored, {f for m in stored.values() for f in m.side_files})
+    return result
+
+
+def _check(build: Build, root: Path, settings: Settings) -> None:
+    built = {name: e for name, e in build.entries.items() if isinstance(e, ObjectEntry)}
+    if settings.opt_level and built and len(built) == len(build.entries):
+        raise ConfigError(
+            "--opt_level compiles the sources again, and this input has only objects or bitcode. "
+            f"Pass the build's compile_commands.json, or build with {settings.opt_level}."
+        )
+    inputs = {path for entry in built.values() for path in (entry.path, entry.thinlto_index)}
+    if any(root / f"{name}{end}" in inputs for name in built for end in (".bc", ".thinlto.bc")):
+        raise ConfigError(f"The corpus would overwrite its input in {root}. Change --output_dir.")
+
+
+def _without_repeated_stage(
+    build: Build, settings: Settings
+) -> tuple[dict[str, Entry], list[Skipped]]:
+    """A distributed ThinLTO build compiles each module twice. The source is the earlier stage."""
+    sources = {name: e for name, e in build.entries.items() if isinstance(e, SourceEntry)}
+    back_ends = {name: e for name, e in sources.items() if e.is_thinlto_back_end}
+    if settings.distributed_thinlto or len(back_ends) == len(sources):
+        back_ends = {}
+    reason = "It is a ThinLTO back end. --thinlto_build=distributed takes these instead."
+    return (
+        {name: entry for name, entry in build.entries.items() if name not in back_ends},
+        [*build.skipped, *(Skipped(entry.label, reason) for entry in back_ends.values())],
+    )
+
+
+def _run(
+    jobs: list[_Job], executor: Executor, deadline: Deadline, skipped: list[Skipped]
+) -> dict[str, Stored]:
+    stored = {}
+    last_shown = time.monotonic()
+    outcomes = executor.map(_extract_one, jobs, deadline)
+    for done, (job, outcome) in enumerate(zip(jobs, outcomes, strict=True), 1):
+        if not isinstance(outcome, Failure):
+            stored[job.name] = outcome
+        elif outcome.out_of_time:
+            raise OutOfTimeError(
+                f"The time budget ran out after {done - 1} of {len(jobs)} entries. Run the "
+                "command again to go on from there, or raise --time_budget."
+            )
+        else:
+            skipped.append(Skipped(job.entry.label, outcome.message))
+        if time.monotonic() - last_shown > _SECONDS_BETWEEN_PROGRESS:
+            last_shown = time.monotonic()
+            _LOG.info("%d of %d entries done.", done, len(jobs))
+    return stored
+
+
+def _nothing_captured(skipped: list[Skipped]) -> CorpusError:
+    reasons = report.describe(skipped) or "  The input has no entries. Check --input."
+    return CorpusError(f"No entry could be captured, so no corpus was written.\n{reasons}")
+
+
+def _describe(
+    stored: dict[str, Stored], toolchain: Toolchain, settings: Settings
+) -> dict[str, Any]:
+    optional = {
+        description.OVERRIDE: settings.command_override,
+        "lto": collections.Counter(module.lto for module in stored.values()).most_common(1)[0][0],
+        "side_files": {name: m.side_files for name, m in stored.items() if m.side_files},
+    }
+    return {
         "clang": toolchain.clang,
         "clang_version": toolchain.version,
+        **{key: value for key, value in optional.items() if value},
+        "has_thinlto": any(module.has_index for module in stored.values()),
+        "modules": list(stored),
     }
-    files.write_json(root / DESCRIPTION, "corpus", 1, description)
-    return Report(modules, skipped)
+
+
+def _extract_one(job: _Job) -> Stored:
+    # Limits decide whether a capture ends, and not what it holds.
+    settings = dataclasses.replace(job.settings, limits=process.DEFAULT_LIMITS)
+    recipe = hashlib.sha256(ascii((job.entry, job.toolchain, settings)).encode()).hexdigest()
+    if stored := job.workspace.current(job.name, recipe):
+        return stored
+    started_ns = time.time_ns()
+    capture = _capture(job.entry, job.toolchain, job.settings, job.workspace.scratch)
+    notes = list(capture.notes)
+    level = options.opt_level(options.parse(settings.command_override) or capture.command)
+    if level not in ("-Os", "-Oz"):
+        remedy = "pass --opt_level=Oz" if isinstance(job.entry, SourceEntry) else "build with -Oz"
+        notes.append(f"built at {level}, for speed; for size, {remedy}")
+    if settings.command_override:
+        capture = dataclasses.replace(capture, command=())
+    return job.workspace.store(job.name, recipe, capture, notes, started_ns)
+
+
+def _capture(entry: Entry, toolchain: Toolchain, settings: Settings, scratch: Path) -> Capture:
+    """Takes the bitcode that the build has already embedded, if any, and else compiles."""
+    if isinstance(entry, ObjectEntry):
+        return unpack.capture(entry, toolchain, settings, scratch)
+    built = ObjectEntry(entry.output, entry.directory, Path(entry.output))
+    if settings.distributed_thinlto and not entry.is_thinlto_back_end:
+        return unpack.capture(built, toolchain, settings, scratch)
+    if not settings.opt_level and _object_will_do(entry):
+        try:
+            capture = unpack.capture(built, toolchain, settings, scratch)
+            return dataclasses.replace(capture, inputs=[*capture.inputs, entry.label])
+        except CorpusError:
+            pass
+    compile_again = unpack.capture_back_end if entry.is_thinlto_back_end else recompile.capture
+    return compile_again(entry, toolchain, settings, scratch)
+
+
+def _object_will_do(entry: SourceEntry) -> bool:
+    if not os.path.isfile(entry.output):
+        return False
+    if not os.path.isfile(entry.label):
+        return True
+    embeds = any("embed-bitcode" in flag for flag in entry.flags)
+    already_inlined = options.lto_kind(options.parse(entry.flags)) and not entry.is_thinlto_back_end
+    is_fresh = os.path.getmtime(entry.output) >= os.path.getmtime(entry.label)
+    return embeds and is_fresh and not already_inlined

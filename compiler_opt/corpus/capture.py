@@ -1,0 +1,58 @@
+"""What a capture is asked to do, and what it brings back."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from compiler_opt.core.errors import CorpusError
+from compiler_opt.corpus.options import Option
+from compiler_opt.llvm import process
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """How to capture a build.
+
+    Attributes:
+      opt_level: A flag such as "-Oz", to use in place of the build's own.
+      cmd_filter: Keeps only the modules with an argument that this regular expression finds.
+      distributed_thinlto: Takes the ThinLTO back ends of the build, and nothing else.
+      command_override: The flags for every module, in place of a command line each.
+    """
+
+    opt_level: str | None = None
+    cmd_filter: str | None = None
+    distributed_thinlto: bool = False
+    command_override: tuple[str, ...] = ()
+    objcopy: str | None = None
+    cmd_section: str | None = None
+    bitcode_section: str | None = None
+    limits: process.Limits = process.DEFAULT_LIMITS
+
+    def check_filter(self, arguments: Sequence[str]) -> None:
+        if self.cmd_filter and not any(re.search(self.cmd_filter, word) for word in arguments):
+            raise CorpusError("None of its arguments matches --cmd_filter.")
+
+
+DEFAULT_SETTINGS = Settings()
+
+
+@dataclasses.dataclass(frozen=True)
+class Capture:
+    """One module, not yet in the corpus.
+
+    Attributes:
+      command: Turns the bitcode into an object. Its side files have absolute paths.
+      inputs: The files that it was made from. It is current while they are unchanged.
+      notes: What the user should know about it, in words that other modules share.
+    """
+
+    bitcode: bytes
+    command: Sequence[Option]
+    inputs: Sequence[Path | str]
+    thinlto_index: bytes | None = None
+    lto: str | None = None
+    notes: Sequence[str] = ()

@@ -1,0 +1,84 @@
+"""Reads compilation databases, as tools and people write them."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from compiler_opt.core.errors import CorpusError
+from compiler_opt.corpus import command, words
+from compiler_opt.corpus.build import Build, Skipped
+
+DATABASE = "compile_commands.json"
+
+_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"?'
+
+
+def read_json(path: Path) -> Any:
+    """Reads JSON. As a second try, allows comments, trailing commas and `clang -MJ` fragments."""
+    text = words.read_text(path)
+    try:
+        try:
+            return json.loads(text)
+        except ValueError:
+            return _read_loosely(text)
+    except (ValueError, RecursionError) as error:
+        raise CorpusError(
+            f"{path} is not valid JSON: {error}. Correct it, or have the build write it again."
+        ) from error
+
+
+def _read_loosely(text: str) -> Any:
+    def blank(match: re.Match[str]) -> str:
+        # Spaces keep the line and column of any later error right.
+        return match[0] if match[0].startswith('"') else re.sub(r"[^\n]", " ", match[0])
+
+    text = re.sub(rf"{_STRING}|//[^\n]*|#[^\n]*|/\*.*?(?:\*/|\Z)", blank, text, flags=re.DOTALL)
+    if text.lstrip().startswith("{"):
+        text = f"[{text}]"
+    return json.loads(re.sub(rf"{_STRING}|,(?=\s*[\]}}])", blank, text), strict=False)
+
+
+def read_database(path: Path, document: Any) -> Build:
+    """Reads the entries of `document`, which is the JSON in `path`."""
+    records = [document] if isinstance(document, dict) and "file" in document else document
+    if not isinstance(records, list):
+        raise CorpusError(
+            f"{path} is not a compilation database, which is a JSON list of compile commands. "
+            f"Pass the build's {DATABASE}."
+        )
+    if not records:
+        raise CorpusError(
+            f"{path} has no entries. If Bear wrote it, clean the build and run Bear again."
+        )
+    found: list[command.Found] = []
+    for number, record in enumerate(records, 1):
+        try:
+            found += _read_record(record, path.absolute().parent)
+        except CorpusError as error:
+            file = record.get("file") if isinstance(record, dict) else None
+            label = f"entry {number}" + (f" ({file})" if isinstance(file, str) else "")
+            found.append(Skipped(label, str(error)))
+    return Build.of(command.link_headers(found))
+
+
+def _read_record(record: Any, folder: Path) -> list[command.Found]:
+    if not isinstance(record, dict):
+        raise CorpusError("It is not a JSON object. Correct the database.")
+    for key in ("directory", "file", "output"):
+        if not isinstance(record.get(key) or "", str):
+            raise CorpusError(f'Its "{key}" is not a string. Correct the database.')
+    line = record.get("arguments") or record.get("command")
+    if isinstance(line, str):
+        line = words.split_shell(line)
+    if not isinstance(line, list) or not all(isinstance(word, str) for word in line):
+        raise CorpusError(
+            'It needs "command", a string, or "arguments", a list of strings. Correct the database.'
+        )
+    directory = folder / (record.get("directory") or "")
+    found = command.read_command(line, directory, record.get("file") or None, record.get("output"))
+    if not found:
+        raise CorpusError("Its command compiles no source file.")
+    return found

@@ -1,0 +1,88 @@
+"""Reads and writes corpus_description.json: ml-compiler-opt's keys, and a few of our own."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from compiler_opt.core import files
+from compiler_opt.core.errors import CorpusError
+from compiler_opt.corpus import words
+
+DESCRIPTION = "corpus_description.json"
+OVERRIDE = "global_command_override"
+WORK_FOLDER = ".extraction"
+
+_VERSION = 1
+
+
+def _is_words(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(w, str) and "\0" not in w for w in value)
+
+
+_KEYS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "modules": ("a list of names", _is_words),
+    "has_thinlto": ("true or false", lambda value: isinstance(value, bool)),
+    OVERRIDE: ("a list of flags", _is_words),
+    "format_version": ("a number", lambda value: isinstance(value, int)),
+    "clang": ("a path", lambda value: isinstance(value, str)),
+    "lto": ('"full" or "thin"', lambda value: value in ("full", "thin")),
+    "side_files": (
+        "a list of files for each module",
+        lambda value: isinstance(value, dict) and all(map(_is_words, value.values())),
+    ),
+}
+
+
+def read(folder: Path) -> dict[str, Any]:
+    path = folder / DESCRIPTION
+    remedy = "Correct it, or run extract_corpus again."
+    try:
+        document = json.loads(words.read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise CorpusError(f"{path} is not JSON: {error}. {remedy}") from error
+    if not isinstance(document, dict) or document.get("modules") is None:
+        raise CorpusError(f'{path} has no "modules". {remedy}')
+    document = {key: value for key, value in document.items() if value is not None}
+    for key, (expected, is_valid) in _KEYS.items():
+        if key in document and not is_valid(document[key]):
+            raise CorpusError(f'In {path}, "{key}" must be {expected}. {remedy}')
+    if document.get("format_version", _VERSION) > _VERSION:
+        raise CorpusError(
+            f"{path} has format version {document['format_version']}, and this release reads up "
+            f"to {_VERSION}. Upgrade compiler-opt."
+        )
+    return document
+
+
+def write(folder: Path, content: Mapping[str, Any]) -> None:
+    files.write_json(folder / DESCRIPTION, "corpus", _VERSION, content)
+
+
+def subfolders(root: Path) -> list[Path]:
+    """Returns the corpora that are directly in `root`."""
+    return sorted(path.parent for path in root.glob(f"*/{DESCRIPTION}"))
+
+
+def combine(root: Path) -> tuple[int, int]:
+    """Describes the corpora in `root` as one. Returns how many corpora and modules it has."""
+    parts = {folder.name: read(folder) for folder in subfolders(root)}
+    if not parts:
+        raise CorpusError(
+            f"No folder in {root} holds a {DESCRIPTION}. Put each corpus in a folder of its own "
+            "under --root_dir."
+        )
+    first_name, first = next(iter(parts.items()))
+    for name, part in parts.items():
+        for key in ("has_thinlto", OVERRIDE):
+            if (part.get(key) or None) != (first.get(key) or None):
+                raise CorpusError(
+                    f'Corpora {first_name} and {name} differ in "{key}", so one description '
+                    f"cannot hold both. Pass {root} as --data_path as it is, with no combining."
+                )
+    modules = [f"{name}/{module}" for name, part in parts.items() for module in part["modules"]]
+    override = {OVERRIDE: first[OVERRIDE]} if OVERRIDE in first else {}
+    write(root, {**override, "has_thinlto": first.get("has_thinlto", False), "modules": modules})
+    return len(parts), len(modules)

@@ -1,0 +1,188 @@
+"""Captures a module by running clang's front end on its source."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from compiler_opt.core.errors import CorpusError, ProcessError
+from compiler_opt.corpus import bitcode, foreign, options, words
+from compiler_opt.corpus.build import SourceEntry
+from compiler_opt.corpus.capture import Capture, Settings
+from compiler_opt.corpus.options import Option, Role
+from compiler_opt.llvm import process
+from compiler_opt.llvm.toolchain import Toolchain
+
+# The build's -Wno-error flags are gone, and gcc allows some code that is an error by default.
+_QUIET = ("-w", "-Wno-everything", "-fno-crash-diagnostics", "-fno-caret-diagnostics")
+_BEFORE_PASSES = ("-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes")
+_LONGEST_COMMAND = 100_000
+
+
+def capture(entry: SourceEntry, toolchain: Toolchain, settings: Settings, scratch: Path) -> Capture:
+    """Returns the bitcode that the entry's compile would hand to the optimiser."""
+    parsed = _with_config_files(options.parse(entry.flags), entry.directory)
+    if settings.opt_level:
+        parsed = [o for o in parsed if not options.is_opt_level(o)]
+        parsed += options.parse([settings.opt_level])
+    settings.check_filter([*options.spell(parsed), entry.source])
+    if options.opt_level(parsed) == "-O0":
+        raise CorpusError(
+            "It is built at -O0, where nothing is inlined. Pass --opt_level=Oz to capture it as a "
+            "size build, or configure the build with -Oz or -Os."
+        )
+    if not os.path.isfile(entry.directory / entry.source) or not entry.directory.is_dir():
+        raise CorpusError(
+            "Its source or its directory does not exist. If the build generates it, build first; "
+            "if the tree has moved, write the database again."
+        )
+    target = foreign.default_target(entry, toolchain)
+    dropped: list[str] = []
+    usable = list(_usable(parsed, entry, dropped))
+    own_target = [] if options.last_value(usable, "--target") else [f"--target={target}"]
+    code, rejected = foreign.accepted(
+        toolchain, (*options.parse(own_target), *options.for_bitcode(usable))
+    )
+    dropped += rejected
+    front = [option for option in usable if option.role is Role.SOURCE]
+    if target != toolchain.target:
+        is_cxx = "++" in (entry.language or entry.compiler) or not entry.source.endswith(".c")
+        front += options.parse(foreign.cross_headers(entry, parsed, is_cxx))
+    job = _FrontEnd(entry, toolchain, settings.limits, scratch, dropped)
+    content, command = job.run_with_headers([*code, *front])
+    precompiled = [o.value for o in front if o.flag == "-include-pch"]
+    read = [entry.source, *job.dependencies(), *precompiled]
+    return Capture(
+        content,
+        [*options.for_bitcode(command), *options.parse(["-c"])],
+        [os.path.join(entry.directory, path) for path in read],
+        lto=options.lto_kind(parsed),
+        notes=[f"captured without {flag}" for flag in dict.fromkeys(dropped)],
+    )
+
+
+def _with_config_files(parsed: list[Option], directory: Path) -> list[Option]:
+    """Reads in each configuration file that is named by a path, as the corpus cannot keep it."""
+    configured, own = [], []
+    for option in parsed:
+        if option.flag == "--config" and "/" in option.value:
+            path = directory / option.value
+            text = re.sub(r"(?m)^\s*#.*", "", words.read_text(path, words.MAX_COMMAND_BYTES))
+            found = [w.replace("<CFGDIR>", str(path.parent)) for w in words.split_response(text)]
+            configured += options.parse(words.expand_response_files(found, path.parent))
+        else:
+            own.append(option)
+    return [*configured, *own]
+
+
+def _usable(parsed: Sequence[Option], entry: SourceEntry, dropped: list[str]) -> Iterator[Option]:
+    """Yields the options that a capture keeps, and adds to `dropped` those worth a word."""
+    for option in parsed:
+        reads_gcc_file = option.role is Role.SIDE_FILE or option.flag.startswith("-fplugin")
+        if option.flag == "-fpass-plugin" or (reads_gcc_file and foreign.is_gcc(entry)):
+            dropped.append(option.words[-1])
+        elif option.role is Role.SIDE_FILE:
+            path = entry.directory / option.value
+            yield option.with_value(str(path / "default.profdata" if path.is_dir() else path))
+        elif option.flag == "-fsanitize" and re.search(r"\bcfi", option.value):
+            # Control-flow integrity exists only under LTO.
+            dropped.append("-fsanitize=cfi")
+            if others := [name for name in option.value.split(",") if not name.startswith("cfi")]:
+                yield option.with_value(",".join(others))
+        elif option.role in (Role.SOURCE, Role.CODE):
+            yield option
+
+
+class _FrontEnd:
+    """Runs of clang on one entry. It writes only to `scratch` and its standard output."""
+
+    def __init__(
+        self,
+        entry: SourceEntry,
+        toolchain: Toolchain,
+        limits: process.Limits,
+        scratch: Path,
+        dropped: list[str],
+    ) -> None:
+        self._entry = entry
+        self._clang = toolchain.clang
+        self._limits = limits
+        self._scratch = scratch
+        self._dropped = dropped
+        self._dependency_file = scratch / f"{os.getpid()}.d"
+
+    def run_with_headers(self, flags: list[Option]) -> tuple[bytes, list[Option]]:
+        """Uses the build's precompiled headers if clang can, for speed, and else their text."""
+        precompiled = [o.value for o in flags if o.flag == "-include-pch"]
+        if precompiled and all(os.path.exists(self._entry.directory / p) for p in precompiled):
+            try:
+                return self._run(flags)
+            except ProcessError:
+                pass
+        return self._run(list(self._as_text(flags)))
+
+    def _as_text(self, flags: list[Option]) -> Iterator[Option]:
+        included = {o.value for o in flags if o.flag == "-include"}
+        headers = dict(self._entry.headers)
+        for option in flags:
+            header = option.value
+            if option.flag == "-include-pch":
+                header = os.path.splitext(header)[0]
+                if header in included:
+                    continue
+            elif option.flag != "-include":
+                yield option
+                continue
+            if not os.path.exists(self._entry.directory / header):
+                header = headers.get(option.value, header)
+            # The driver's own -include would pick up any .gch or .pch file beside the header.
+            yield from options.parse(["-Xclang", "-include", "-Xclang", header])
+
+    def _run(self, flags: list[Option]) -> tuple[bytes, list[Option]]:
+        self._dependency_file.unlink(missing_ok=True)
+        entry = self._entry
+        environment = {**dict(entry.environment), "TMPDIR": str(self._scratch)}
+        try:
+            result = process.run(
+                self._command(flags), cwd=entry.directory, env=environment, limits=self._limits
+            )
+        except ProcessError as error:
+            kept, dropped = foreign.without_rejected(flags, str(error))
+            if not dropped:
+                raise
+            self._dropped += dropped
+            return self._run(kept)
+        if not bitcode.is_bitcode(result.stdout):
+            raise CorpusError("Its flags make clang write something other than bitcode.")
+        return result.stdout, flags
+
+    def _command(self, flags: list[Option]) -> list[str]:
+        entry = self._entry
+        arguments = options.spell(flags)
+        if any(option.flag == "-fmodules" for option in flags):
+            arguments.append(f"-fmodules-cache-path={self._scratch / 'modules'}")
+        if sum(map(len, arguments)) > _LONGEST_COMMAND:
+            response = self._scratch / f"{os.getpid()}.rsp"
+            escaped = (re.sub(r"""([\s'"\\])""", r"\\\1", word) for word in arguments)
+            response.write_bytes(os.fsencode("\n".join(escaped)))
+            arguments = [f"@{response}"]
+        return [
+            self._clang,
+            *(["--driver-mode=g++"] if "++" in os.path.basename(entry.compiler) else []),
+            *arguments,
+            *_QUIET,
+            *_BEFORE_PASSES,
+            *("-MD", "-MT", "module", "-MF", str(self._dependency_file), "-o", "-"),
+            *(["-x", entry.language] if entry.language else []),
+            f"./{entry.source}" if entry.source.startswith("-") else entry.source,
+        ]
+
+    def dependencies(self) -> list[str]:
+        """Returns the files that the last run read."""
+        if not self._dependency_file.exists():
+            return []
+        rule = os.fsdecode(self._dependency_file.read_bytes()).replace("\\\n", " ")
+        names = re.findall(r"(?:\\ |[^ \n])+", rule.partition("\n")[0])[1:]
+        return [re.sub(r"\\([ #])|\$(\$)", r"\1\2", name) for name in names]
