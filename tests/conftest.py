@@ -29,7 +29,7 @@ def each_llvm(request):
 
 @pytest.fixture(scope="session")
 def cli():
-    """Runs `compiler-opt` as a user does, and checks that it exits as expected, with no traceback."""
+    """Runs `compiler-opt` as a user does, and checks its exit status and for a traceback."""
 
     def run(*words, ok=True, **options):
         command = [sys.executable, "-m", "compiler_opt", *map(str, words)]

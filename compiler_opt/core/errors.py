@@ -34,6 +34,10 @@ class ProcessError(CompilerOptError):
     """A child process crashed, failed or hung. The message holds its command."""
 
 
+class TrainingError(CompilerOptError):
+    """Training cannot go on."""
+
+
 class OutOfTimeError(CompilerOptError):
     """The command's time budget ran out."""
 

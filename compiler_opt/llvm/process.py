@@ -50,9 +50,13 @@ class Child:
         stdin: int | IO[bytes] = subprocess.DEVNULL,
         stdout: int | IO[bytes] = subprocess.DEVNULL,
         pass_fds: Sequence[int] = (),
+        shown: Command | None = None,
     ) -> None:
-        """Starts `command`. `env` adds to this process's environment."""
-        self._command = [str(word) for word in command]
+        """Starts `command`. `env` adds to this process's environment.
+
+        Errors quote `shown`, if the real command needs files that will be gone by then.
+        """
+        self._command = [str(word) for word in shown or command]
         self._cwd = cwd
         self._limits = limits
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 (closed by close)
@@ -68,7 +72,7 @@ class Child:
 
         try:
             self.process: subprocess.Popen[bytes] = subprocess.Popen(
-                self._command,
+                command,
                 cwd=cwd,
                 # Symbolising a crash's stack takes seconds, and the stack is never shown.
                 env={**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1", **(env or {})},

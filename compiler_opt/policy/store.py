@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import json
 import typing
 from collections.abc import Mapping
 from pathlib import Path
@@ -37,19 +38,23 @@ def to_arrays(policy: Policy) -> dict[str, np.ndarray]:
     return arrays
 
 
+def describe(policy: Policy) -> dict[str, Any]:
+    """Returns everything else, as JSON values. `assemble` puts the two together again."""
+    return {
+        "spec": dataclasses.asdict(policy.spec),
+        "scaling": policy.scaling.kind,
+        "num_layers": len(policy.layers),
+        "metadata": dict(policy.metadata),
+    }
+
+
 def save_policy(policy: Policy, folder: Path) -> None:
     """Writes the policy into `folder`. A reader finds the old policy or the new, never a mix."""
     arrays = to_arrays(policy)
     digest = hashlib.sha256(b"".join(array.tobytes() for array in arrays.values()))
     weights = f"weights-{digest.hexdigest()[:12]}.npz"
     files.write_arrays(folder / weights, arrays)
-    manifest = {
-        "spec": dataclasses.asdict(policy.spec),
-        "scaling": policy.scaling.kind,
-        "num_layers": len(policy.layers),
-        "weights": weights,
-        "metadata": dict(policy.metadata),
-    }
+    manifest = {**describe(policy), "weights": weights}
     files.write_json(folder / MANIFEST, _FORMAT, _VERSION, manifest)
     for stale in folder.glob("weights-*.npz"):
         if stale.name != weights:
@@ -71,7 +76,7 @@ def load_policy(path: str | Path, problem: str | None = "inlining") -> Policy:
         )
     manifest = files.read_json(folder / MANIFEST, _FORMAT, _VERSION)
     try:
-        policy = _assemble(manifest, files.read_arrays(folder / Path(manifest["weights"]).name))
+        policy = assemble(manifest, files.read_arrays(folder / Path(manifest["weights"]).name))
     except (KeyError, TypeError, ValueError, IndexError) as error:
         raise FormatError(
             f"The policy in {folder} is damaged ({error!r}). Restore it or train it again."
@@ -83,7 +88,7 @@ def load_policy(path: str | Path, problem: str | None = "inlining") -> Policy:
     return policy
 
 
-def _assemble(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Policy:
+def assemble(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Policy:
     def numbers(name: str) -> np.ndarray:
         if not np.isfinite(arrays[name]).all():
             raise ValueError(f"{name} is not finite")
@@ -120,3 +125,16 @@ def _assemble(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> 
         raise ValueError("the network does not fit the actions")
     overrides = Overrides(rules("site"), rules("callee"))
     return Policy(spec, scaling, layers, overrides, dict(manifest["metadata"]))
+
+
+def pack_policy(prefix: str, policy: Policy | None) -> dict[str, np.ndarray]:
+    """Returns the whole policy as arrays, for a checkpoint."""
+    if policy is None:
+        return {}
+    arrays = {**to_arrays(policy), "manifest": np.array(json.dumps(describe(policy)))}
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def unpack_policy(prefix: str, state: Mapping[str, np.ndarray]) -> Policy | None:
+    own = {n.removeprefix(f"{prefix}."): a for n, a in state.items() if n.startswith(f"{prefix}.")}
+    return assemble(json.loads(str(own["manifest"])), own) if own else None

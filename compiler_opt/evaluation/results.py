@@ -1,0 +1,107 @@
+"""Compares two builds of each project: the content of results.json."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from compiler_opt.core import files
+from compiler_opt.evaluation.sizes import Build, Sizes
+from compiler_opt.llvm import process
+from compiler_opt.llvm.elf import ElfFile
+from compiler_opt.llvm.toolchain import Toolchain
+from compiler_opt.policy.policy import Policy
+from compiler_opt.rewards.relative import mean_percent_saved, percent_saved
+
+_FORMAT = "compiler-opt evaluation"
+_VERSION = 1
+_LISTED_FUNCTIONS = 15
+
+
+def compare(
+    baselines: Sequence[Build], builds: Sequence[Build], policy: Policy, toolchain: Toolchain
+) -> dict[str, Any]:
+    seen = {*policy.metadata.get("projects", ()), *policy.metadata.get("tuned_on", ())}
+    projects, modules, functions, failures = {}, {}, [], {}
+    for baseline, build in zip(baselines, builds, strict=True):
+        name = build.corpus.name
+        projects[name] = {
+            **_pair(dataclasses.asdict(baseline.sizes), dataclasses.asdict(build.sizes)),
+            "seen_in_training": name in seen,
+        }
+        old_modules, old_functions = _break_down(baseline)
+        new_modules, new_functions = _break_down(build)
+        for module, sizes in old_modules.items():
+            modules[f"{name}/{module}"] = _pair(sizes, new_modules[module])
+        for symbol in sorted(old_functions.keys() | new_functions.keys()):
+            sizes = {"baseline": old_functions[symbol], "policy": new_functions[symbol]}
+            functions.append({"project": name, "name": symbol, **sizes})
+        failures |= {f"{name}/{m}": why for m, why in (baseline.failures | build.failures).items()}
+    functions.sort(key=lambda row: row["policy"] - row["baseline"])
+    shrank = [row for row in functions[:_LISTED_FUNCTIONS] if row["policy"] < row["baseline"]]
+    grew = [row for row in functions[::-1][:_LISTED_FUNCTIONS] if row["policy"] > row["baseline"]]
+    savings = [project["percent_saved"]["linked"] for project in projects.values()]
+    return {
+        "compiler": f"clang {toolchain.version}",
+        **_pair(_total(baselines), _total(builds)),
+        "mean_linked_percent_saved": mean_percent_saved(savings),
+        "projects": projects,
+        "modules": modules,
+        "functions": {"shrank": _demangled(shrank, toolchain), "grew": _demangled(grew, toolchain)},
+        "failures": failures,
+    }
+
+
+def write_results(results: Mapping[str, Any], folder: Path) -> None:
+    files.write_json(folder / "results.json", _FORMAT, _VERSION, results)
+
+
+def _pair(baseline: Mapping[str, int], policy: Mapping[str, int]) -> dict[str, Any]:
+    saved = {
+        name.removesuffix("_bytes"): percent_saved(cost=policy[name], baseline=baseline[name])
+        for name in baseline
+    }
+    return {"baseline": baseline, "policy": policy, "percent_saved": saved}
+
+
+def _total(builds: Iterable[Build]) -> dict[str, int]:
+    rows = [dataclasses.astuple(build.sizes) for build in builds]
+    return dataclasses.asdict(Sizes(*map(sum, zip(*rows, strict=True))))
+
+
+def _break_down(build: Build) -> tuple[dict[str, dict[str, int]], collections.Counter[str]]:
+    """Returns the sizes of each module, and of each function that the linker keeps.
+
+    A module's linked size is its object less the shared functions that an earlier one supplies.
+    """
+    modules = {}
+    functions: collections.Counter[str] = collections.Counter()
+    for name, content in build.objects.items():
+        elf = ElfFile(content, name)
+        dropped = 0
+        for function in elf.functions():
+            symbol = min(function.names).decode(errors="replace")
+            if function.is_weak and symbol in functions:
+                dropped += function.size
+            else:
+                functions[symbol] += function.size
+        size = elf.text_size()
+        modules[name] = {"object_bytes": size, "linked_bytes": max(0, size - dropped)}
+    return modules, functions
+
+
+def _demangled(rows: list[dict[str, Any]], toolchain: Toolchain) -> list[dict[str, Any]]:
+    tool = toolchain.find_tool("llvm-cxxfilt")
+    if tool is None:
+        return rows
+    with tempfile.TemporaryFile() as names:
+        names.write("".join(f"{row['name']}\n" for row in rows).encode())
+        names.seek(0)
+        readable = process.run([tool], stdin=names).text.splitlines()
+    if len(readable) != len(rows):
+        return rows
+    return [{**row, "name": name} for row, name in zip(rows, readable, strict=True)]

@@ -1,0 +1,190 @@
+"""Reads sizes from ELF files in process.
+
+Training measures hundreds of functions per compile, for which starting llvm-size, or a general
+ELF library in pure Python, would cost more than the compile does.
+"""
+
+from __future__ import annotations
+
+import collections
+import struct
+import typing
+
+import numpy as np
+
+from compiler_opt.core.errors import FormatError
+
+MAGIC = b"\x7fELF"
+
+_WRITE, _ALLOC, _EXECUTE = 1, 2, 4
+_SYMTAB = 2
+_FUNC = 2
+_WEAK = 2
+_SYMTAB_SHNDX = 18
+_RESERVED_INDEX, _EXTENDED_INDEX = 0xFF00, 0xFFFF
+# Each function with an unwind entry also gets a row in the linker's .eh_frame_hdr.
+_UNWIND_INDEX_BYTES = 8
+_SECTION_PREFIXES = (
+    b".gcc_except_table.",
+    b".rodata..Lswitch.table.",
+    b".rodata.",
+    b".ARM.exidx.text.",
+    b".ARM.extab.text.",
+)
+
+
+class Function(typing.NamedTuple):
+    """A function and its aliases.
+
+    `size` is what it adds to a binary: code, unwind entry and, if it was compiled with
+    -ffunction-sections, its own tables. Of weak functions the linker keeps the first.
+    """
+
+    names: list[bytes]
+    size: int
+    is_weak: bool
+
+
+class ElfFile:
+    """An object file or a linked binary, of either width and byte order."""
+
+    def __init__(self, content: bytes, name: str = "The object") -> None:
+        self._content = content
+        self._name = name
+        try:
+            self._read_sections()
+        except (ValueError, IndexError, OverflowError, struct.error) as error:
+            raise self._damaged(error) from error
+
+    def _damaged(self, error: Exception) -> FormatError:
+        return FormatError(f"{self._name} is not a whole ELF file ({error}). Build it again.")
+
+    def _record(self, fields: str) -> np.dtype:
+        """Makes a record type of "name:kind" fields; kind W is the file's word."""
+        pairs = (field.replace("W", "u8" if self._wide else "u4") for field in fields.split())
+        return np.dtype([(p.partition(":")[0], self._order + p.partition(":")[2]) for p in pairs])
+
+    def _read_sections(self) -> None:
+        if self._content[:4] != MAGIC:
+            raise ValueError("no ELF header")
+        self._wide = self._content[4] == 2
+        self._order = ">" if self._content[5] == 2 else "<"
+        header_type = self._record(
+            "entry:W phoff:W shoff:W flags:u4 ehsize:u2 phentsize:u2 phnum:u2 shentsize:u2 "
+            "shnum:u2 shstrndx:u2"
+        )
+        header = np.frombuffer(self._content, header_type, 1, 24)[0]
+        section_type = self._record(
+            "name:u4 type:u4 flags:W addr:W offset:W size:W link:u4 info:u4 align:W entsize:W"
+        )
+        start = int(header["shoff"])
+        # Counts too large for the header are kept in the first section's.
+        first = np.frombuffer(self._content, section_type, 1, start)[0]
+        count = int(header["shnum"] or first["size"])
+        self._sections = np.frombuffer(self._content, section_type, count, start)
+        index = header["shstrndx"]
+        self._section_names = self._bytes(first["link"] if index == _EXTENDED_INDEX else index)
+
+    def _bytes(self, index: int) -> bytes:
+        start, size = int(self._sections[index]["offset"]), int(self._sections[index]["size"])
+        if start + size > len(self._content):
+            raise ValueError("a section is cut short")
+        return self._content[start : start + size]
+
+    def text_size(self) -> int:
+        """Returns llvm-size's first column: code, read-only data and unwind tables."""
+        flags = self._sections["flags"]
+        counted = (flags & _ALLOC != 0) & ((flags & _EXECUTE != 0) | (flags & _WRITE == 0))
+        return int(self._sections["size"][counted].sum())
+
+    def code_size(self) -> int:
+        """Returns the size of the executable sections."""
+        return int(self._sections["size"][self._sections["flags"] & _EXECUTE != 0].sum())
+
+    def functions(self) -> list[Function]:
+        """Returns the functions that an object defines."""
+        try:
+            return self._functions()
+        except (ValueError, IndexError, OverflowError, struct.error) as error:
+            raise self._damaged(error) from error
+
+    def _functions(self) -> list[Function]:
+        tables = np.flatnonzero(self._sections["type"] == _SYMTAB)
+        if not len(tables):
+            return []
+        symbols, homes = self._symbols(tables[0])
+        strings = self._bytes(self._sections[tables[0]]["link"])
+        names = [_string(self._section_names, at) for at in self._sections["name"].tolist()]
+        extras = self._unwind_sizes(names, symbols, homes)
+
+        chosen = (symbols["info"] & 0xF == _FUNC) & (homes != 0)
+        places = {}
+        found: dict[tuple[int, int], tuple[list[bytes], int, bool]] = {}
+        for at, info, home, value, size in zip(
+            symbols["name"][chosen].tolist(),
+            symbols["info"][chosen].tolist(),
+            homes[chosen].tolist(),
+            symbols["value"][chosen].tolist(),
+            symbols["size"][chosen].tolist(),
+            strict=True,
+        ):
+            name = _string(strings, at)
+            # The low bit marks Thumb code.
+            places[name] = (home, value & ~1)
+            found.setdefault(places[name], ([], size, info >> 4 == _WEAK))[0].append(name)
+        for name, size, flags in zip(
+            names, self._sections["size"].tolist(), self._sections["flags"].tolist(), strict=True
+        ):
+            if flags & (_ALLOC | _WRITE) == _ALLOC and name.startswith(_SECTION_PREFIXES):
+                owner = next(name[len(p) :] for p in _SECTION_PREFIXES if name.startswith(p))
+                if place := places.get(owner) or places.get(owner.rpartition(b".")[0]):
+                    extras[place] += size
+        return [
+            Function(aliases, size + extras[place], weak)
+            for place, (aliases, size, weak) in found.items()
+        ]
+
+    def _symbols(self, table: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the symbols, and the index of each one's section; 0 for none."""
+        layout = (
+            "name:u4 info:u1 other:u1 home:u2 value:W size:W"
+            if self._wide
+            else "name:u4 value:W size:W info:u1 other:u1 home:u2"
+        )
+        symbols = np.frombuffer(self._bytes(table), self._record(layout))
+        homes = np.where(symbols["home"] < _RESERVED_INDEX, symbols["home"], 0).astype(np.int64)
+        for extension in np.flatnonzero(self._sections["type"] == _SYMTAB_SHNDX):
+            large = np.frombuffer(self._bytes(extension), self._order + "u4")
+            homes = np.where(symbols["home"] == _EXTENDED_INDEX, large, homes)
+        return symbols, homes
+
+    def _unwind_sizes(
+        self, names: list[bytes], symbols: np.ndarray, homes: np.ndarray
+    ) -> collections.Counter[tuple[int, int]]:
+        """Returns the bytes of .eh_frame for each (section, offset) at which a function starts."""
+        sizes: collections.Counter[tuple[int, int]] = collections.Counter()
+        for name, layout in (
+            (b".rela.eh_frame", "at:W info:W add:W"),
+            (b".rel.eh_frame", "at:W info:W"),
+        ):
+            if name not in names:
+                continue
+            index = names.index(name)
+            frames = self._bytes(self._sections[index]["info"])
+            # Reversed, so that of two relocations at one place the first is kept.
+            rows = np.frombuffer(self._bytes(index), self._record(layout))[::-1].tolist()
+            relocations = {row[0]: row[1:] for row in rows}
+            start = 0
+            while start + 12 <= len(frames):
+                length, parent, stored = struct.unpack_from(self._order + "III", frames, start)
+                if parent and start + 8 in relocations:
+                    info, *addend = relocations[start + 8]
+                    symbol = info >> (32 if self._wide else 8)
+                    offset = int(symbols["value"][symbol]) + (addend[0] if addend else stored)
+                    sizes[int(homes[symbol]), offset & ~1] += 4 + length + _UNWIND_INDEX_BYTES
+                start += 4 + length
+        return sizes
+
+
+def _string(table: bytes, start: int) -> bytes:
+    return table[start : table.index(b"\0", start)]

@@ -1,0 +1,66 @@
+// Answers "inline this call?" from the rules, the network or the heuristic.
+
+#ifndef COMPILER_OPT_DECIDER_H
+#define COMPILER_OPT_DECIDER_H
+
+#include "Log.h"
+#include "Request.h"
+#include "llvm/ADT/DenseSet.h"
+#include "llvm/IR/InstrTypes.h"
+#include "llvm/IR/PassManager.h"
+#include <random>
+
+namespace compiler_opt {
+
+/// What LLVM's own inliner would do at a call site.
+struct Heuristic {
+  bool Inline = false;
+  /// Whether it is a matter of cost, as opposed to required or impossible.
+  bool IsFreeChoice = false;
+  int64_t Cost = 0;
+  int64_t Threshold = 0;
+};
+
+class Decider {
+public:
+  /// Describes a decision to `noteInlined`, when the call itself is gone.
+  struct Choice {
+    bool Inline;
+    uint64_t Caller, Callee;
+    int64_t CalleeSize;
+    size_t LogIndex;
+  };
+
+  /// `LLVMNames` names the features that the advisor will pass to `decide`.
+  /// `Output` may be null.
+  Decider(const Request &R, Log *Output, llvm::FunctionAnalysisManager &FAM,
+          std::vector<std::string> LLVMNames);
+
+  Choice decide(llvm::CallBase &Call, std::vector<int64_t> LLVMValues,
+                const Heuristic &Default);
+  void noteInlined(const Choice &C);
+
+private:
+  struct History {
+    int64_t TimesInlined = 0, TimesRefused = 0, Growth = 0, Refusals = 0;
+  };
+
+  void appendExtended(llvm::CallBase &Call, const Heuristic &Default, Choice &C,
+                      std::vector<int64_t> &Values);
+  bool askNetwork(llvm::ArrayRef<int64_t> Values);
+
+  const Request &R;
+  Log *Output;
+  llvm::FunctionAnalysisManager &FAM;
+  /// Where each of the network's inputs stands among the features.
+  std::vector<size_t> Columns;
+  llvm::DenseMap<uint64_t, History> Histories;
+  /// By caller and callee.
+  llvm::DenseMap<uint64_t, uint64_t> TimesAsked;
+  llvm::DenseSet<uint64_t> Refused;
+  std::mt19937_64 Random;
+};
+
+} // namespace compiler_opt
+
+#endif

@@ -1,0 +1,60 @@
+#include "Network.h"
+#include "llvm/ADT/SmallVector.h"
+#include <algorithm>
+#include <cmath>
+
+using namespace llvm;
+
+namespace compiler_opt {
+namespace {
+
+using Activations = SmallVector<float, 256>;
+
+Activations scale(const Network &Net, ArrayRef<float> Features) {
+  size_t Count = Features.size();
+  size_t Columns = Net.Table.size() / Count;
+  bool Quantile = Net.Kind == Network::Scaling::Quantile;
+  Activations Inputs(Quantile ? 3 * Count : Count);
+  for (size_t I = 0; I < Count; ++I) {
+    const float *Row = &Net.Table[I * Columns];
+    float X = Features[I];
+    if (Quantile) {
+      float Share =
+          float(std::upper_bound(Row, Row + Columns, X) - Row) / Columns;
+      Inputs[I] = Share;
+      Inputs[Count + I] = std::sqrt(Share);
+      Inputs[2 * Count + I] = Share * Share;
+      continue;
+    }
+    if (Net.Kind == Network::Scaling::Log && X != 0)
+      X = std::copysign(std::log1p(std::fabs(X)), X);
+    Inputs[I] = (X - Row[0]) * Row[1];
+  }
+  return Inputs;
+}
+
+// Each output adds its terms in one fixed order, so vectorising this loop
+// cannot change a decision, and builds are the same on every machine.
+void addScaled(float *__restrict Sums, const float *__restrict Row, float Scale,
+               size_t Width) {
+  for (size_t J = 0; J < Width; ++J)
+    Sums[J] += Scale * Row[J];
+}
+
+} // namespace
+
+float Network::margin(ArrayRef<float> Features) const {
+  Activations Values = scale(*this, Features);
+  for (const Layer &L : Layers) {
+    bool AfterRelu = &L != &Layers.front();
+    Activations Next(L.Bias.begin(), L.Bias.end());
+    for (size_t I = 0; I < Values.size(); ++I)
+      if (!AfterRelu || Values[I] > 0)
+        addScaled(Next.data(), &L.Kernel[I * Next.size()], Values[I],
+                  Next.size());
+    Values = std::move(Next);
+  }
+  return Values[1] - Values[0];
+}
+
+} // namespace compiler_opt

@@ -1,0 +1,30 @@
+// The policy's network. It mirrors policy/scaling.py and policy/policy.py.
+
+#ifndef COMPILER_OPT_NETWORK_H
+#define COMPILER_OPT_NETWORK_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include <vector>
+
+namespace compiler_opt {
+
+struct Network {
+  enum class Scaling { Linear, Log, Quantile };
+  struct Layer {
+    /// Row-major, one row per input.
+    std::vector<float> Kernel;
+    std::vector<float> Bias;
+  };
+
+  Scaling Kind = Scaling::Linear;
+  /// Row-major, one row per feature.
+  std::vector<float> Table;
+  std::vector<Layer> Layers;
+
+  /// Returns the logit of inlining less the logit of keeping the call.
+  float margin(llvm::ArrayRef<float> Features) const;
+};
+
+} // namespace compiler_opt
+
+#endif

@@ -1,0 +1,19 @@
+"""Measures a file as llvm-size does."""
+
+from __future__ import annotations
+
+import tempfile
+
+from compiler_opt.llvm import elf, process
+from compiler_opt.llvm.toolchain import Toolchain
+
+
+def native_size(toolchain: Toolchain, content: bytes) -> int:
+    """Returns llvm-size's first column. ELF is read in process, and the rest by the tool."""
+    if content.startswith(elf.MAGIC):
+        return elf.ElfFile(content).text_size()
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(content)
+        file.flush()
+        table = process.run([toolchain.tool("llvm-size"), "--format=berkeley", file.name]).text
+    return int(table.splitlines()[1].split()[0])

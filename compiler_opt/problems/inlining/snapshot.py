@@ -1,0 +1,111 @@
+"""Compiles a module for measurement: every decision, and the size of every function."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from compiler_opt.core.errors import ToolchainError
+from compiler_opt.corpus.corpus import Module
+from compiler_opt.llvm import elf, plugin, plugin_wire
+from compiler_opt.llvm.plugin_wire import Linkage, Log, Mode
+from compiler_opt.policy.policy import Overrides, Policy
+from compiler_opt.problems.inlining.runner import CompilationRunner
+
+# The machine outliner moves code between functions, which would blur whose bytes changed.
+_MEASURING_FLAGS = ("-ffunction-sections", "-mllvm", "-enable-machine-outliner=never")
+# A PLT entry, its relocation and a dynamic symbol, on a 64-bit target. The name comes on top.
+_IMPORT_BYTES = 16 + 24 + 24
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The outcome of compiling one or more modules. Functions go by their 64-bit keys.
+
+    Attributes:
+      decisions: plugin_wire.DECISION records, in the order in which they were taken.
+      sizes: The bytes of each function that is left.
+      shared: Those of them that the linker keeps once, however many modules have them.
+      references: plugin_wire.REFERENCE records: what keeps each discardable function alive.
+    """
+
+    decisions: np.ndarray
+    sizes: Mapping[int, int]
+    shared: frozenset[int]
+    references: np.ndarray
+
+    @property
+    def total(self) -> int:
+        return sum(self.sizes.values())
+
+    @classmethod
+    def linked(cls, modules: Sequence[Snapshot]) -> Snapshot:
+        """Joins modules as a linker does: the first copy of a shared function wins."""
+        sizes: dict[int, int] = {}
+        for module in modules:
+            for key, size in module.sizes.items():
+                if key not in module.shared:
+                    sizes[key] = sizes.get(key, 0) + size
+                elif key not in sizes:
+                    sizes[key] = size
+        return cls(
+            np.concatenate([module.decisions for module in modules]),
+            sizes,
+            frozenset().union(*(module.shared for module in modules)),
+            np.concatenate([module.references for module in modules]),
+        )
+
+
+class Prober:
+    """Compiles one module again and again, generating code only for functions not yet seen.
+
+    Attributes:
+      known_sizes: Bytes by the fingerprint of a function's optimised IR.
+    """
+
+    def __init__(
+        self, server: plugin.Server, policy: Policy | None, mode: Mode, known_sizes: dict[int, int]
+    ) -> None:
+        self._server = server
+        self._policy = policy
+        self._mode = mode | Mode.LOG_DECISIONS | Mode.LOG_FUNCTIONS
+        self.known_sizes = known_sizes
+
+    def probe(self, overrides: Overrides) -> tuple[Snapshot, Log]:
+        request = plugin_wire.encode_request(
+            self._policy, self._mode, overrides=overrides, known_functions=self.known_sizes
+        )
+        content, log = self._server.compile(request)
+        if not content.startswith(elf.MAGIC):
+            raise ToolchainError(
+                "Measuring single functions needs ELF objects. Capture the corpus for an ELF "
+                "target, or train with gin_configs/inlining/ppo.gin."
+            )
+        measured = {name: f.size for f in elf.ElfFile(content).functions() for name in f.names}
+        sizes, shared = {}, set()
+        for (key, fingerprint, linkage), name in zip(
+            log.functions.tolist(), log.function_names, strict=True
+        ):
+            if linkage == Linkage.IMPORTED:
+                sizes[key] = _IMPORT_BYTES + len(name) + 1
+            else:
+                sizes[key] = self.known_sizes.setdefault(fingerprint, measured.get(name, 0))
+            if linkage != Linkage.OWN:
+                shared.add(key)
+        return Snapshot(log.decisions, sizes, frozenset(shared), log.references), log
+
+
+@contextlib.contextmanager
+def probing(
+    runner: CompilationRunner,
+    module: Module,
+    policy: Policy | None,
+    known_sizes: Mapping[int, int] | None = None,
+) -> Iterator[Prober]:
+    mode = plugin.mode_for(runner.toolchain, policy.spec if policy else runner.spec)
+    arguments = [word for word in module.arguments() if word != "-fno-unique-section-names"]
+    with plugin.serving(runner.toolchain, [*arguments, *_MEASURING_FLAGS], runner.limits) as server:
+        yield Prober(server, policy, mode, dict(known_sizes or {}))

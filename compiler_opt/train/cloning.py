@@ -1,0 +1,124 @@
+"""Fits a network to weighted choices, with tf-agents' behavioural cloning agent."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.agents.behavioral_cloning import behavioral_cloning_agent
+
+from compiler_opt import networks
+from compiler_opt.core.episode import Episode
+from compiler_opt.core.errors import TrainingError
+from compiler_opt.core.spec import Spec
+from compiler_opt.policy.policy import Layer, Policy
+from compiler_opt.policy.scaling import Scaling, ScalingKind
+
+
+class Cloner:
+    """Trains networks of one shape. Each fit starts its optimiser afresh, so it has no state."""
+
+    def __init__(self, layers: Sequence[Layer], weight_decay: float = 0.0) -> None:
+        self._num_actions = len(layers[-1][1])
+        self._network = networks.Mlp(layers, self._num_actions, "logits", "policy")
+        self._optimizer = tf.keras.optimizers.AdamW(weight_decay=weight_decay, jit_compile=False)
+        self._optimizer.build(self._network.trainable_weights)
+        self._agent = behavioral_cloning_agent.BehavioralCloningAgent(
+            self._network.time_step_spec,
+            self._network.action_spec,
+            self._network,
+            self._optimizer,
+            train_step_counter=tf.Variable(0, dtype=tf.int64),
+        )
+        signature = [
+            tf.TensorSpec([None, len(layers[0][0])]),
+            tf.TensorSpec([None], tf.int64),
+            tf.TensorSpec([None]),
+            tf.TensorSpec([None, None], tf.int64),
+            tf.TensorSpec([None]),
+        ]
+        self._run = tf.function(self._run_steps, input_signature=signature, autograph=False)
+
+    def _run_steps(self, inputs: Any, actions: Any, weights: Any, batches: Any, rates: Any) -> Any:
+        def train(step: Any) -> Any:
+            rows = batches[step]
+            mask = tf.fill([tf.size(rows), self._num_actions], True)
+            batch = networks.steps_as_trajectory(
+                tf.gather(inputs, rows), mask, tf.gather(actions, rows)
+            )
+            self._optimizer.learning_rate.assign(rates[step])
+            return self._agent.train(batch, tf.gather(weights, rows)).loss
+
+        return networks.mean_over_steps(train, tf.size(rates))
+
+    def fit(
+        self,
+        layers: Sequence[Layer],
+        inputs: np.ndarray,
+        actions: np.ndarray,
+        weights: np.ndarray,
+        *,
+        steps: int,
+        batch_size: int,
+        learning_rate: float,
+        rng: np.random.Generator,
+    ) -> tuple[tuple[Layer, ...], float]:
+        """Trains on from `layers`. Returns the new layers and the mean loss."""
+        self._network.assign(layers)
+        for variable in self._optimizer.variables:
+            variable.assign(tf.zeros_like(variable))
+        # Half of each weight goes into how often its row is drawn, which steadies the gradient.
+        root = np.sqrt(weights.astype(np.float64))
+        batches = rng.choice(len(inputs), (steps, batch_size), p=root / root.sum())
+        loss_weights = (root * root.sum() / weights.sum()).astype(np.float32)
+        progress = (np.arange(steps) + 1) / steps
+        rates = learning_rate * np.minimum(progress * 20, 1.02 - progress)
+        loss = self._run(
+            inputs, actions.astype(np.int64), loss_weights, batches, rates.astype(np.float32)
+        )
+        return self._network.to_layers(), float(loss)
+
+
+@dataclasses.dataclass(frozen=True)
+class CloningConfig:
+    """How a trace's decisions are cloned. The network's default shape is upstream's."""
+
+    hidden: Sequence[int] = (40, 40, 20)
+    scaling: ScalingKind = "quantile"
+    steps: int = 3000
+    batch_size: int = 256
+    learning_rate: float = 3e-3
+
+
+def clone_episodes(
+    episodes: Sequence[Episode],
+    spec: Spec,
+    config: CloningConfig,
+    rng: np.random.Generator,
+    scaling: Scaling | None = None,
+) -> tuple[Policy, float]:
+    """Returns a policy that imitates `episodes`, and the share of their actions that it repeats."""
+    episodes = [episode for episode in episodes if len(episode)]
+    if not episodes:
+        raise TrainingError(
+            "There are no decisions to clone. Use an optimised build whose functions call others."
+        )
+    observations = np.concatenate([episode.observations_for(spec) for episode in episodes])
+    actions = np.concatenate([episode.actions for episode in episodes])
+    scaling = scaling or Scaling.fit(config.scaling, observations)
+    policy = Policy.initial(spec, scaling, config.hidden, int(rng.integers(2**32)))
+    layers, _ = Cloner(policy.layers).fit(
+        policy.layers,
+        scaling(observations),
+        actions,
+        np.ones(len(actions)),
+        steps=config.steps,
+        batch_size=config.batch_size,
+        learning_rate=config.learning_rate,
+        rng=rng,
+    )
+    policy = dataclasses.replace(policy, layers=layers)
+    return policy, float(np.mean(policy.decide(observations) == actions))

@@ -1,0 +1,182 @@
+"""The training loop that every algorithm and problem shares."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from compiler_opt.core.deadline import Deadline
+from compiler_opt.core.errors import OutOfTimeError, ProcessError, TrainingError
+from compiler_opt.core.executor import Executor, Failure
+from compiler_opt.core.problem import Judge
+from compiler_opt.core.run_folder import RunFolder
+from compiler_opt.policy import store
+from compiler_opt.policy.policy import Policy
+from compiler_opt.train.learner import Learner
+
+_LOG = logging.getLogger(__name__)
+_TOTALLED = ("compiles", "flips")
+
+
+@dataclasses.dataclass
+class Progress:
+    """How far a run has come, over all the times that it was started.
+
+    Attributes:
+      curve: One point per validation: round, seconds, saving and the totals so far.
+      set_aside: The tasks that failed, and why. They are not tried again.
+    """
+
+    rounds: int = 0
+    seconds: float = 0.0
+    best_saving: float | None = None
+    totals: dict[str, float] = dataclasses.field(default_factory=dict)
+    curve: list[dict[str, float]] = dataclasses.field(default_factory=list)
+    set_aside: dict[str, str] = dataclasses.field(default_factory=dict)
+
+
+# Is told of each round: the progress, the learner's metrics, and the current policy.
+Listener = Callable[[Progress, Mapping[str, float], Policy | None], None]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Round:
+    policy: Policy | None
+    labels: list[str]
+    outcomes: Iterator[Any]
+
+
+@dataclasses.dataclass
+class Trainer:
+    """Runs rounds, validates, and keeps the best policy in the run's `saved_policy/`.
+
+    The next round compiles while this one is learned from, always exactly one round ahead. So the
+    same seed and number of rounds give the same policy with any number of workers, resumed or not.
+
+    Attributes:
+      validate_every: Rounds between validations; until then, each power of two is validated.
+      metadata: Goes into every saved policy.
+    """
+
+    learner: Learner
+    judge: Judge
+    executor: Executor
+    run: RunFolder
+    listener: Listener
+    validate_every: int = 8
+    metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.progress = Progress()
+        self.best: Policy | None = None
+        self._learn_seconds = self._judge_seconds = 0.0
+
+    def train(self, deadline: Deadline, num_rounds: int | None = None) -> Policy:
+        """Trains until `deadline`, or until `num_rounds` are done in all. Returns the best."""
+        behaviour = self._resume()
+        started = time.monotonic()
+        self._clock_origin = started - self.progress.seconds
+        self.judge.prepare(deadline)
+        self._judge_seconds = time.monotonic() - started
+
+        def wanted(index: int) -> bool:
+            in_time = not self._compile_deadline(deadline).passed()
+            return in_time and (num_rounds is None or index < num_rounds)
+
+        index = self.progress.rounds
+        running = self._start(index, behaviour, deadline) if wanted(index) else None
+        while running is not None:
+            results = self._collect(running)
+            behaviour = self.learner.policy()
+            running = self._start(index + 1, behaviour, deadline) if wanted(index + 1) else None
+            started = time.monotonic()
+            metrics = dict(self.learner.learn(index, results))
+            self._learn_seconds = time.monotonic() - started
+            index = self.progress.rounds = index + 1
+            for name in metrics.keys() & _TOTALLED:
+                self.progress.totals[name] = self.progress.totals.get(name, 0) + metrics[name]
+            early = index < self.validate_every and index & (index - 1) == 0
+            if running is None or early or index % self.validate_every == 0:
+                metrics |= self._validate(deadline)
+            self._checkpoint(behaviour)
+            self.listener(self.progress, metrics, self.learner.policy())
+        if self.best is None:
+            raise TrainingError(
+                "Training ended with no policy: "
+                + (
+                    "no task offered a decision that matters. Use an optimised build with calls."
+                    if self.progress.rounds and not self._compile_deadline(deadline).passed()
+                    else "time ran out first. Run it again with a larger --time_budget."
+                )
+            )
+        store.save_policy(self.best, self.run.root / "saved_policy")
+        return self.best
+
+    def _compile_deadline(self, deadline: Deadline) -> Deadline:
+        """Leaves the time to learn from the last round, and to validate."""
+        return deadline.earlier_by(1.3 * (self._learn_seconds + self._judge_seconds))
+
+    def _start(self, index: int, policy: Policy | None, deadline: Deadline) -> _Round:
+        work = self.learner.propose(index, policy)
+        kept = [i for i, label in enumerate(work.labels) if label not in self.progress.set_aside]
+        jobs = [work.jobs[i] for i in kept]
+        outcomes = self.executor.map(work.fn, jobs, self._compile_deadline(deadline))
+        return _Round(policy, [work.labels[i] for i in kept], outcomes)
+
+    def _collect(self, running: _Round) -> list[Any]:
+        results, failed = [], {}
+        for label, outcome in zip(running.labels, running.outcomes, strict=True):
+            if not isinstance(outcome, Failure):
+                results.append(outcome)
+            elif isinstance(outcome.error, ProcessError):
+                _LOG.warning("Setting %s aside: %s", label, outcome.message)
+                failed[label] = outcome.message
+            elif not outcome.out_of_time:
+                raise outcome.error
+        if failed and not results and not self.progress.totals.get("compiles"):
+            raise TrainingError("Every task failed; see above. Check the corpus and the compiler.")
+        self.progress.set_aside |= failed
+        return results
+
+    def _validate(self, deadline: Deadline) -> dict[str, float]:
+        policy, progress = self.learner.policy(), self.progress
+        if policy is None:
+            return {}
+        try:
+            score = self.judge.score(policy, deadline)
+        except OutOfTimeError:
+            return {}
+        seconds = time.monotonic() - self._clock_origin
+        point = {"round": progress.rounds, "seconds": seconds, "saving": score.saving}
+        progress.curve.append({**point, **progress.totals})
+        if progress.best_saving is None or score.saving >= progress.best_saving:
+            progress.best_saving = score.saving
+            validation = {"measure": self.judge.description, "percent_saved": score.saving}
+            self.best = dataclasses.replace(policy, metadata=self.metadata).with_metadata(
+                rounds=progress.rounds, validation={**validation, **score.details}
+            )
+            store.save_policy(self.best, self.run.root / "saved_policy")
+        return {"validation_saving": score.saving}
+
+    def _checkpoint(self, behaviour: Policy | None) -> None:
+        self.progress.seconds = time.monotonic() - self._clock_origin
+        arrays = {f"learner.{name}": array for name, array in self.learner.state().items()}
+        arrays |= store.pack_policy("behaviour", behaviour) | store.pack_policy("best", self.best)
+        self.run.save(self.progress.rounds, dataclasses.asdict(self.progress), arrays)
+
+    def _resume(self) -> Policy | None:
+        """Restores the newest checkpoint, and returns the policy that the next round runs."""
+        checkpoint = self.run.load()
+        if checkpoint is None:
+            return self.learner.policy()
+        record, arrays = checkpoint
+        self.progress = Progress(**record)
+        self.best = store.unpack_policy("best", arrays)
+        self.learner.restore(
+            {n.removeprefix("learner."): a for n, a in arrays.items() if n.startswith("learner.")}
+        )
+        _LOG.info("Resuming after round %d.", self.progress.rounds)
+        return store.unpack_policy("behaviour", arrays)

@@ -1,0 +1,238 @@
+"""Proximal policy optimisation (Schulman et al., 2017), with tf-agents, for any problem.
+
+Episodes that have a reward for each step are learned from those. In the rest every step is paid
+the whole episode's reward, which with no discount and no value network is MLGO's recipe.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.agents.ppo import ppo_agent
+
+from compiler_opt import networks
+from compiler_opt.core.episode import Episode
+from compiler_opt.core.spec import Spec
+from compiler_opt.policy import store
+from compiler_opt.policy.policy import Overrides, Policy
+from compiler_opt.policy.scaling import Scaling, ScalingKind
+from compiler_opt.rewards.relative import final_reward
+from compiler_opt.train.cloning import CloningConfig, clone_episodes
+from compiler_opt.train.learner import Setting, Work, sample_rollouts
+
+
+@dataclasses.dataclass(frozen=True)
+class PpoConfig:
+    """See gin_configs/inlining/ppo.gin for what each field means."""
+
+    hidden: Sequence[int] = (40, 40, 20)
+    value_hidden: Sequence[int] = ()
+    scaling: ScalingKind = "quantile"
+    clone_heuristic_steps: int = 0
+    tasks_per_round: int = 100
+    steps_per_round: int = 300
+    batch_size: int = 4096
+    learning_rate: float = 3e-5
+    adam_epsilon: float = 1e-7
+    discount_factor: float = 0.0
+    lambda_value: float = 0.95
+    moving_average_decay_rate: float = 1.0
+    importance_ratio_clipping: float = 0.2
+    entropy_regularization: float = 0.003
+    policy_l2_reg: float = 0.0
+    value_pred_loss_coef: float = 0.5
+    gradient_clipping: float = 0.0
+    initial_adaptive_kl_beta: float = 0.0
+    adaptive_kl_target: float = 0.01
+    adaptive_kl_tolerance: float = 0.5
+    kl_cutoff_factor: float = 0.0
+    kl_cutoff_coef: float = 1000.0
+
+    def create(self, setting: Setting) -> PpoLearner:
+        return PpoLearner(self, setting)
+
+
+def generalised_advantages(
+    rewards: np.ndarray, values: np.ndarray, discount: float, decay: float
+) -> np.ndarray:
+    """Returns GAE (Schulman et al., 2016) for one episode that ends after its last step."""
+    advantages = rewards + discount * np.append(values[1:], 0) - values
+    if discount:
+        for step in reversed(range(len(advantages) - 1)):
+            advantages[step] += discount * decay * advantages[step + 1]
+    return advantages
+
+
+class _Agent:
+    """The tf-agents PPOAgent for one shape of policy, fed with advantages computed beforehand."""
+
+    def __init__(self, config: PpoConfig, policy: Policy, seed: int) -> None:
+        num_actions = len(policy.spec.actions)
+        one_output = Spec("value", policy.spec.features, ("value",))
+        value = Policy.initial(one_output, policy.scaling, config.value_hidden, seed).layers
+        self.actor = networks.Mlp(policy.layers, num_actions, "distribution", "actor")
+        self.critic = networks.Mlp(value, num_actions, "value", "critic")
+        optimizer = tf.keras.optimizers.Adam(
+            config.learning_rate, epsilon=config.adam_epsilon, jit_compile=False
+        )
+        weights = self.actor.trainable_weights + self.critic.trainable_weights
+        optimizer.build(weights)
+        passed_on = (
+            "importance_ratio_clipping entropy_regularization policy_l2_reg gradient_clipping "
+            "initial_adaptive_kl_beta adaptive_kl_target adaptive_kl_tolerance kl_cutoff_factor "
+            "kl_cutoff_coef"
+        )
+        self._agent = ppo_agent.PPOAgent(
+            self.actor.time_step_spec,
+            self.actor.action_spec,
+            optimizer,
+            self.actor,
+            self.critic,
+            value_pred_loss_coef=config.value_pred_loss_coef if config.value_hidden else 0.0,
+            num_epochs=1,
+            normalize_rewards=False,
+            normalize_observations=False,
+            update_normalizers_in_train=False,
+            compute_value_and_advantage_in_train=False,
+            train_step_counter=tf.Variable(0, dtype=tf.int64),
+            **{name: getattr(config, name) for name in passed_on.split()},
+        )
+        penalty = self._agent._adaptive_kl_beta
+        self.variables = [*weights, *optimizer.variables, *([] if penalty is None else [penalty])]
+        steps = {
+            "inputs": tf.TensorSpec([None, policy.scaling.width]),
+            "mask": tf.TensorSpec([None, num_actions], tf.bool),
+            "logits": tf.TensorSpec([None, num_actions]),
+            "action": tf.TensorSpec([None], tf.int64),
+            "value": tf.TensorSpec([None]),
+            "advantage": tf.TensorSpec([None]),
+        }
+        batches = tf.TensorSpec([None, 1, None], tf.int64)
+        self.train = tf.function(self._train, input_signature=[steps, batches], autograph=False)
+
+    def _train(self, steps: Mapping[str, Any], batches: Any) -> Any:
+        def train(step: Any) -> Any:
+            batch = {name: tf.gather(column, batches[step]) for name, column in steps.items()}
+            info = {
+                "dist_params": {"logits": batch["logits"]},
+                "value_prediction": batch["value"],
+                "return": batch["value"] + batch["advantage"],
+                "advantage": batch["advantage"],
+            }
+            return self._agent.train(
+                networks.steps_as_trajectory(batch["inputs"], batch["mask"], batch["action"], info)
+            ).loss
+
+        return networks.mean_over_steps(train, tf.shape(batches)[0])
+
+
+class PpoLearner:
+    def __init__(self, config: PpoConfig, setting: Setting) -> None:
+        self._config = config
+        self._setting = setting
+        self._policy = setting.start and dataclasses.replace(setting.start, overrides=Overrides())
+        self._agent: _Agent | None = None
+        self._baseline_costs: dict[str, float] = {}
+        self._usual_costs: dict[str, float] = {}
+        if self._policy is None and not config.clone_heuristic_steps:
+            self._policy = self._untrained(
+                Scaling.identity(len(setting.problem.spec.features), "log")
+            )
+
+    def _untrained(self, scaling: Scaling) -> Policy:
+        spec = self._setting.problem.spec
+        return Policy.initial(spec, scaling, self._config.hidden, self._setting.seed)
+
+    def policy(self) -> Policy | None:
+        return self._policy
+
+    def propose(self, round_index: int, policy: Policy | None) -> Work:
+        count = self._config.tasks_per_round
+        return sample_rollouts(self._setting, round_index, policy, count, self._baseline_costs)
+
+    def learn(self, round_index: int, results: Sequence[list[Episode]]) -> Mapping[str, float]:
+        episodes = [episode for result in results for episode in result if len(episode)]
+        metrics = {"compiles": float(len(results)), "steps": float(sum(map(len, episodes)))}
+        if not episodes:
+            return metrics
+        if self._setting.on_episodes:
+            self._setting.on_episodes(round_index, episodes)
+        self._baseline_costs.update(
+            (e.task, e.baseline_cost) for e in episodes if e.baseline_cost is not None
+        )
+        rng = self._setting.rng(round_index, 1)
+        if self._policy is None:
+            config = CloningConfig(
+                self._config.hidden, self._config.scaling, self._config.clone_heuristic_steps
+            )
+            spec = self._setting.problem.spec
+            self._policy, metrics["agreement"] = clone_episodes(episodes, spec, config, rng)
+        elif episodes[0].logits is not None:
+            metrics |= self._improve(self._policy, episodes, rng)
+        return metrics
+
+    def _improve(
+        self, policy: Policy, episodes: Sequence[Episode], rng: np.random.Generator
+    ) -> dict[str, float]:
+        config = self._config
+        observations = np.concatenate([e.observations_for(policy.spec) for e in episodes])
+        if self._agent is None:
+            if self._setting.start is None and not config.clone_heuristic_steps:
+                # Both are all but uniform, so the episodes are as good as this one's own.
+                policy = self._untrained(Scaling.fit(config.scaling, observations))
+            self._agent = _Agent(config, policy, self._setting.seed)
+
+        allowed = np.ones(len(policy.spec.actions), bool)
+        masks = [np.tile(allowed, (len(e), 1)) if e.masks is None else e.masks for e in episodes]
+        steps = {
+            "inputs": policy.scaling(observations),
+            "mask": np.concatenate(masks),
+            "logits": np.concatenate([e.logits for e in episodes]).astype(np.float32),  # type: ignore[arg-type]
+            "action": np.concatenate([e.actions for e in episodes]).astype(np.int64),
+            "value": np.zeros(len(observations), np.float32),
+        }
+        if config.value_hidden:
+            critic = dataclasses.replace(policy, layers=self._agent.critic.to_layers())
+            steps["value"] = critic.logits(observations)[:, 0]
+        rewards = [self._rewards(episode) for episode in episodes]
+        values = np.split(steps["value"], np.cumsum([len(e) for e in episodes])[:-1])
+        advantages = [
+            generalised_advantages(reward, value, config.discount_factor, config.lambda_value)
+            for reward, value in zip(rewards, values, strict=True)
+        ]
+        steps["advantage"] = np.concatenate(advantages).astype(np.float32)
+
+        shape = (config.steps_per_round, 1, min(config.batch_size, len(observations)))
+        loss = self._agent.train(steps, rng.integers(len(observations), size=shape))
+        self._policy = dataclasses.replace(policy, layers=self._agent.actor.to_layers())
+        return {"loss": float(loss), "step_reward": float(np.concatenate(rewards).mean())}
+
+    def _rewards(self, episode: Episode) -> np.ndarray:
+        if episode.rewards is not None:
+            return episode.rewards
+        # Measuring against the task's recent cost takes out what the policy has already gained.
+        usual = self._usual_costs.get(episode.task, episode.baseline_cost)
+        assert usual is not None
+        decay = self._config.moving_average_decay_rate
+        self._usual_costs[episode.task] = decay * usual + (1 - decay) * episode.cost
+        return np.full(len(episode), final_reward(cost=episode.cost, baseline=usual))
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {
+            **store.pack_policy("policy", self._policy),
+            **networks.save_variables("variable", self._agent.variables if self._agent else ()),
+            "tasks": np.array(list(self._usual_costs), str),
+            "usual_costs": np.array(list(self._usual_costs.values()), np.float64),
+        }
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self._policy = store.unpack_policy("policy", state)
+        tasks, costs = state["tasks"].tolist(), state["usual_costs"].tolist()
+        self._usual_costs = dict(zip(tasks, costs, strict=True))
+        if self._policy is not None and "variable0" in state:
+            self._agent = _Agent(self._config, self._policy, self._setting.seed)
+            networks.restore_variables("variable", self._agent.variables, state)
