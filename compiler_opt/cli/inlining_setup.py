@@ -31,6 +31,11 @@ def define_inlining_flags() -> None:
     )
 
 
+def builder(runner: CompilationRunner, executor: Executor) -> Builder:
+    """Returns what builds and weighs projects, as the flags ask."""
+    return Builder(runner, executor)
+
+
 @dataclasses.dataclass(frozen=True)
 class InliningSetup:
     """`Inlining` in gin.
@@ -61,7 +66,7 @@ class InliningSetup:
         return Prepared(
             runner,
             split.training,
-            LinkedSizeJudge(Builder(runner, executor), split),
+            LinkedSizeJudge(builder(runner, executor), split),
             baseline="LLVM's heuristic",
             identity={
                 "the compiler": runner.toolchain.version,
