@@ -2,46 +2,21 @@
 
 from __future__ import annotations
 
-import json
-import re
 from pathlib import Path
 from typing import Any
 
 from compiler_opt.core.errors import CorpusError
-from compiler_opt.corpus import command, words
+from compiler_opt.corpus import command, loose_json, words
 from compiler_opt.corpus.build import Build, Skipped
 
 DATABASE = "compile_commands.json"
 
-_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"?'
+
+def read_database(path: Path) -> Build:
+    return read_entries(path, loose_json.read(path))
 
 
-def read_json(path: Path) -> Any:
-    """Reads JSON. As a second try, allows comments, trailing commas and `clang -MJ` fragments."""
-    text = words.read_text(path)
-    try:
-        try:
-            return json.loads(text)
-        except ValueError:
-            return _read_loosely(text)
-    except (ValueError, RecursionError) as error:
-        raise CorpusError(
-            f"{path} is not valid JSON: {error}. Correct it, or have the build write it again."
-        ) from error
-
-
-def _read_loosely(text: str) -> Any:
-    def blank(match: re.Match[str]) -> str:
-        # Spaces keep the line and column of any later error right.
-        return match[0] if match[0].startswith('"') else re.sub(r"[^\n]", " ", match[0])
-
-    text = re.sub(rf"{_STRING}|//[^\n]*|#[^\n]*|/\*.*?(?:\*/|\Z)", blank, text, flags=re.DOTALL)
-    if text.lstrip().startswith("{"):
-        text = f"[{text}]"
-    return json.loads(re.sub(rf"{_STRING}|,(?=\s*[\]}}])", blank, text), strict=False)
-
-
-def read_database(path: Path, document: Any) -> Build:
+def read_entries(path: Path, document: Any) -> Build:
     """Reads the entries of `document`, which is the JSON in `path`."""
     records = [document] if isinstance(document, dict) and "file" in document else document
     if not isinstance(records, list):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from compiler_opt.core import files
 from compiler_opt.core.errors import CorpusError
-from compiler_opt.corpus import words
+from compiler_opt.corpus import loose_json
 
 DESCRIPTION = "corpus_description.json"
 OVERRIDE = "global_command_override"
@@ -39,10 +38,7 @@ _KEYS: dict[str, tuple[str, Callable[[Any], bool]]] = {
 def read(folder: Path) -> dict[str, Any]:
     path = folder / DESCRIPTION
     remedy = "Correct it, or run extract_corpus again."
-    try:
-        document = json.loads(words.read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise CorpusError(f"{path} is not JSON: {error}. {remedy}") from error
+    document = loose_json.read(path)
     if not isinstance(document, dict) or document.get("modules") is None:
         raise CorpusError(f'{path} has no "modules". {remedy}')
     document = {key: value for key, value in document.items() if value is not None}

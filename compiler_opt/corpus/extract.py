@@ -14,10 +14,10 @@ from typing import Any
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ConfigError, CorpusError, OutOfTimeError
 from compiler_opt.core.executor import Executor, Failure
-from compiler_opt.corpus import database as databases
 from compiler_opt.corpus import description, options, recompile, report, unpack
 from compiler_opt.corpus.build import Build, Entry, ObjectEntry, Skipped, SourceEntry
 from compiler_opt.corpus.capture import DEFAULT_SETTINGS, Capture, Settings
+from compiler_opt.corpus.database import read_database
 from compiler_opt.corpus.report import Report
 from compiler_opt.corpus.workspace import Stored, Workspace
 from compiler_opt.llvm import process
@@ -45,8 +45,7 @@ def extract_database(
     deadline: Deadline = NEVER,
 ) -> Report:
     """Captures the entries of a compile_commands.json."""
-    build = databases.read_database(database, databases.read_json(database))
-    return extract(build, output_dir, toolchain, executor, settings, deadline)
+    return extract(read_database(database), output_dir, toolchain, executor, settings, deadline)
 
 
 def extract(

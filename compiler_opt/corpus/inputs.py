@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 from compiler_opt.core.errors import ConfigError, CorpusError, ToolchainError
-from compiler_opt.corpus import archive, bitcode, database, objects, unpack, words
+from compiler_opt.corpus import archive, bitcode, database, loose_json, objects, unpack, words
 from compiler_opt.corpus.build import Build, ObjectEntry, SourceEntry
 from compiler_opt.corpus.command import COMPILER_NAME
 from compiler_opt.corpus.description import DESCRIPTION
@@ -48,10 +48,10 @@ def read_build(
     looks_like_json = start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith((b"[", b"{"))
     if input_type == "params" or not (input_type or looks_like_json or path.suffix == ".json"):
         return objects.read_parameters(path, base)
-    document = database.read_json(path)
+    document = loose_json.read(path)
     if input_type == "bazel_aquery" or (isinstance(document, dict) and "actions" in document):
         return objects.read_aquery(path, document, base or Path.cwd())
-    return database.read_database(path, document)
+    return database.read_entries(path, document)
 
 
 def _read_folder(
@@ -64,7 +64,7 @@ def _read_folder(
     if input_type != "directory":
         for path in (folder / database.DATABASE, folder / "build" / database.DATABASE):
             if path.exists():
-                return database.read_database(path, database.read_json(path))
+                return database.read_database(path)
     if (folder / DESCRIPTION).exists():
         raise CorpusError(f"{folder} is a corpus already. Pass it to training as --data_path.")
     if input_type is None and objects.has_lld_thinlto(folder):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -18,12 +19,14 @@ from compiler_opt.llvm.toolchain import Toolchain
 # The build's -Wno-error flags are gone, and gcc allows some code that is an error by default.
 _QUIET = ("-w", "-Wno-everything", "-fno-crash-diagnostics", "-fno-caret-diagnostics")
 _BEFORE_PASSES = ("-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes")
+_ASSEMBLER_INPUT = re.compile(rb"\.inc(?:bin|lude)[\s\\\"]")
 _LONGEST_COMMAND = 100_000
 
 
 def capture(entry: SourceEntry, toolchain: Toolchain, settings: Settings, scratch: Path) -> Capture:
     """Returns the bitcode that the entry's compile would hand to the optimiser."""
-    parsed = _with_config_files(options.parse(entry.flags), entry.directory)
+    given = options.parse(entry.flags)
+    parsed = _with_config_files(given, entry.directory)
     if settings.opt_level:
         parsed = [o for o in parsed if not options.is_opt_level(o)]
         parsed += options.parse([settings.opt_level])
@@ -52,15 +55,39 @@ def capture(entry: SourceEntry, toolchain: Toolchain, settings: Settings, scratc
         front += options.parse(foreign.cross_headers(entry, parsed, is_cxx))
     job = _FrontEnd(entry, toolchain, settings.limits, scratch, dropped)
     content, command = job.run_with_headers([*code, *front])
-    precompiled = [o.value for o in front if o.flag == "-include-pch"]
-    read = [entry.source, *job.dependencies(), *precompiled]
+    texts = [os.path.join(entry.directory, path) for path in (entry.source, *job.dependencies())]
+    if any(_may_read_files(path) for path in texts):
+        _refuse_assembler_inputs(content, toolchain, settings.limits, scratch)
+    named = [entry.directory / o.value for o in given if o.flag in ("-include-pch", "--config")]
+    notes = [f"captured without {flag}" for flag in dict.fromkeys(dropped)]
+    if foreign.is_gcc(entry):
+        notes.append("built by gcc and captured by clang; only a clang build can use a policy")
     return Capture(
         content,
         [*options.for_bitcode(command), *options.parse(["-c"])],
-        [os.path.join(entry.directory, path) for path in read],
+        [*texts, *named],
         lto=options.lto_kind(parsed),
-        notes=[f"captured without {flag}" for flag in dict.fromkeys(dropped)],
+        notes=notes,
     )
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _may_read_files(path: str) -> bool:
+    """Looks for the directives in a file's text, which spares most modules the exact check."""
+    return os.path.isfile(path) and bool(_ASSEMBLER_INPUT.search(words.read_bytes(Path(path))))
+
+
+def _refuse_assembler_inputs(
+    content: bytes, toolchain: Toolchain, limits: process.Limits, scratch: Path
+) -> None:
+    copy = scratch / f"{os.getpid()}.bc"
+    copy.write_bytes(content)
+    listing = process.run([toolchain.tool("llvm-dis"), copy, "-o", "-"], limits=limits).stdout
+    if any(map(_ASSEMBLER_INPUT.search, re.findall(rb' asm [a-z ]*"[^"]*', listing))):
+        raise CorpusError(
+            "Its inline assembly reads a file (.incbin or .include), which a corpus cannot hold. "
+            "To train on its code, move that assembly to a file of its own."
+        )
 
 
 def _with_config_files(parsed: list[Option], directory: Path) -> list[Option]:

@@ -47,11 +47,11 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
-    """Reads UTF-8 or UTF-16. Other bytes survive, since they may spell a file's name."""
+    """Reads text so that, in any locale, its bytes reach a command line as they are."""
     content = read_bytes(path, limit)
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    return content.decode("utf-8-sig", "surrogateescape")
+        content = content.decode("utf-16", "replace").encode()
+    return os.fsdecode(content.removeprefix(codecs.BOM_UTF8))
 
 
 def split_shell(text: str) -> list[str]:

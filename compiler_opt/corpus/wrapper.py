@@ -123,9 +123,12 @@ def _redirect(value: str, scripts: Path) -> str:
     for position, part in enumerate(parts):
         name = os.path.basename(part)
         if name != part and command.COMPILER_NAME.fullmatch(name) and shutil.which(part):
-            # Found through PATH, so that a space in the corpus's path cannot split the value.
-            parts[position] = f"recorded-{_short_hash(part)}-{name}"
-            _write_script(scripts / parts[position], os.path.abspath(part), scripts)
+            script = scripts / f"recorded-{_short_hash(part)}-{name}"
+            _write_script(script, os.path.abspath(part), scripts)
+            # The value is pasted into shell commands. PATH finds a script whose path needs quotes.
+            parts[position] = (
+                str(script) if shlex.quote(str(script)) == str(script) else script.name
+            )
     return " ".join(parts)
 
 

@@ -100,6 +100,7 @@ def test_gcc_flags_that_clang_lacks_are_dropped_and_named(tree, out):
         "-Wa,-adhln=a.lst",
         "-fmodule-mapper=m",
         "-fprofile-use",
+        "built by gcc and captured by clang; only a clang build can use a policy",
     }
     expected = native(tree, "clang-22 -Os -std=gnu89 -c a.c")
     assert size(compile_corpus(out)["a.o"]) == size(expected)
@@ -206,6 +207,15 @@ def test_every_entry_is_captured_or_listed_with_its_reason(tree, out):
     _, folder, _, *command = shlex.split(found["bad.c"].partition("To reproduce: ")[2])
     again = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert again.stderr == "bad.c:1:9: error: expected expression\n"
+
+
+def test_a_module_that_assembles_a_file_into_itself_is_left_out(tree, out):
+    macro = '#define EMBED(name) __asm__(".data\\n.incbin \\"" name "\\"");'
+    write(tree, {"embed.h": macro, "logo.c": 'EMBED("main.c")'})
+    lines = [f"clang-22 -Oz -include embed.h -c {name}" for name in ("a.c", "logo.c")]
+    report = capture(database(tree, *lines), out)
+    assert report.modules == ("a.o",)
+    assert ".incbin" in reasons(report)["logo.c"]
 
 
 def test_a_compile_that_hangs_is_stopped(tree, out):

@@ -105,6 +105,14 @@ def test_a_database_is_read_as_editors_and_clang_mj_save_it(tmp_path, content):
     assert (entry.directory, entry.flags) == (tmp_path / "sub", ("-Oz", "-DX=//,]", "-c"))
 
 
+def test_a_database_s_bytes_reach_the_compiler_in_an_ascii_locale(cli, tree, out):
+    (tree / "a.c").rename(tree / "é.c")
+    write(tree, {"db.json": '[{"file": "é.c", "command": "clang-22 -Oz -c é.c"}]'})
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    cli("extract_corpus", "--input", tree / "db.json", "--output_dir", out, env=os.environ | locale)
+    assert (out / "é.o.bc").exists()
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -111,7 +111,7 @@ def test_links_to_folders_of_one_name_are_projects_of_their_own(tmp_path):
     ("content", "message"),
     [
         (None, "holds no corpus"),
-        ("{", "is not JSON"),
+        ("{", "is not valid JSON"),
         ("[]", 'no "modules"'),
         ('{"modules": []}', "has no modules"),
         ('{"modules": [1]}', "must be a list of names"),
