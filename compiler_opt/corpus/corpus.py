@@ -51,6 +51,9 @@ class Module:
         work from any directory, in one process, and write nothing but the object.
         """
         kept = [option for option in self._options() if not _is_lost(option)]
+        if options.last_value(kept, "-fprofile-instrument-use-path") is None:
+            # Clang 22 names the profile's kind apart, and fails on a kind with no profile.
+            kept = [option for option in kept if option.flag != "-fprofile-instrument-use"]
         arguments = [*options.spell(kept), "-w"]
         if not options.is_front_end(kept):
             arguments += ["-fintegrated-cc1", "-fno-crash-diagnostics", "-c"]

@@ -37,15 +37,10 @@ class _Job:
 
 
 def extract_database(
-    database: Path,
-    output_dir: Path,
-    toolchain: Toolchain,
-    executor: Executor,
-    settings: Settings = DEFAULT_SETTINGS,
-    deadline: Deadline = NEVER,
+    database: Path, output_dir: Path, toolchain: Toolchain, executor: Executor, **rest: Any
 ) -> Report:
-    """Captures the entries of a compile_commands.json."""
-    return extract(read_database(database), output_dir, toolchain, executor, settings, deadline)
+    """Captures the entries of a compile_commands.json. The `rest` go to `extract`."""
+    return extract(read_database(database), output_dir, toolchain, executor, **rest)
 
 
 def extract(

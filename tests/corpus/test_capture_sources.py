@@ -22,6 +22,8 @@ from builds import (
 
 from compiler_opt.core.errors import CorpusError
 from compiler_opt.corpus.corpus import load_corpora
+from compiler_opt.corpus.extract import extract_database
+from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.llvm.process import Limits
 
 THROWS = """
@@ -63,6 +65,13 @@ def test_a_cross_build_keeps_its_target(tree, out, flags):
     line = f"clang-22 -Oz {flags} -c a.c"
     capture(database(tree, line), out)
     assert compile_corpus(out) == {"a.o": native(tree, line)}
+
+
+def test_a_newer_clang_compiles_an_older_one_s_corpus(tree, out, llvm19, llvm22):
+    extract_database(database(tree, "cc -Oz -c a.c"), out, llvm19, InlineExecutor())
+    (corpus,) = load_corpora(out)
+    assert corpus.clang == llvm19.clang
+    assert size(run(llvm22.clang, *corpus.modules[0].arguments(), "-o", "-")) > 0
 
 
 def test_side_outputs_are_written_neither_by_capture_nor_later(tree, out):

@@ -23,10 +23,11 @@ def by_hand(folder, command="-cc1 -Oz", **keys):
 
 
 def test_mlgo_utils_corpus_compiles_after_its_side_files_are_gone(tree, out, each_llvm, caplog):
-    write(tree, {"p.prof": "other:1:1\n 0: 1\n", "ignore.txt": "fun:x\n"})
+    write(tree, {"p.txt": ":ir\nother\n1\n1\n1\n", "ignore.txt": "fun:x\n"})
+    run(each_llvm.tool("llvm-profdata"), "merge", "p.txt", "-o", "p.prof", cwd=tree)
     plain = f"{each_llvm.clang} -Oz -fsanitize=null -fsanitize-ignorelist=ignore.txt -c"
     expected = size(run(*plain.split(), "a.c", "-o", "-", cwd=tree))
-    flags = "-Xclang -fembed-bitcode=all -g -gsplit-dwarf -MD -fprofile-sample-use=p.prof"
+    flags = "-Xclang -fembed-bitcode=all -g -gsplit-dwarf -MD -fprofile-use=p.prof"
     line = f"{plain} {flags} -o a.o a.c"
     run(*line.split(), cwd=tree)
     objcopy = f"--llvm_objcopy_path={each_llvm.tool('llvm-objcopy')}"
