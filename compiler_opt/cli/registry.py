@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from compiler_opt.cli.inlining_setup import InliningSetup
 from compiler_opt.cli.problem_setup import TrainConfig
+from compiler_opt.cli.superopt_setup import SuperoptSetup
 from compiler_opt.evaluation.validation import SplitConfig
-from compiler_opt.problems.inlining.labels import FlipSampling
+from compiler_opt.problems.inlining.flips import FlipSampling
 from compiler_opt.train.counterfactual import CounterfactualConfig
 from compiler_opt.train.ppo import PpoConfig
 
@@ -14,6 +15,7 @@ CONFIGS: dict[str, type] = {
     "Validation": SplitConfig,
     # Problems.
     "Inlining": InliningSetup,
+    "Superopt": SuperoptSetup,
     # Learners.
     "Counterfactual": CounterfactualConfig,
     "FlipSampling": FlipSampling,

@@ -24,6 +24,7 @@ _SYMTAB_SHNDX = 18
 _RESERVED_INDEX, _EXTENDED_INDEX = 0xFF00, 0xFFFF
 # Each function with an unwind entry also gets a row in the linker's .eh_frame_hdr.
 _UNWIND_INDEX_BYTES = 8
+_SHORTEST_UNWIND_ENTRY = 20
 _SECTION_PREFIXES = (
     b".gcc_except_table.",
     b".rodata..Lswitch.table.",
@@ -181,7 +182,10 @@ class ElfFile:
                     info, *addend = relocations[start + 8]
                     symbol = info >> (32 if self._wide else 8)
                     offset = int(symbols["value"][symbol]) + (addend[0] if addend else stored)
-                    sizes[int(homes[symbol]), offset & ~1] += 4 + length + _UNWIND_INDEX_BYTES
+                    # The last entry also holds the section's padding, so no padding is counted.
+                    used = len(frames[start : start + 4 + length].rstrip(b"\0"))
+                    padded = max(-(-used // 4) * 4, _SHORTEST_UNWIND_ENTRY)
+                    sizes[int(homes[symbol]), offset & ~1] += padded + _UNWIND_INDEX_BYTES
                 start += 4 + length
         return sizes
 

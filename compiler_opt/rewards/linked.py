@@ -23,6 +23,8 @@ class Term(enum.IntEnum):
     SHARED = 1
     # A shared function that had been inlined away: others pay too if they call it.
     REVIVED = 2
+    # A shared function that the module has, and the flip inlines away.
+    REMOVED = 3
 
 
 class SharingCensus:
@@ -49,10 +51,14 @@ class SharingCensus:
         """Returns how many times over each project has been compiled."""
         return self.visits / self._num_modules
 
-    def savings(self, terms: np.ndarray, projects: np.ndarray, exponent: float) -> np.ndarray:
+    def savings(
+        self, terms: np.ndarray, projects: np.ndarray, exponent: float, removal_credit: float = 1.0
+    ) -> np.ndarray:
         """Returns each row's linked saving. `projects` holds each row's index in `self.projects`.
 
-        An `exponent` of 1 pays 1/n, and 0 pays as the object file does.
+        An `exponent` of 1 pays 1/n, and 0 pays as the object file does. Inlining a shared
+        function away is paid only `removal_credit` of that, because it saves nothing if any module
+        outside the corpus keeps a copy.
         """
         project = projects[terms["row"]]
         table = (terms["kind"] == Term.REVIVED).astype(np.intp)
@@ -61,6 +67,7 @@ class SharingCensus:
         # The module itself was seen once a pass, or once at least; the rest is a sample.
         copies = 1 + np.maximum(seen - np.maximum(passes, 1), 0) / np.maximum(passes, 1e-9)
         share = np.where(terms["kind"] == Term.OWN, 1, copies**-exponent)
+        share[np.isin(terms["kind"], [Term.REVIVED, Term.REMOVED])] *= removal_credit
         return np.bincount(terms["row"], terms["saving"] * share, len(projects))
 
 

@@ -17,11 +17,18 @@ from compiler_opt.core.spec import Spec
 from compiler_opt.policy.policy import Layer, Policy
 from compiler_opt.policy.scaling import Scaling, ScalingKind
 
+_NOISE_ROWS = 4096
+
 
 class Cloner:
     """Trains networks of one shape. Each fit starts its optimiser afresh, so it has no state."""
 
-    def __init__(self, layers: Sequence[Layer], weight_decay: float = 0.0) -> None:
+    def __init__(
+        self, layers: Sequence[Layer], weight_decay: float = 0.0, noise: float = 0.0
+    ) -> None:
+        """`noise` is the standard deviation of what is added to the scaled inputs."""
+        draws = np.random.default_rng(0).normal(0, noise, (_NOISE_ROWS, len(layers[0][0])))
+        self._noise = tf.constant(draws, tf.float32)
         self._num_actions = len(layers[-1][1])
         self._network = networks.Mlp(layers, self._num_actions, "logits", "policy")
         self._optimizer = tf.keras.optimizers.AdamW(weight_decay=weight_decay, jit_compile=False)
@@ -46,8 +53,10 @@ class Cloner:
         def train(step: Any) -> Any:
             rows = batches[step]
             mask = tf.fill([tf.size(rows), self._num_actions], True)
+            # Looking noise up in a table is quicker than drawing it, and reproducible.
+            noise = tf.gather(self._noise, (rows + 7919 * tf.cast(step, tf.int64)) % _NOISE_ROWS)
             batch = networks.steps_as_trajectory(
-                tf.gather(inputs, rows), mask, tf.gather(actions, rows)
+                tf.gather(inputs, rows) + noise, mask, tf.gather(actions, rows)
             )
             self._optimizer.learning_rate.assign(rates[step])
             return self._agent.train(batch, tf.gather(weights, rows)).loss

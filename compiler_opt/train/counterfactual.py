@@ -19,7 +19,8 @@ from compiler_opt.llvm.channel import DEFAULT_FEATURE
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.policy.scaling import Scaling
-from compiler_opt.problems.inlining.labels import FlipSampling, LabelJob, Labels, measure_flips
+from compiler_opt.problems.inlining.flips import FlipSampling
+from compiler_opt.problems.inlining.labels import LabelJob, Labels, measure_flips
 from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.rewards.linked import TERM, SharingCensus
 from compiler_opt.train.cloning import Cloner
@@ -31,18 +32,20 @@ from compiler_opt.train.schedule import ProjectSchedule
 class CounterfactualConfig:
     """See gin_configs/inlining/counterfactual.gin for what each field means."""
 
-    hidden: Sequence[int] = (128, 64)
+    hidden: Sequence[int] = (64, 32)
     megabytes_per_round: float = 5.0
     sampling: FlipSampling = dataclasses.field(default_factory=FlipSampling)
     sharing_exponent: float = 1.0
+    removal_credit: float = 0.7
     max_stake_bytes: float = 1000.0
     project_balance: float = 0.5
     max_rows: int = 400_000
     steps_per_round: int = 400
-    batch_size: int = 512
+    batch_size: int = 256
     learning_rate: float = 2e-3
-    weight_decay: float = 0.1
-    caution_bytes: float = 0.0
+    weight_decay: float = 1.0
+    input_noise: float = 0.4
+    caution_bytes: float = 1.0
 
     def create(self, setting: Setting) -> CounterfactualLearner:
         return CounterfactualLearner(self, setting)
@@ -121,7 +124,9 @@ class CounterfactualLearner:
 
     def _fit(self, rng: np.random.Generator) -> float:
         config, spec = self._config, self._runner.spec
-        savings = self._census.savings(self._terms, self._projects, config.sharing_exponent)
+        savings = self._census.savings(
+            self._terms, self._projects, config.sharing_exponent, config.removal_credit
+        )
         if DEFAULT_FEATURE in spec.features:
             default = self._observations[:, spec.features.index(DEFAULT_FEATURE)]
             savings += config.caution_bytes * (2 * default - 1)
@@ -132,7 +137,9 @@ class CounterfactualLearner:
         if self._policy is None:
             scaling = Scaling.fit("log", self._observations)
             self._policy = Policy.initial(spec, scaling, config.hidden, self._setting.seed)
-        self._cloner = self._cloner or Cloner(self._policy.layers, config.weight_decay)
+        self._cloner = self._cloner or Cloner(
+            self._policy.layers, config.weight_decay, config.input_noise
+        )
         layers, loss = self._cloner.fit(
             self._policy.layers,
             self._policy.scaling(self._observations),

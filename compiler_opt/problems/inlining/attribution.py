@@ -38,13 +38,13 @@ class _Blame:
 
 
 def attribute(before: Snapshot, after: Snapshot, flips: Sequence[Flip]) -> list[Effect | None]:
-    """Returns each flip's effect; None where it reached a function that another flip did too."""
+    """Returns each flip's effect; None where it changed a function that another flip did too."""
     blame = _Blame(before, after)
     by_callee = {}
     for index, flip in enumerate(flips):
         for caller in set(before.decisions["caller"][list(flip.rows)].tolist()):
             blame.add(caller, 1 << index)
-        if flip.site is None:
+        if flip.owns_callee:
             by_callee[flip.callee] = 1 << index
     _blame_reactions(blame, before, after, by_callee)
     toggled = _blame_toggled(blame, before, after)
@@ -54,10 +54,16 @@ def attribute(before: Snapshot, after: Snapshot, flips: Sequence[Flip]) -> list[
     for function in before.sizes.keys() | after.sizes.keys():
         growth = after.sizes.get(function, 0) - before.sizes.get(function, 0)
         culprits = toggled.get(function) or blame.of.get(function, 0)
-        if culprits & (culprits - 1):
-            spoiled |= culprits if growth else 0
-        elif culprits and growth:
-            effects[culprits.bit_length() - 1][function] = growth
+        if not growth:
+            continue
+        if culprits.bit_count() > 1 and function not in toggled:
+            spoiled |= culprits
+        # Any one user is enough to bring a function back, but it takes all to remove it.
+        elif culprits.bit_count() == 1 or growth > 0:
+            while culprits:
+                index = culprits.bit_length() - 1
+                effects[index][function] = growth
+                culprits ^= 1 << index
     return [None if spoiled >> index & 1 else effect for index, effect in enumerate(effects)]
 
 

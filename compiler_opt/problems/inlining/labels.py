@@ -11,35 +11,14 @@ from compiler_opt.corpus.corpus import Module
 from compiler_opt.llvm.plugin_wire import Log
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.problems.inlining.attribution import Effect, attribute
-from compiler_opt.problems.inlining.flips import Flip, Footprints, apply_flips, find_flips, pack
+from compiler_opt.problems.inlining.flips import Flip, FlipPlanner, FlipSampling, pack
 from compiler_opt.problems.inlining.runner import CompilationRunner
-from compiler_opt.problems.inlining.snapshot import Snapshot, probing
+from compiler_opt.problems.inlining.snapshot import Snapshot, margins, probing
 from compiler_opt.rewards.linked import TERM, Term
 from compiler_opt.rollout import Rollout, roll_out
 
 # A flip of many call sites is learned from this many of them.
 _MAX_ROWS_PER_FLIP = 12
-
-
-@dataclasses.dataclass(frozen=True)
-class FlipSampling:
-    """Where a module's compiles are spent.
-
-    Attributes:
-      compiles: The most compiles with flips, after the one without.
-      min_flips: A compile after the first is skipped if it would measure fewer flips.
-      doubt: Logits over which the chance of trying a decision falls by a factor of e.
-      curiosity: The chance of trying a decision that the policy is sure of, against a toss-up.
-      thrift: How strongly flips that touch few functions are preferred, as an exponent.
-      whole_callee: How much likelier a flip of a whole callee is than one of a single call.
-    """
-
-    compiles: int = 6
-    min_flips: int = 4
-    doubt: float = 1.5
-    curiosity: float = 0.03
-    thrift: float = 0.5
-    whole_callee: float = 4.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -80,20 +59,23 @@ def measure_flips(job: LabelJob) -> Labels:
     measured = spoiled = 0
     with probing(job.runner, job.module, job.policy) as prober:
         before, log = prober.probe(Overrides())
-        footprints = Footprints(before)
-        flips = find_flips(before, footprints)
-        batches = pack(_by_promise(flips, log, job, rng), job.sampling.compiles)
-        batches[1:] = [batch for batch in batches[1:] if len(batch) >= job.sampling.min_flips]
+        planner = FlipPlanner(before)
+        flips = planner.flips()
+        ordered = job.sampling.order(flips, job.policy and margins(job.policy, log), rng)
+        batches = pack(ordered, job.sampling.compiles)
+        # A compile's time goes with the bytes of code, plus about a kilobyte's worth to start.
+        worthwhile = job.sampling.min_flips_per_kilobyte * (1 + before.total / 1000)
+        batches[1:] = [batch for batch in batches[1:] if len(batch) >= worthwhile]
         for batch in batches:
-            after, after_log = prober.probe(apply_flips(Overrides(), before, batch))
+            held, rules = before.decisions[planner.held(batch)], planner.rules(batch, Overrides())
+            after, after_log = prober.probe(planner.overrides(held, rules))
             shared = before.shared | after.shared
             for flip, effect in zip(batch, attribute(before, after, batch), strict=True):
                 if effect is None:
                     spoiled += 1
                     continue
                 measured += 1
-                if effect:
-                    rows.add(flip, effect, shared, (before, log), (after, after_log), footprints)
+                rows.add(flip, effect, shared, (before, log), (after, after_log), planner)
     called = {flip.callee for flip in flips} | before.shared
     return Labels(
         job.module.project,
@@ -106,24 +88,6 @@ def measure_flips(job: LabelJob) -> Labels:
         1 + len(batches),
         roll_out(Rollout(job.runner, job.module, job.policy, None)) if job.with_episode else [],
     )
-
-
-def _by_promise(flips: list[Flip], log: Log, job: LabelJob, rng: np.random.Generator) -> list[Flip]:
-    """Shuffles flips so that those that are cheap, or that the policy doubts, tend to be first."""
-    sampling = job.sampling
-    weights = np.array(
-        [
-            (sampling.whole_callee if flip.site is None else 1.0)
-            / flip.writes.bit_count() ** sampling.thrift
-            for flip in flips
-        ]
-    )
-    if job.policy is not None and flips:
-        columns = [log.feature_names.index(name) for name in job.policy.spec.features]
-        logits = job.policy.logits(log.observations[[flip.rows[0] for flip in flips]][:, columns])
-        certainty = np.abs(logits[:, 1] - logits[:, 0])
-        weights *= sampling.curiosity + np.exp(-certainty / sampling.doubt)
-    return [flips[i] for i in np.argsort(rng.exponential(size=len(flips)) / weights)]
 
 
 class _Rows:
@@ -148,19 +112,20 @@ class _Rows:
         shared: frozenset[int],
         before: tuple[Snapshot, Log],
         after: tuple[Snapshot, Log],
-        footprints: Footprints,
+        planner: FlipPlanner,
     ) -> None:
         (snapshot, log), (flipped, flipped_log) = before, after
         self._columns = self._columns or [log.feature_names.index(n) for n in self._features]
         sign = -1 if flip.inline else 1
         savings = []
         for function, growth in effect.items():
-            kind = Term.SHARED if function in snapshot.sizes else Term.REVIVED
             toggled = (function in snapshot.sizes) != (function in flipped.sizes)
-            kind = kind if function in shared else Term.OWN
+            kind = Term.SHARED if function in shared else Term.OWN
+            if toggled and function in shared:
+                kind = Term.REMOVED if function in snapshot.sizes else Term.REVIVED
             savings.append((function, sign * growth, kind, toggled))
         sides = [(log, list(flip.rows))]
-        if flip.site is None and len(flip.rows) > 1:
+        if flip.site is None and len(flip.rows) > 1 and effect:
             # The features tell of earlier answers, so the other side's rows are other states.
             about = np.flatnonzero(flipped.decisions["callee"] == flip.callee)
             callers = flipped.decisions["caller"][about]
@@ -168,7 +133,7 @@ class _Rows:
             if same := about[np.isin(callers, known)].tolist():
                 sides.append((flipped_log, same))
         for side, rows in sides:
-            self._add_side(side, rows, savings, 1 / len(sides), footprints)
+            self._add_side(side, rows, savings, 1 / len(sides), planner)
 
     def _add_side(
         self,
@@ -176,16 +141,16 @@ class _Rows:
         rows: list[int],
         savings: list[tuple[int, int, Term, bool]],
         share: float,
-        footprints: Footprints,
+        planner: FlipPlanner,
     ) -> None:
         if len(rows) > _MAX_ROWS_PER_FLIP:
             rows = self._rng.choice(rows, _MAX_ROWS_PER_FLIP, replace=False).tolist()
         first = len(self._observations)
         self._observations.extend(log.observations[rows])
-        homes = [footprints.homes(caller) for caller in log.decisions["caller"][rows].tolist()]
+        homes = [planner.homes(caller) for caller in log.decisions["caller"][rows].tolist()]
         everyone = range(len(rows))
         for function, saving, kind, toggled in savings:
-            bit = 0 if toggled else footprints.bit(function)
+            bit = 0 if toggled else planner.bit(function)
             inside = [index for index in everyone if homes[index] & bit] or everyone
             each = share * saving / len(inside)
             self.terms.extend((first + index, function, each, kind) for index in inside)

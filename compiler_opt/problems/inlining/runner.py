@@ -20,6 +20,7 @@ from compiler_opt.llvm.channel import DEFAULT_FEATURE
 from compiler_opt.llvm.plugin_wire import Mode
 from compiler_opt.llvm.size import native_size
 from compiler_opt.llvm.toolchain import Toolchain, install_hint
+from compiler_opt.policy.lite import LitePolicy
 from compiler_opt.policy.policy import Policy, sample_actions
 from compiler_opt.problems.inlining.spec import ACTIONS, inlining_spec
 
@@ -81,12 +82,14 @@ class CompilationRunner:
         """Raises if `policy`, or following the heuristic, is beyond this compiler and route."""
         if policy is not None and policy.spec.actions != ACTIONS:
             raise SpecMismatchError(f"An inlining policy's actions are {ACTIONS}. Train it again.")
-        if self.route == "plugin":
+        if self._uses_plugin(policy):
             plugin.mode_for(self.toolchain, policy.spec if policy else self.spec)
             return
         offered = channel.feature_names(self.toolchain)
         clang = f"clang {self.toolchain.version}"
         remedy = f"Use the plugin, which needs LLVM's headers. {install_hint(self.toolchain.major)}"
+        if isinstance(policy, LitePolicy):
+            remedy = "Use the LLVM that it was trained with."
         if policy is None and DEFAULT_FEATURE not in offered:
             raise ToolchainError(
                 f"The interactive channel of {clang} reports the heuristic's answer wrongly, so "
@@ -96,6 +99,9 @@ class CompilationRunner:
             policy.spec.columns_in(offered, f"the interactive channel of {clang}", remedy)
             if policy.overrides:
                 raise SpecMismatchError(f"The channel cannot apply a tuned policy. {remedy}")
+
+    def _uses_plugin(self, policy: Policy | None) -> bool:
+        return self.route == "plugin" and not isinstance(policy, LitePolicy)
 
     def require_plugin(self, purpose: str) -> None:
         if self.route != "plugin":
@@ -113,7 +119,7 @@ class CompilationRunner:
 
     def baseline(self, module: Module) -> bytes:
         """Returns the object that the compiler makes with no policy, plugin or channel."""
-        command = [self.toolchain.clang, *module.arguments(), "-o"]
+        command = [*self.toolchain.command, *module.arguments(), "-o"]
         with tempfile.TemporaryDirectory() as scratch:
             output = Path(scratch, "output.o")
             process.run(
@@ -124,11 +130,15 @@ class CompilationRunner:
             )
             return output.read_bytes()
 
+    def output(self, module: Module, policy: Policy | None) -> bytes:
+        """Returns what the compiler writes, which may be bitcode; with no policy, the baseline."""
+        if policy is None:
+            return self.baseline(module)
+        return self._exchange(module, policy, None).object_file
+
     def compile(self, module: Module, policy: Policy | None, seed: int | None = None) -> Compiled:
         """Compiles under `policy`, or the heuristic. With a seed, actions are sampled."""
-        self.check(policy)
-        route = self._through_plugin if self.route == "plugin" else self._through_channel
-        exchange = route(module, policy, seed)
+        exchange = self._exchange(module, policy, seed)
         spec = inlining_spec(exchange.feature_names or self.spec.features)
         episode = Episode(
             module.label,
@@ -149,6 +159,13 @@ class CompilationRunner:
 
     def baseline_cost(self, task: Module) -> float:
         return native_size(self.toolchain, self.baseline(task))
+
+    def _exchange(
+        self, module: Module, policy: Policy | None, seed: int | None
+    ) -> channel.Exchange:
+        self.check(policy)
+        route = self._through_plugin if self._uses_plugin(policy) else self._through_channel
+        return route(module, policy, seed)
 
     def _through_plugin(
         self, module: Module, policy: Policy | None, seed: int | None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -41,6 +42,12 @@ class Snapshot:
     def total(self) -> int:
         return sum(self.sizes.values())
 
+    @functools.cached_property
+    def disputed_sites(self) -> np.ndarray:
+        """The sites in shared functions that modules answer differently, which no one rule fits."""
+        sites, inline = self.decisions["site"], self.decisions["action"] != 0
+        return np.intersect1d(sites[inline], sites[~inline])
+
     @classmethod
     def linked(cls, modules: Sequence[Snapshot]) -> Snapshot:
         """Joins modules as a linker does: the first copy of a shared function wins."""
@@ -57,6 +64,15 @@ class Snapshot:
             frozenset().union(*(module.shared for module in modules)),
             np.concatenate([module.references for module in modules]),
         )
+
+
+def margins(policy: Policy, log: Log) -> np.ndarray:
+    """Returns how much the network prefers inlining at each logged decision, in logits."""
+    if not len(log.decisions):
+        return np.zeros(0, np.float32)
+    columns = [log.feature_names.index(name) for name in policy.spec.features]
+    logits = policy.logits(log.observations[:, columns])
+    return logits[:, 1] - logits[:, 0]
 
 
 class Prober:
