@@ -31,6 +31,7 @@ COMMANDS = {
     "generate_default_trace": "Log the compiler's decisions as SequenceExamples.",
     "generate_vocab": "Compute each feature's quantiles from a trace.",
     "train_bc": "Clone the decisions in a trace.",
+    "order_passes": "Search for the order of LLVM's passes that makes code smallest.",
     "superoptimize": "Find a cheaper x86-64 sequence, and prove it equal.",
     "serve_superopt": "Pick transforms for an outside superoptimizer, over gRPC.",
     "extract_ir": "ml-compiler-opt's name for extract_corpus.",

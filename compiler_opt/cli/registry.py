@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from compiler_opt.cli.inlining_setup import InliningSetup
+from compiler_opt.cli.pass_order_setup import PassOrderSetup
 from compiler_opt.cli.problem_setup import TrainConfig
 from compiler_opt.cli.superopt_setup import SuperoptSetup
 from compiler_opt.evaluation.validation import SplitConfig
@@ -15,6 +16,7 @@ CONFIGS: dict[str, type] = {
     "Validation": SplitConfig,
     # Problems.
     "Inlining": InliningSetup,
+    "PassOrder": PassOrderSetup,
     "Superopt": SuperoptSetup,
     # Learners.
     "Counterfactual": CounterfactualConfig,
