@@ -1,12 +1,13 @@
 """Converts episodes to and from MLGO's traces: TFRecord files of SequenceExamples.
 
 The feature lists are upstream's. What upstream leaves out, such as the task and the sizes, goes in
-the context, which its readers ignore.
+the context, which its readers ignore. LLVM's training logs are read as traces too.
 """
 
 from __future__ import annotations
 
 import glob
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,16 @@ from compiler_opt.core import files
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.errors import FormatError
 from compiler_opt.core.spec import Spec
+from compiler_opt.llvm import training_log
+from compiler_opt.policy.lite import LOGITS
 from compiler_opt.problems.inlining.spec import PROBLEM, inlining_spec
 from compiler_opt.rewards.relative import final_reward
 
 _VERSION = 1
-_LOGITS = "CategoricalProjectionNetwork_logits"
 _REWARD = "reward"
 _MASK = "action_mask"
+# What upstream's traces and logs hold beside the features.
+_NOT_FEATURES = {f"{PROBLEM}_decision", _REWARD, LOGITS, "delta_size", "model_id", "model_selector"}
 
 
 def _decision_name(problem: str) -> str:
@@ -59,7 +63,7 @@ def to_sequence_example(episode: Episode) -> Any:
     columns = dict(zip(spec.features, episode.observations.T, strict=True))
     columns |= {_decision_name(spec.problem): episode.actions, _REWARD: rewards}
     columns |= {
-        n: a for n, a in ((_LOGITS, episode.logits), (_MASK, episode.masks)) if a is not None
+        n: a for n, a in ((LOGITS, episode.logits), (_MASK, episode.masks)) if a is not None
     }
     for name, column in columns.items():
         steps = example.feature_lists.feature_list[name].feature
@@ -92,7 +96,11 @@ def from_sequence_example(example: Any) -> Episode:
         task, dtype, costs = texts("task")[0], texts("observation_type")[0], texts("costs")
         has_rewards = bool(context["has_step_rewards"].int64_list.value[0])
     else:
-        spec = inlining_spec(sorted(set(lists) - {_decision_name(PROBLEM), _REWARD, _LOGITS}))
+        # No stock clang offers anything but single integers.
+        single = {
+            n for n in lists if all(len(s.int64_list.value) == 1 for s in lists[n].feature[:1])
+        }
+        spec = inlining_spec(sorted(single - _NOT_FEATURES))
         task, dtype, costs, has_rewards = "", "int64", ("nan",), _REWARD in lists
     actions = column(_decision_name(spec.problem), np.int64)[:, 0]
     observations = np.concatenate([column(name, dtype) for name in spec.features], axis=1)
@@ -106,10 +114,36 @@ def from_sequence_example(example: Any) -> Episode:
         actions,
         float(costs[0]),
         float(costs[1]) if len(costs) > 1 else None,
-        column(_LOGITS, np.float32, num_actions) if _LOGITS in lists else None,
+        column(LOGITS, np.float32, num_actions) if LOGITS in lists else None,
         column(_REWARD, np.float32)[:, 0] if has_rewards else None,
         column(_MASK, bool, num_actions) if _MASK in lists else None,
     )
+
+
+def _from_training_log(path: Path) -> Iterator[Episode]:
+    with path.open("rb") as stream:
+        for _, columns, scores in training_log.read_training_log(stream):
+            if _decision_name(PROBLEM) not in columns:
+                raise ValueError(f"no tensor {_decision_name(PROBLEM)!r}")
+            single = {n for n, c in columns.items() if c.shape[1] == 1 and c.dtype.kind in "iu"}
+            spec = inlining_spec(sorted(single - _NOT_FEATURES))
+            yield Episode(
+                "",
+                spec,
+                np.concatenate([columns[name].astype(np.int64) for name in spec.features], axis=1),
+                columns[_decision_name(PROBLEM)][:, 0].astype(np.int64),
+                math.nan,
+                logits=columns.get(LOGITS),
+                rewards=scores,
+            )
+
+
+def _from_records(path: Path) -> Iterator[Episode]:
+    for record in tf.data.TFRecordDataset(str(path)).as_numpy_iterator():
+        example = tf.train.SequenceExample.FromString(record)
+        # Upstream writes an empty one for a module with no decisions.
+        if example.ByteSize():
+            yield from_sequence_example(example)
 
 
 def write_trace(path: Path, episodes: Iterable[Episode]) -> None:
@@ -123,7 +157,7 @@ def write_trace(path: Path, episodes: Iterable[Episode]) -> None:
 
 
 def read_trace(pattern: str | Path) -> Iterator[Episode]:
-    """Reads a trace file, each file in a folder, or each that matches a wildcard."""
+    """Reads a trace or a training log, each file in a folder, or each that matches a wildcard."""
     path = Path(pattern)
     if path.is_dir():
         paths = sorted(p for p in path.iterdir() if p.is_file() and not p.name.startswith("."))
@@ -132,9 +166,13 @@ def read_trace(pattern: str | Path) -> Iterator[Episode]:
     if not paths:
         raise FormatError(f"There is no trace at {pattern}. Make one with generate_default_trace.")
     for path in paths:
+        with path.open("rb") as stream:
+            is_log = training_log.is_training_log(stream.read(8))
         try:
-            for record in tf.data.TFRecordDataset(str(path)).as_numpy_iterator():
-                yield from_sequence_example(tf.train.SequenceExample.FromString(record))
+            for episode in _from_training_log(path) if is_log else _from_records(path):
+                if not np.isin(episode.actions, range(len(episode.spec.actions))).all():
+                    raise ValueError("a decision is out of range")
+                yield episode
         except (tf.errors.OpError, DecodeError, ValueError, IndexError, TypeError) as error:
             cause = "a record is corrupt" if isinstance(error, tf.errors.OpError) else error
             raise FormatError(

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
-import re
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import logging
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import gin
 from absl import flags
 
-import compiler_opt
+from compiler_opt.cli import gin_reader, upstream_gin
+from compiler_opt.cli.gin_reader import Binding, Reference
+from compiler_opt.cli.upstream_gin import NoEffect
 from compiler_opt.core.errors import ConfigError, did_you_mean
 
-_PACKAGE = Path(compiler_opt.__file__).parent
-# In a wheel the files are inside the package, and in a checkout beside it.
-_GIN_ROOT = _PACKAGE if (_PACKAGE / "gin_configs").is_dir() else _PACKAGE.parent
+_LOG = logging.getLogger(__name__)
+_UPSTREAM_RECIPE = "gin_configs/inlining/ppo.gin"
 
 
 def define_gin_flags(default_file: str | None = None) -> None:
@@ -28,18 +29,6 @@ def define_gin_flags(default_file: str | None = None) -> None:
     flags.DEFINE_multi_string("gin_bindings", [], "Settings such as 'Ppo.learning_rate=1e-4'.")
 
 
-def locate(name: str) -> Path:
-    """Returns an absolute path, because gin crashes on a relative one that is missing."""
-    for candidate in (Path(name), _GIN_ROOT / name):
-        if candidate.is_file():
-            return candidate.absolute()
-    packaged = sorted(str(p.relative_to(_GIN_ROOT)) for p in _GIN_ROOT.glob("gin_configs/*/*.gin"))
-    raise ConfigError(
-        f"There is no gin file {name}.{did_you_mean(name, packaged)} "
-        f"These are packaged: {', '.join(packaged)}."
-    )
-
-
 def load(
     classes: Mapping[str, type],
     roots: Sequence[str],
@@ -49,6 +38,7 @@ def load(
     """Parses the files and bindings, by default the flags', and builds each of `roots`.
 
     `classes` are the dataclasses that may be configured, by the names that gin knows them by.
+    ml-compiler-opt's bindings are translated, and any binding that has no effect is reported.
     """
     gin_files = flags.FLAGS.gin_files if gin_files is None else gin_files
     gin_bindings = flags.FLAGS.gin_bindings if gin_bindings is None else gin_bindings
@@ -58,13 +48,18 @@ def load(
             name: gin.external_configurable(cls, name, module="compiler_opt")
             for name, cls in classes.items()
         }
-    for name in gin_files:
-        try:
-            _parse(locate(name).read_text(encoding="utf-8-sig"), name, classes)
-        except UnicodeDecodeError as error:
-            raise ConfigError(f"{name} is not UTF-8 text. Save it as UTF-8.") from error
-    for binding in gin_bindings:
-        _parse(binding, f"--gin_bindings={binding}", classes)
+    bindings = gin_reader.read(gin_files, gin_bindings, upstream_gin.TOOLS)
+    names_learner = any(binding.target == "train_eval.learner" for binding in bindings)
+    if "train_eval" in roots and not names_learner and any(map(upstream_gin.is_upstream, bindings)):
+        bindings = [*gin_reader.read([_UPSTREAM_RECIPE], []), *bindings]
+    ignored = collections.defaultdict(list)
+    for item in _effective(bindings, classes, roots):
+        if isinstance(item, NoEffect):
+            ignored[item.reason].append(item.binding)
+        else:
+            _bind(item)
+    for reason, names in ignored.items():
+        _LOG.warning("No effect, as %s: %s", reason, ", ".join(dict.fromkeys(names)))
     try:
         configs = [makers[root]() for root in roots]
     except (TypeError, ValueError) as error:
@@ -74,28 +69,53 @@ def load(
     return configs
 
 
-def _parse(text: str, origin: str, classes: Mapping[str, type]) -> None:
-    text = re.sub(
-        r"""^include +['"](.+?)['"]""",
-        lambda match: f"include {str(locate(match[1]))!r}",
-        text,
-        flags=re.MULTILINE,
-    )
-    known = [f"{name}.{f.name}" for name, cls in classes.items() for f in dataclasses.fields(cls)]
-    # Gin would also accept tf-agents' own bindings and stray macros, and nothing would read them.
-    for target in re.findall(r"^([\w./]+) *=", text, flags=re.MULTILINE):
-        if target not in known and f"%{target}" not in text:
+def _settings(classes: Mapping[str, type]) -> list[str]:
+    return [f"{name}.{f.name}" for name, cls in classes.items() for f in dataclasses.fields(cls)]
+
+
+def _every_config() -> dict[str, type]:
+    """Imports TensorFlow, so it is asked only about names that the command does not know."""
+    from compiler_opt.cli.registry import CONFIGS
+    from compiler_opt.train.cloning import CloningConfig
+
+    return {**CONFIGS, "Cloning": CloningConfig}
+
+
+def _effective(
+    bindings: Sequence[Binding], classes: Mapping[str, type], roots: Sequence[str]
+) -> Iterator[Binding | NoEffect]:
+    """Gin would also accept tf-agents' bindings and stray macros, and nothing would read them."""
+    known, in_use = _settings(classes), list(roots)
+    final = {binding.target: binding.value for binding in bindings}
+    for name in in_use:
+        held = (value for target, value in final.items() if target.partition(".")[0] == name)
+        in_use += {v.name for v in held if isinstance(v, Reference)} - set(in_use)
+    for item in upstream_gin.translate(bindings, set(in_use) & set(classes)):
+        if isinstance(item, NoEffect):
+            yield item
+            continue
+        if item.target not in known and item.target not in _settings(_every_config()):
+            hint = did_you_mean(item.target, [*known, *upstream_gin.KNOWN])
             raise ConfigError(
-                f"In {origin}: there is no setting {target!r}.{did_you_mean(target, known)} "
+                f"In {item.origin}: there is no setting {item.target!r}.{hint} "
                 "The files in gin_configs/ list the settings."
             )
+        named = item.value.name if isinstance(item.value, Reference) else None
+        if item.target not in known or item.target.partition(".")[0] not in in_use:
+            yield NoEffect(item.target, upstream_gin.unused(item.target))
+        elif named and named not in classes and named in _every_config():
+            yield NoEffect(item.target, upstream_gin.unused(named))
+        else:
+            yield item
+
+
+def _bind(binding: Binding) -> None:
+    if macro := gin_reader.undefined_macro(binding.value):
+        raise ConfigError(f"In {binding.origin}: nothing defines {macro}. Add {macro.name}=VALUE.")
     try:
-        gin.parse_config(text)
-    except Exception as error:  # Gin raises whatever its tokeniser and importer do.
-        raise ConfigError(
-            f"In {origin}: {_first_line(error)}\nA binding is written Name.setting=value, with "
-            "quotes around text."
-        ) from error
+        gin.parse_config(f"{binding.target} = {binding.value!r}")
+    except (ValueError, SyntaxError) as error:
+        raise ConfigError(f"In {binding.origin}: {_first_line(error)}") from error
 
 
 def _first_line(error: Exception) -> str:
@@ -127,7 +147,7 @@ def _check_values(config: Any, classes: Mapping[str, type]) -> None:
 def resolved(config: Any, classes: Mapping[str, type]) -> dict[str, Any]:
     """Returns every setting that `config` holds, defaults included, as JSON values."""
     names = {cls: name for name, cls in classes.items()}
-    settings = {}
+    settings: dict[str, Any] = {}
     for field in dataclasses.fields(config):
         key, value = f"{names[type(config)]}.{field.name}", getattr(config, field.name)
         if type(value) in names:

@@ -8,12 +8,14 @@ import os
 import platform
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from absl import flags
 
 from compiler_opt.cli import common_flags
-from compiler_opt.core.errors import CompilerOptError, ToolchainError
+from compiler_opt.core.errors import CompilerOptError, FormatError, ToolchainError
+from compiler_opt.export.plugin import built_for
 from compiler_opt.llvm import channel, plugin, process
 from compiler_opt.llvm.link import link_objects
 from compiler_opt.llvm.plugin_wire import Mode
@@ -21,13 +23,18 @@ from compiler_opt.llvm.toolchain import (
     OLDEST_LLVM,
     Toolchain,
     find_toolchain,
+    install_hint,
     installed_toolchains,
 )
 
 common_flags.define_clang_path()
+flags.DEFINE_string("plugin_path", None, "A policy.so to try in each compiler, and nothing else.")
 
 
 def run(arguments: list[str]) -> None:
+    if flags.FLAGS.plugin_path:
+        _examine_policy(common_flags.path("plugin_path").absolute())
+        return
     print(f"Python {platform.python_version()}")
     can_train = _report("training", _check_tensorflow)
     default = find_toolchain(flags.FLAGS.clang_path)
@@ -37,8 +44,41 @@ def run(arguments: list[str]) -> None:
             print(f"\nclang {other.version} at {other.clang} is too old to use")
         else:
             _examine(other, "choose it with --clang_path")
+    print(
+        "\nA policy.so loads only in the LLVM version that it was exported for. Any other says\n"
+        "'unable to load plugin ... undefined symbol'. Export it again with that compiler as\n"
+        "--clang_path; `doctor --plugin_path=policy.so` says which one it is for."
+    )
     if not (can_train and usable):
         raise ToolchainError("Something that training needs is missing; see above.")
+
+
+def _examine_policy(path: Path) -> None:
+    major = built_for(path)
+    if major is None:
+        raise FormatError(f"{path} is not a policy.so. Make one with export_policy.")
+    print(f"{path} is for LLVM {major}.")
+    chosen = flags.FLAGS.clang_path
+    loads = [
+        _report(f"{found.clang} ({found.version})", partial(_check_policy, path, major, found))
+        for found in ([find_toolchain(chosen)] if chosen else installed_toolchains())
+    ]
+    if not any(loads):
+        raise ToolchainError(f"The policy did not load; see above. {install_hint(major)}")
+
+
+def _check_policy(path: Path, major: int, toolchain: Toolchain) -> str:
+    command = [toolchain.clang, "-Oz", f"-fpass-plugin={path}", "-c", "-x", "c", os.devnull]
+    finished = process.run([*command, "-o", os.devnull], check=False)
+    if finished.status == 0:
+        return "loads it"
+    cause = f"is LLVM {toolchain.major}"
+    if toolchain.major == major:
+        cause = "is another build of that LLVM, or is linked statically"
+    raise ToolchainError(
+        f"cannot load it, because it {cause}. Run export_policy again with "
+        f"--clang_path={toolchain.clang}.\n    {finished.stderr.strip()[:400]}"
+    )
 
 
 def _examine(toolchain: Toolchain, note: str) -> bool:

@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-from compiler_opt.cli import common_flags, inlining_setup
+from compiler_opt.cli import common_flags, inlining_setup, policies
 from compiler_opt.evaluation.results import compare, write_results
-from compiler_opt.evaluation.sizes import Builder
-from compiler_opt.policy.store import load_policy
 
 common_flags.define_path("policy_path", "A saved policy, or 'pretrained'.")
 common_flags.define_path("output_dir", "Where to write results.json and report.html.")
 inlining_setup.define_inlining_flags()
+inlining_setup.define_link_flags()
 common_flags.define_time_budget(None)
 
 
 def run(arguments: list[str]) -> None:
     deadline = common_flags.deadline()
     output_dir = common_flags.path("output_dir")
-    policy = load_policy(common_flags.path("policy_path"))
+    policy = policies.load(common_flags.path("policy_path"))
     corpora, runner = inlining_setup.InliningSetup().load()
     runner.check(policy)
     output_dir.mkdir(parents=True, exist_ok=True)
     with common_flags.executor() as executor:
-        builder = Builder(runner, executor)
+        builder = inlining_setup.builder(runner, executor)
         baselines = builder.baselines(corpora, deadline)
         builds = builder.under(policy, baselines, deadline)
     results = compare(baselines, builds, policy, runner.toolchain)
@@ -31,4 +30,6 @@ def run(arguments: list[str]) -> None:
 
     report.write_report(results, output_dir)
     report.print_table(results)
+    if builder.link_command is None and any(corpus.lto for corpus in corpora):
+        print("This build uses LTO, and these sizes do not. Pass its link as --link_command.")
     print(f"Details: {output_dir / 'report.html'}")

@@ -13,13 +13,13 @@ from pathlib import Path
 import numpy as np
 from absl import flags
 
-from compiler_opt.cli import common_flags, configuration, inlining_setup
+from compiler_opt.cli import common_flags, configuration, inlining_setup, policies
 from compiler_opt.core import files
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.errors import ConfigError, ProcessError
 from compiler_opt.core.executor import Failure
 from compiler_opt.corpus.corpus import Corpus, Module
-from compiler_opt.policy.store import load_policy
+from compiler_opt.policy import lite
 from compiler_opt.rollout import Rollout, roll_out
 
 inlining_setup.define_inlining_flags()
@@ -48,15 +48,19 @@ def run(arguments: list[str]) -> None:
     classes = {"Inlining": inlining_setup.InliningSetup}
     (setup,) = configuration.load(classes, ["Inlining"], gin_bindings=bindings)
     corpora, runner = setup.load()
-    policy = load_policy(FLAGS.policy_path) if FLAGS.policy_path else None
+    policy = policies.load(FLAGS.policy_path) if FLAGS.policy_path else None
     runner.check(policy)
+    samples = Path(FLAGS.policy_path or "").name == lite.COLLECT_POLICY
     modules = _choose(corpora)
     if not _matches("key_filter", _KEY):
         raise ConfigError(f"--key_filter leaves nothing: every inlining episode's key is {_KEY!r}.")
 
     rows: list[tuple[str, str, int, int]] = []
     with common_flags.executor() as executor:
-        jobs = [Rollout(runner, module, policy, None) for module in modules]
+        jobs = [
+            Rollout(runner, module, policy, FLAGS.seed + index if samples else None)
+            for index, module in enumerate(modules)
+        ]
         episodes = _succeeded(modules, executor.map(roll_out, jobs, deadline), rows)
         if FLAGS.output_path:
             from compiler_opt import traces

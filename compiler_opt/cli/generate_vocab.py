@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+
 import numpy as np
 from absl import flags
 
@@ -10,7 +12,7 @@ from compiler_opt.core.errors import FormatError
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.policy.vocabulary import write_vocabulary
 
-common_flags.define_path("input", "A trace: a file, a folder or a wildcard.")
+common_flags.define_path("input", "A trace or training log: a file, a folder or a wildcard.")
 common_flags.define_path("output_dir", "Where to write the .buckets files.")
 flags.DEFINE_float(
     "sampling_fraction", 1, "The share of decisions to use.", lower_bound=1e-9, upper_bound=1
@@ -21,11 +23,14 @@ configuration.define_gin_flags()
 common_flags.define_seed()
 
 FLAGS = flags.FLAGS
+_LOG = logging.getLogger(__name__)
 
 
 def run(arguments: list[str]) -> None:
     trace, output_dir = common_flags.path("input"), common_flags.path("output_dir")
     configuration.load({}, [])
+    if FLAGS.parallelism is not None:
+        _LOG.warning("No effect, as one process is enough: --parallelism")
     from compiler_opt import traces
 
     rng = np.random.default_rng(FLAGS.seed)

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+import itertools
+import logging
+import os
+import shutil
+from collections.abc import Mapping, Sequence
 
 from absl import flags
 
 from compiler_opt.cli import common_flags
+from compiler_opt.cli.policies import starting_policy
 from compiler_opt.cli.problem_setup import Prepared, corpus_identity
+from compiler_opt.core.errors import ConfigError, ToolchainError
 from compiler_opt.core.executor import Executor
-from compiler_opt.corpus.corpus import Corpus, load_corpora
+from compiler_opt.corpus.corpus import Corpus, FlagEdits, load_corpora
+from compiler_opt.evaluation.link_command import LinkCommand
 from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.evaluation.validation import LinkedSizeJudge, SplitConfig
-from compiler_opt.policy.store import load_policy
+from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.problems.inlining.runner import ROUTES, CompilationRunner
+
+_LOG = logging.getLogger(__name__)
 
 
 def define_inlining_flags() -> None:
@@ -31,9 +40,23 @@ def define_inlining_flags() -> None:
     )
 
 
+def define_link_flags() -> None:
+    """Defines the flags of a command that weighs whole projects. `builder` reads them."""
+    flags.DEFINE_string(
+        "link_command",
+        None,
+        "The project's own link, which runs with no shell on the rebuilt objects and overwrites "
+        "nothing. {objects} stands for all of them. Default: lld, keeping every function.",
+    )
+    flags.DEFINE_string("link_dir", ".", "The folder that --link_command runs in.")
+
+
 def builder(runner: CompilationRunner, executor: Executor) -> Builder:
     """Returns what builds and weighs projects, as the flags ask."""
-    return Builder(runner, executor)
+    command = None
+    if "link_command" in flags.FLAGS and flags.FLAGS.link_command is not None:
+        command = LinkCommand.parse(flags.FLAGS.link_command, common_flags.path("link_dir"))
+    return Builder(runner, executor, command)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,24 +65,52 @@ class InliningSetup:
 
     Attributes:
       features: "standard" for LLVM's 38, "extended" for the plugin's, or "auto".
+      clang_path: The default for --clang_path.
+      llvm_size_path: Measures objects that are not ELF.
+      launcher_path: A program to run each compile through.
+      add_flags, delete_flags, replace_flags: Changes to every module's command line.
     """
 
     features: str = "auto"
     validation: SplitConfig = dataclasses.field(default_factory=SplitConfig)
+    clang_path: str = ""
+    llvm_size_path: str = ""
+    launcher_path: str = ""
+    add_flags: Sequence[str] = ()
+    delete_flags: Sequence[str] = ()
+    replace_flags: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def load(self) -> tuple[Sequence[Corpus], CompilationRunner]:
-        corpora = load_corpora(common_flags.path("data_path"))
+        corpora = load_corpora(common_flags.path("data_path"), self._edits())
         runner = CompilationRunner.create(
-            common_flags.toolchain(corpora), flags.FLAGS.route, self.features, common_flags.limits()
+            self._toolchain(corpora), flags.FLAGS.route, self.features, common_flags.limits()
         )
         return corpora, runner
 
+    def _edits(self) -> FlagEdits:
+        if not isinstance(self.replace_flags, Mapping):
+            raise ConfigError("replace_flags must be written {'-flag': 'new value'}.")
+        replace = tuple(self.replace_flags.items())
+        for word in (*self.add_flags, *self.delete_flags, *itertools.chain(*replace)):
+            if not isinstance(word, str):
+                raise ConfigError(f"The flags to add, delete or replace hold {word!r}. Quote it.")
+        return FlagEdits(tuple(self.add_flags), tuple(self.delete_flags), replace)
+
+    def _toolchain(self, corpora: Sequence[Corpus]) -> Toolchain:
+        if self.clang_path and flags.FLAGS.clang_path:
+            _LOG.warning("No effect, as --clang_path is given: clang_path")
+        launcher = _program("launcher_path", self.launcher_path)
+        if llvm_size := _program("llvm_size_path", self.llvm_size_path):
+            _LOG.info(
+                "llvm_size_path is run only on objects that are not ELF; ELF is read directly."
+            )
+        found = common_flags.toolchain(corpora, self.clang_path or None)
+        return dataclasses.replace(found, launcher=launcher, llvm_size=llvm_size)
+
     def prepare(self, executor: Executor, start_from: str | None) -> Prepared:
         corpora, runner = self.load()
-        start = load_policy(start_from) if start_from else None
-        if start is not None:
-            runner.check(start)
         split = self.validation.split(corpora)
+        start = starting_policy(start_from, corpora, runner, executor) if start_from else None
         seen = {corpus.name for corpus in corpora}.union(
             start.metadata.get("projects", ()) if start else ()
         )
@@ -81,3 +132,10 @@ class InliningSetup:
             next_steps="Export it: compiler-opt export_policy --policy_path {policy} "
             "--format plugin --output_dir DIR",
         )
+
+
+def _program(setting: str, name: str) -> str | None:
+    found = shutil.which(name) if name else None
+    if name and not found:
+        raise ToolchainError(f"There is no program at {name}. Correct {setting}, or leave it out.")
+    return found and os.path.abspath(found)

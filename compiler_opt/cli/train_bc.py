@@ -13,7 +13,7 @@ from compiler_opt.core.errors import FormatError
 from compiler_opt.llvm.channel import DEFAULT_FEATURE
 from compiler_opt.policy.vocabulary import read_vocabulary
 
-common_flags.define_path("data_path", "A trace: a file, a folder or a wildcard.")
+common_flags.define_path("data_path", "A trace or training log: a file, a folder or a wildcard.")
 common_flags.define_path("root_dir", "Where to write saved_policy/.")
 flags.DEFINE_string("vocab_dir", None, "What generate_vocab wrote. Default: the trace's quantiles.")
 configuration.define_gin_flags("gin_configs/inlining/behavioral_cloning.gin")
@@ -25,10 +25,14 @@ FLAGS = flags.FLAGS
 def run(arguments: list[str]) -> None:
     trace, root = common_flags.path("data_path"), common_flags.path("root_dir")
     from compiler_opt import traces
-    from compiler_opt.export.saved_model import write_saved_model
+    from compiler_opt.export.mlgo_model import write_trained_policy
     from compiler_opt.train.cloning import CloningConfig, clone_episodes
 
-    classes = {"Cloning": CloningConfig}
+    @dataclasses.dataclass(frozen=True)
+    class Cloning(CloningConfig):
+        vocabulary_dir: str = ""
+
+    classes = {"Cloning": Cloning}
     (config,) = configuration.load(classes, ["Cloning"])
     episodes = list(traces.read_trace(trace))
     if not episodes:
@@ -36,8 +40,8 @@ def run(arguments: list[str]) -> None:
     # Given the heuristic's answer, a network would learn nothing but to repeat it.
     features = tuple(name for name in episodes[0].spec.features if name != DEFAULT_FEATURE)
     scaling = None
-    if FLAGS.vocab_dir:
-        features, scaling = read_vocabulary(Path(FLAGS.vocab_dir), features)
+    if vocabulary := FLAGS.vocab_dir or config.vocabulary_dir:
+        features, scaling = read_vocabulary(Path(vocabulary), features)
     spec = dataclasses.replace(episodes[0].spec, features=features)
     rng = np.random.default_rng(FLAGS.seed)
     policy, agreement = clone_episodes(episodes, spec, config, rng, scaling)
@@ -47,5 +51,5 @@ def run(arguments: list[str]) -> None:
         gin=configuration.resolved(config, classes),
         agreement_with_training_trace=agreement,
     )
-    write_saved_model(policy, root / "saved_policy")
+    write_trained_policy(policy, root)
     print(f"The clone repeats {agreement:.1%} of the decisions it trained on: {root}/saved_policy")

@@ -45,7 +45,7 @@ def run(arguments: list[str]) -> None:
     # TensorFlow takes seconds to import, which --help and the workers are spared.
     from compiler_opt import traces
     from compiler_opt.cli.registry import CONFIGS
-    from compiler_opt.export.saved_model import write_saved_model
+    from compiler_opt.export.mlgo_model import write_trained_policy
     from compiler_opt.train.learner import Setting
     from compiler_opt.train.loop import Trainer
     from compiler_opt.train.monitor import Monitor
@@ -90,7 +90,7 @@ def run(arguments: list[str]) -> None:
                 {**prepared.metadata, "seed": FLAGS.seed, "gin": settings},
             )
             best = trainer.train(deadline.earlier_by(_CLOSING_SECONDS), num_rounds)
-            write_saved_model(best, root / "saved_policy")
+            write_trained_policy(best, root)
             progress = dataclasses.asdict(trainer.progress)
             files.write_json(root / "progress.json", "compiler-opt progress", 1, progress)
 

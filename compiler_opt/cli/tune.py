@@ -11,13 +11,14 @@ import shlex
 
 from absl import flags
 
-from compiler_opt.cli import common_flags, inlining_setup
+from compiler_opt.cli import common_flags, inlining_setup, policies
 from compiler_opt.cli.problem_setup import corpus_identity
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.run_folder import open_run
 from compiler_opt.evaluation.results import compare, write_results
 from compiler_opt.policy import store
+from compiler_opt.policy.lite import LitePolicy
 from compiler_opt.rewards.relative import percent_saved
 from compiler_opt.search.tune_project import tune_project
 
@@ -26,6 +27,7 @@ _DEFAULT_SECONDS = 600
 common_flags.define_path("root_dir", "Where to write saved_policy/ and results.json.")
 flags.DEFINE_string("policy_path", store.PRETRAINED, "The policy to start from.")
 inlining_setup.define_inlining_flags()
+inlining_setup.define_link_flags()
 common_flags.define_seed()
 common_flags.define_time_budget(
     None, f"Seconds of wall time. Default: {_DEFAULT_SECONDS}, or no limit with --num_rounds."
@@ -39,7 +41,7 @@ def run(arguments: list[str]) -> None:
     bounded = FLAGS.time_budget or FLAGS.num_rounds
     deadline = common_flags.deadline() if bounded else Deadline.after(_DEFAULT_SECONDS)
     root = common_flags.path("root_dir")
-    start = store.load_policy(FLAGS.policy_path)
+    start = policies.load(FLAGS.policy_path)
     corpora, runner = inlining_setup.InliningSetup().load()
     if len(corpora) != 1:
         raise ConfigError(
@@ -48,6 +50,9 @@ def run(arguments: list[str]) -> None:
         )
     runner.require_plugin("Tuning")
     runner.check(start)
+    if isinstance(start, LitePolicy):
+        with common_flags.executor() as executor:
+            start = policies.starting_policy(FLAGS.policy_path, corpora, runner, executor)
     weights = b"".join(array.tobytes() for array in store.to_arrays(start).values())
     identity = {
         "the command": "tune",

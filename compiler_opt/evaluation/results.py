@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from compiler_opt.core import files
-from compiler_opt.evaluation.sizes import Build, Sizes
-from compiler_opt.llvm import process
-from compiler_opt.llvm.elf import ElfFile
+from compiler_opt.evaluation.sizes import DEFAULT_LINK, Build, Sizes
+from compiler_opt.llvm import elf, process
+from compiler_opt.llvm.size import native_size
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.policy.policy import Policy
 from compiler_opt.rewards.relative import mean_percent_saved, percent_saved
@@ -26,15 +26,18 @@ def compare(
     baselines: Sequence[Build], builds: Sequence[Build], policy: Policy, toolchain: Toolchain
 ) -> dict[str, Any]:
     seen = {*policy.metadata.get("projects", ()), *policy.metadata.get("tuned_on", ())}
-    projects, modules, functions, failures = {}, {}, [], {}
+    projects, modules = {}, {}
+    functions: list[dict[str, Any]] = []
+    failures: dict[str, str] = {}
     for baseline, build in zip(baselines, builds, strict=True):
         name = build.corpus.name
         projects[name] = {
             **_pair(dataclasses.asdict(baseline.sizes), dataclasses.asdict(build.sizes)),
             "seen_in_training": name in seen,
+            "link": build.link,
         }
-        old_modules, old_functions = _break_down(baseline)
-        new_modules, new_functions = _break_down(build)
+        old_modules, old_functions = _break_down(baseline, toolchain)
+        new_modules, new_functions = _break_down(build, toolchain)
         for module, sizes in old_modules.items():
             modules[f"{name}/{module}"] = _pair(sizes, new_modules[module])
         for symbol in sorted(old_functions.keys() | new_functions.keys()):
@@ -73,25 +76,36 @@ def _total(builds: Iterable[Build]) -> dict[str, int]:
     return dataclasses.asdict(Sizes(*map(sum, zip(*rows, strict=True))))
 
 
-def _break_down(build: Build) -> tuple[dict[str, dict[str, int]], collections.Counter[str]]:
+def _break_down(
+    build: Build, toolchain: Toolchain
+) -> tuple[dict[str, dict[str, int]], collections.Counter[str]]:
     """Returns the sizes of each module, and of each function that the linker keeps.
 
     A module's linked size is its object less the shared functions that an earlier one supplies.
+    Functions are listed for ELF only.
     """
     modules = {}
     functions: collections.Counter[str] = collections.Counter()
     for name, content in build.objects.items():
-        elf = ElfFile(content, name)
         dropped = 0
-        for function in elf.functions():
-            symbol = min(function.names).decode(errors="replace")
+        for symbol, function in _functions(content, name):
             if function.is_weak and symbol in functions:
                 dropped += function.size
             else:
                 functions[symbol] += function.size
-        size = elf.text_size()
+        size = native_size(toolchain, content)
         modules[name] = {"object_bytes": size, "linked_bytes": max(0, size - dropped)}
+    if build.link != DEFAULT_LINK:
+        # LTO and --gc-sections decide what is left, so only the binary can tell.
+        functions.clear()
+        for symbol, function in _functions(build.binary, "The linked binary"):
+            functions[symbol.partition(".llvm.")[0]] += function.size
     return modules, functions
+
+
+def _functions(content: bytes, name: str) -> list[tuple[str, elf.Function]]:
+    found = elf.ElfFile(content, name).functions() if content.startswith(elf.MAGIC) else []
+    return [(min(function.names).decode(errors="replace"), function) for function in found]
 
 
 def _demangled(rows: list[dict[str, Any]], toolchain: Toolchain) -> list[dict[str, Any]]:

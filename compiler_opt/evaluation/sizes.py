@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ProcessError
 from compiler_opt.core.executor import Executor, Failure
 from compiler_opt.corpus.corpus import Corpus, Module
-from compiler_opt.llvm.elf import ElfFile
-from compiler_opt.llvm.link import link_objects
+from compiler_opt.evaluation.link_command import LinkCommand
+from compiler_opt.llvm import plugin
+from compiler_opt.llvm.link import binary_sizes, is_static_binary, is_static_code, link_objects
+from compiler_opt.llvm.plugin_wire import encode_request
 from compiler_opt.llvm.size import native_size
 from compiler_opt.policy.policy import Policy
 from compiler_opt.problems.inlining.runner import CompilationRunner
+
+DEFAULT_LINK = "default"
 
 _LOG = logging.getLogger(__name__)
 
@@ -33,8 +39,10 @@ class Build:
     """One project, built one way.
 
     Attributes:
-      objects: Each module that compiled, by name, in link order.
+      objects: Each module that compiled, by name, in link order. They are native under LTO too.
       failures: Why each of the others did not.
+      link: "default", or with a link command "command", "full LTO" or "thin LTO".
+      link_inputs: What the linker was given for each module: its object, or bitcode under LTO.
     """
 
     corpus: Corpus
@@ -42,6 +50,8 @@ class Build:
     failures: dict[str, str]
     binary: bytes
     sizes: Sizes
+    link: str = DEFAULT_LINK
+    link_inputs: dict[str, bytes] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -49,25 +59,35 @@ class _Job:
     runner: CompilationRunner
     module: Module
     policy: Policy | None
+    lto: str | None
 
 
-def _compile(job: _Job) -> bytes:
-    if job.policy is None:
-        return job.runner.baseline(job.module)
-    return job.runner.compile(job.module, job.policy).object_file
+# A module's object, and what the linker takes.
+_Outputs = tuple[bytes, bytes]
+
+
+def _compile(job: _Job) -> _Outputs:
+    native = job.runner.output(job.module, job.policy)
+    if job.lto is None:
+        return native, native
+    front_end = job.module.arguments()[0] == "-cc1"
+    added = (*job.module.edits.add, f"-flto={job.lto}", *["-emit-llvm-bc"] * front_end)
+    edits = dataclasses.replace(job.module.edits, add=added)
+    return native, job.runner.output(dataclasses.replace(job.module, edits=edits), job.policy)
 
 
 @dataclasses.dataclass(frozen=True)
 class Builder:
-    """Compiles on the executor, and links here."""
+    """Compiles on the executor, and links here: with `link_command`, or else by itself."""
 
     runner: CompilationRunner
     executor: Executor
+    link_command: LinkCommand | None = None
 
     def baselines(self, corpora: Sequence[Corpus], deadline: Deadline = NEVER) -> list[Build]:
         """Builds with no policy. A module that fails is reported and left out."""
-        outcomes = self._start([m for corpus in corpora for m in corpus.modules], None, deadline)
-        builds = [self._finish(corpus, corpus.modules, outcomes, {}) for corpus in corpora]
+        outcomes = self._start([(corpus, corpus.modules) for corpus in corpora], None, deadline)
+        builds = [self._finish(c, c.modules, outcomes, None, None, deadline) for c in corpora]
         return _require_some(builds, "Check the corpus and --clang_path.")
 
     def under(
@@ -75,49 +95,96 @@ class Builder:
     ) -> list[Build]:
         """Builds under `policy`. A module that fails is reported, and counts at its baseline."""
         self.runner.check(policy)
-        chosen = [[m for m in b.corpus.modules if m.name in b.objects] for b in baselines]
-        outcomes = self._start([m for modules in chosen for m in modules], policy, deadline)
-        builds = [
-            self._finish(baseline.corpus, modules, outcomes, baseline.objects)
-            for baseline, modules in zip(baselines, chosen, strict=True)
+        chosen = [
+            (b.corpus, [module for module in b.corpus.modules if module.name in b.objects])
+            for b in baselines
         ]
+        with tempfile.TemporaryDirectory() as scratch:
+            lto_plugin = None
+            if any(self._lto(baseline.corpus) for baseline in baselines):
+                self.runner.require_plugin("A policy under LTO")
+                lto_plugin, toolchain = Path(scratch, "policy.so"), self.runner.toolchain
+                request = encode_request(policy, plugin.mode_for(toolchain, policy.spec))
+                plugin.link_plugin(toolchain, request, lto_plugin)
+            outcomes = self._start(chosen, policy, deadline)
+            builds = [
+                self._finish(corpus, modules, outcomes, baseline, lto_plugin, deadline)
+                for baseline, (corpus, modules) in zip(baselines, chosen, strict=True)
+            ]
         return _require_some(builds, "They compile without the policy, so try another.")
 
+    def _lto(self, corpus: Corpus) -> str | None:
+        # A ThinLTO corpus holds the back ends' inputs, so its objects are past that stage.
+        if self.link_command is None or corpus.modules[0].thinlto_index:
+            return None
+        return self.link_command.lto(corpus.lto)
+
     def _start(
-        self, modules: Sequence[Module], policy: Policy | None, deadline: Deadline
-    ) -> Iterator[bytes | Failure]:
-        jobs = [_Job(self.runner, module, policy) for module in modules]
+        self,
+        chosen: Sequence[tuple[Corpus, Sequence[Module]]],
+        policy: Policy | None,
+        deadline: Deadline,
+    ) -> Iterator[_Outputs | Failure]:
+        jobs = []
+        for corpus, modules in chosen:
+            lto = self._lto(corpus)
+            jobs += [_Job(self.runner, module, policy, lto) for module in modules]
         return self.executor.map(_compile, jobs, deadline)
 
     def _finish(
         self,
         corpus: Corpus,
         modules: Sequence[Module],
-        outcomes: Iterator[bytes | Failure],
-        fallbacks: dict[str, bytes],
+        outcomes: Iterator[_Outputs | Failure],
+        baseline: Build | None,
+        lto_plugin: Path | None,
+        deadline: Deadline,
     ) -> Build:
-        objects, failures = {}, {}
+        objects, inputs, failures = {}, {}, {}
         for module in modules:
-            outcome = next(outcomes)
+            name, outcome = module.name, next(outcomes)
             if not isinstance(outcome, Failure):
-                objects[module.name] = outcome
+                objects[name], inputs[name] = outcome
                 continue
             if not isinstance(outcome.error, ProcessError):
                 raise outcome.error
             _LOG.warning("%s: %s", module.label, outcome.message)
-            failures[module.name] = outcome.message
-            if module.name in fallbacks:
-                objects[module.name] = fallbacks[module.name]
+            failures[name] = outcome.message
+            if baseline is not None:
+                objects[name], inputs[name] = baseline.objects[name], baseline.link_inputs[name]
         if not objects:
             return Build(corpus, objects, failures, b"", Sizes(0, 0, 0))
         toolchain = self.runner.toolchain
-        binary = link_objects(toolchain, list(objects.values()))
-        sizes = Sizes(
-            sum(native_size(toolchain, content) for content in objects.values()),
-            native_size(toolchain, binary),
-            ElfFile(binary).code_size(),
-        )
-        return Build(corpus, objects, failures, binary, sizes)
+        if self.link_command is None:
+            link, binary = DEFAULT_LINK, self._link_by_default(modules, inputs, baseline)
+        else:
+            lto, limits = self._lto(corpus), self.runner.limits
+            link = f"{lto} LTO" if lto else "command"
+            # Under LTO, the link does the work of every compile.
+            limits = dataclasses.replace(limits, seconds=limits.seconds * len(inputs))
+            with deadline.applied():
+                binary, used = self.link_command.link(
+                    toolchain, inputs, limits, lto_plugin if lto else None
+                )
+            if baseline is None:
+                _LOG.info(
+                    "--link_command takes %d of the %d modules of %s, with %s.",
+                    *(len(used), len(inputs), corpus.name, link if lto else "no LTO"),
+                )
+        object_bytes = sum(native_size(toolchain, content) for content in objects.values())
+        sizes = Sizes(object_bytes, *binary_sizes(toolchain, binary))
+        return Build(corpus, objects, failures, binary, sizes, link, inputs)
+
+    def _link_by_default(
+        self, modules: Sequence[Module], objects: Mapping[str, bytes], baseline: Build | None
+    ) -> bytes:
+        # Sizes compare only if both sides are linked the same way.
+        if baseline is not None:
+            static = is_static_binary(baseline.binary)
+        else:
+            first = next(module for module in modules if module.name in objects)
+            static = is_static_code(self.runner.target(first), first.arguments())
+        return link_objects(self.runner.toolchain, list(objects.values()), static)
 
 
 def _require_some(builds: list[Build], remedy: str) -> list[Build]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from compiler_opt.llvm import plugin, plugin_wire
@@ -9,11 +10,20 @@ from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.policy.policy import Policy
 from compiler_opt.problems.inlining.runner import CompilationRunner
 
+_VERSION_CHECK = Path(__file__).parent / "VersionCheck.cpp"
+
 
 def export_plugin(policy: Policy, toolchain: Toolchain, output_dir: Path) -> Path:
     """Writes `policy.so` for `toolchain`'s LLVM, and returns its absolute path."""
     CompilationRunner.create(toolchain, "plugin").check(policy)
     request = plugin_wire.encode_request(policy, plugin.mode_for(toolchain, policy.spec))
     output = output_dir.absolute() / "policy.so"
-    plugin.link_plugin(toolchain, request, output)
+    check = [f"-DBUILT_FOR_LLVM={toolchain.major}", str(_VERSION_CHECK)]
+    plugin.link_plugin(toolchain, request, output, check)
     return output
+
+
+def built_for(path: Path) -> int | None:
+    """Returns the major version of LLVM that a policy.so is for; None if it is no such file."""
+    label = re.search(rb"compiler-opt policy for LLVM (\d+)\0", path.read_bytes())
+    return int(label[1]) if label else None

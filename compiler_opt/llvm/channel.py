@@ -89,7 +89,7 @@ def compile_interactively(
             stack.callback(os.close, ends[-1])
         options = ["-enable-ml-inliner=release", f"-inliner-interactive-channel-base={base}"]
         options += ["-inliner-interactive-include-default"] if with_default else []
-        command = [toolchain.clang, *arguments, *(w for o in options for w in ("-mllvm", o))]
+        command = [*toolchain.command, *arguments, *(w for o in options for w in ("-mllvm", o))]
         env = {"CLANG_CRASH_DIAGNOSTICS_DIR": scratch}
         # Without the channel's options, the command in an error runs by itself.
         shown = [toolchain.clang, *arguments, "-o", os.devnull]

@@ -30,8 +30,13 @@ def _object(toolchain: Toolchain) -> Path:
     return native.build(toolchain, "inliner.o", _SOURCES, [*native.llvm_flags(toolchain), *flags])
 
 
-def link_plugin(toolchain: Toolchain, request: bytes, output: Path) -> None:
-    """Writes a plugin with `request` baked in; with none, the plugin that serves training."""
+def link_plugin(
+    toolchain: Toolchain, request: bytes, output: Path, extra: process.Command = ()
+) -> None:
+    """Writes a plugin with `request` baked in; with none, the plugin that serves training.
+
+    `extra` are more sources and options for the C++ compiler.
+    """
     source = (
         "#include <cstddef>\n"
         '#pragma GCC visibility push(hidden)\nextern "C" {\n'
@@ -45,7 +50,7 @@ def link_plugin(toolchain: Toolchain, request: bytes, output: Path) -> None:
         # Binding every symbol at load makes another LLVM refuse the plugin instead of crashing.
         options = ["-shared", "-fPIC", "-s", "-Wl,-z,now", "-Wl,-Bsymbolic"]
         native.compile_cxx(
-            toolchain, [*options, "policy.cpp", compiled, "-o", partial], cwd=Path(scratch)
+            toolchain, [*options, *extra, "policy.cpp", compiled, "-o", partial], cwd=Path(scratch)
         )
 
 
@@ -96,7 +101,7 @@ def serving(
 ) -> Iterator[Server]:
     """Starts clang on `arguments`, which name the input and no output."""
     plugin = training_plugin(toolchain)
-    command = [toolchain.clang, *arguments, f"-fpass-plugin={plugin}", "-o"]
+    command = [*toolchain.command, *arguments, f"-fpass-plugin={plugin}", "-o"]
     ours, theirs = socket.socketpair()
     with ours, theirs, tempfile.TemporaryDirectory() as scratch:
         env = {

@@ -25,11 +25,23 @@ def install_hint(major: int = REFERENCE_LLVM) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Toolchain:
-    """One clang. Other tools are looked up when they are needed."""
+    """One clang. Other tools are looked up when they are needed.
+
+    Attributes:
+      launcher: A program that each compile of a module is run through.
+      llvm_size: The llvm-size to use in place of this LLVM's own.
+    """
 
     clang: str
     version: str
     target: str
+    launcher: str | None = None
+    llvm_size: str | None = None
+
+    @property
+    def command(self) -> list[str]:
+        """The words that start a compile."""
+        return [self.launcher, self.clang] if self.launcher else [self.clang]
 
     @property
     def major(self) -> int:
@@ -37,7 +49,7 @@ class Toolchain:
 
     def find_tool(self, name: str) -> str | None:
         """Returns this LLVM's `name`, such as "ld.lld", or None."""
-        return _find_tool(self, name)
+        return (name == "llvm-size" and self.llvm_size) or _find_tool(self, name)
 
     def tool(self, name: str) -> str:
         """Returns this LLVM's `name`, or says how to install it."""

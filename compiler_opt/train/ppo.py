@@ -7,7 +7,9 @@ the whole episode's reward, which with no discount and no value network is MLGO'
 from __future__ import annotations
 
 import dataclasses
+import logging
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,9 +22,12 @@ from compiler_opt.core.spec import Spec
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.policy.scaling import Scaling, ScalingKind
+from compiler_opt.policy.vocabulary import read_vocabulary
 from compiler_opt.rewards.relative import final_reward
 from compiler_opt.train.cloning import CloningConfig, clone_episodes
 from compiler_opt.train.learner import Setting, Work, sample_rollouts
+
+_LOG = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +37,7 @@ class PpoConfig:
     hidden: Sequence[int] = (40, 40, 20)
     value_hidden: Sequence[int] = ()
     scaling: ScalingKind = "quantile"
+    vocabulary_dir: str = ""
     clone_heuristic_steps: int = 0
     tasks_per_round: int = 100
     steps_per_round: int = 300
@@ -51,6 +57,8 @@ class PpoConfig:
     adaptive_kl_tolerance: float = 0.5
     kl_cutoff_factor: float = 0.0
     kl_cutoff_coef: float = 1000.0
+    num_epochs: int = 1
+    log_prob_clipping: float = 0.0
 
     def create(self, setting: Setting) -> PpoLearner:
         return PpoLearner(self, setting)
@@ -84,7 +92,7 @@ class _Agent:
         passed_on = (
             "importance_ratio_clipping entropy_regularization policy_l2_reg gradient_clipping "
             "initial_adaptive_kl_beta adaptive_kl_target adaptive_kl_tolerance kl_cutoff_factor "
-            "kl_cutoff_coef"
+            "kl_cutoff_coef num_epochs log_prob_clipping"
         )
         self._agent = ppo_agent.PPOAgent(
             self.actor.time_step_spec,
@@ -93,7 +101,6 @@ class _Agent:
             self.actor,
             self.critic,
             value_pred_loss_coef=config.value_pred_loss_coef if config.value_hidden else 0.0,
-            num_epochs=1,
             normalize_rewards=False,
             normalize_observations=False,
             update_normalizers_in_train=False,
@@ -138,14 +145,20 @@ class PpoLearner:
         self._agent: _Agent | None = None
         self._baseline_costs: dict[str, float] = {}
         self._usual_costs: dict[str, float] = {}
-        if self._policy is None and not config.clone_heuristic_steps:
-            self._policy = self._untrained(
-                Scaling.identity(len(setting.problem.spec.features), "log")
+        self._spec, self._vocabulary = setting.problem.spec, None
+        if config.vocabulary_dir and setting.start:
+            _LOG.warning("No effect, as the starting policy has its own scaling: the vocabulary")
+        elif config.vocabulary_dir:
+            features, self._vocabulary = read_vocabulary(
+                Path(config.vocabulary_dir), self._spec.features
             )
+            self._spec = dataclasses.replace(self._spec, features=features)
+        if self._policy is None and not config.clone_heuristic_steps:
+            self._policy = self._untrained(Scaling.identity(len(self._spec.features), "log"))
 
     def _untrained(self, scaling: Scaling) -> Policy:
-        spec = self._setting.problem.spec
-        return Policy.initial(spec, scaling, self._config.hidden, self._setting.seed)
+        scaling = self._vocabulary or scaling
+        return Policy.initial(self._spec, scaling, self._config.hidden, self._setting.seed)
 
     def policy(self) -> Policy | None:
         return self._policy
@@ -169,8 +182,9 @@ class PpoLearner:
             config = CloningConfig(
                 self._config.hidden, self._config.scaling, self._config.clone_heuristic_steps
             )
-            spec = self._setting.problem.spec
-            self._policy, metrics["agreement"] = clone_episodes(episodes, spec, config, rng)
+            self._policy, metrics["agreement"] = clone_episodes(
+                episodes, self._spec, config, rng, self._vocabulary
+            )
         elif episodes[0].logits is not None:
             metrics |= self._improve(self._policy, episodes, rng)
         return metrics

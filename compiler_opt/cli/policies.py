@@ -1,0 +1,61 @@
+"""Reads the inlining policy that a flag names: one of ours, or one that ml-compiler-opt saved."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from absl import flags
+
+from compiler_opt.core.executor import Executor
+from compiler_opt.corpus.corpus import Corpus
+from compiler_opt.llvm.channel import DEFAULT_FEATURE
+from compiler_opt.policy import lite, store
+from compiler_opt.policy.policy import Policy
+from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.problems.inlining.spec import inlining_spec
+
+SAVED_MODEL = "saved_model.pb"
+
+_LOG = logging.getLogger(__name__)
+
+
+def folder_of(path: str | Path) -> Path:
+    """Returns the policy's own folder, given that or the `root_dir` above it."""
+    folder = Path(path).expanduser()
+    is_policy = any((folder / name).exists() for name in (store.MANIFEST, lite.MODEL, SAVED_MODEL))
+    return folder if is_policy else folder / "saved_policy"
+
+
+def load(path: str | Path) -> Policy:
+    folder = folder_of(path)
+    if str(path) != store.PRETRAINED and not (folder / store.MANIFEST).exists():
+        model = None
+        if (folder / lite.MODEL).is_file():
+            model = (folder / lite.MODEL).read_bytes()
+        elif (folder / SAVED_MODEL).is_file():
+            # The released models have no TFLite form.
+            from compiler_opt.export.mlgo_model import to_tflite
+
+            model = to_tflite(folder)
+        if model is not None:
+            return lite.read_lite_policy(folder, model, inlining_spec([DEFAULT_FEATURE]))
+    return store.load_policy(Path(path).expanduser())
+
+
+def starting_policy(
+    path: str | Path, corpora: Sequence[Corpus], runner: CompilationRunner, executor: Executor
+) -> Policy:
+    """Returns a policy to go on from. One of upstream's is first distilled on the corpora."""
+    policy = load(path)
+    runner.check(policy)
+    if not isinstance(policy, lite.LitePolicy):
+        return policy
+    from compiler_opt.train.distillation import DistillationConfig, distil
+
+    _LOG.info("%s was saved by ml-compiler-opt, so a network is fitted to its decisions.", path)
+    modules = [module for corpus in corpora for module in corpus.modules]
+    config = DistillationConfig(rounds=2, max_modules=100)
+    student, _ = distil(policy, runner, executor, modules, config, flags.FLAGS.seed)
+    return student.with_metadata(projects=sorted(corpus.name for corpus in corpora))

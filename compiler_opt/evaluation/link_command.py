@@ -1,0 +1,197 @@
+"""Runs a project's own link command on rebuilt objects, and writes none of the project's files."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from compiler_opt.core.errors import ConfigError, CorpusError, ProcessError, ToolchainError
+from compiler_opt.corpus import words
+from compiler_opt.corpus.command import COMPILER_NAME
+from compiler_opt.evaluation import link_inputs
+from compiler_opt.evaluation.link_inputs import OBJECTS, Word
+from compiler_opt.llvm import process
+from compiler_opt.llvm.toolchain import Toolchain
+
+OUTPUT = "{output}"
+
+_LINKER_NAME = re.compile(r"([\w.-]+-)?(ld(64)?(\.\w+)?|lld|mold)(-[\d.]+)?")
+_LAUNCHER = re.compile(r"s?ccache|distcc|icecc|buildcache|env")
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_SHELL_SYNTAX = re.compile(r"\|\|?|;|&|[\d&]?[<>].*", re.DOTALL)
+# What is left out of the command: options that name a file to write, that would answer from a
+# cache, or that would put a policy into the baseline. The first kind takes a value.
+_DROPPED_WITH_VALUE = re.compile(
+    r"""--?( Map | map | output | oformat | dependency-file | dependency_info | out-implib
+    | reproduce | opt-remarks-filename | object_path_lto | cache_path_lto | load-pass-plugin
+    | MF | MJ | MT | MQ | dumpdir | dumpbase | serialize-diagnostics )""",
+    re.VERBOSE,
+)
+_DROPPED = re.compile(
+    r"""--?( (why-extract | print-archive-stats | print-symbol-order | print-gc-sections | stats
+    | lto-obj-path | thinlto-cache-dir | fpass-plugin | fproc-stat-report | fthin-link-bitcode
+    | foptimization-record-file | flto-incremental) =.*
+    | (save-temps | save-stats | f?time-trace | thinlto-index-only | thinlto-emit-.*-files) (=.*)?
+    | plugin-opt= (dwo_dir | obj-path | opt-remarks-filename | stats-file | cache-dir | save-temps
+    | thinlto-index-only | thinlto-emit-imports-files) (=.*)? | MM?D )""",
+    re.VERBOSE | re.DOTALL,
+)
+_JOINED_OUTPUT = re.compile(r"-o(?!bj|magic|format|rder_file|rphan|pt-|ptimize|ut-implib).+")
+
+
+@dataclasses.dataclass(frozen=True)
+class LinkCommand:
+    """One call of a compiler driver or a linker. Make one with `parse`.
+
+    Attributes:
+      is_linker: Whether `program` takes the linker's options as they are, with no `-Wl,`.
+    """
+
+    program: str
+    arguments: tuple[Word, ...]
+    directory: Path
+    environment: Mapping[str, str]
+    is_linker: bool
+
+    @classmethod
+    def parse(cls, text: str, directory: Path) -> LinkCommand:
+        """Splits `text` as a shell would, with no expansion. It is to run in `directory`."""
+        try:
+            command, directory = _only_step(words.split_shell(text), directory.absolute())
+            if not directory.is_dir():
+                raise ConfigError(f"There is no folder {directory} to link in. Correct --link_dir.")
+            prelude = list(itertools.takewhile(_is_prelude, command))
+            program, *rest = command[len(prelude) :] or [""]
+            arguments = tuple(_without_outputs(_flatten(rest, directory)))
+        except CorpusError as error:
+            raise ConfigError(f"In --link_command: {error}") from error
+        name = os.path.basename(program)
+        is_linker = _LINKER_NAME.fullmatch(name) is not None
+        if not (is_linker or COMPILER_NAME.fullmatch(name) or OUTPUT in text):
+            raise ConfigError(
+                f"--link_command must start with a compiler or a linker, and {program!r} is not "
+                "known as one, so it might overwrite your files. Pass the link that it runs, or "
+                f"write {OUTPUT} where it takes the name of its output."
+            )
+        found = shutil.which(str(directory / program) if os.sep in program else program)
+        if found is None:
+            raise ConfigError(f"There is no program {program!r}. Correct --link_command.")
+        assigned = (_ASSIGNMENT.fullmatch(word) for word in prelude)
+        environment = {match[1]: match[2] for match in assigned if match}
+        return cls(os.path.abspath(found), arguments, directory, environment, is_linker)
+
+    def lto(self, captured: str | None) -> str | None:
+        """Returns "full", "thin" or None, given the kind that the corpus was compiled for."""
+        for word in reversed(self.arguments):
+            if word.text == "-fno-lto":
+                return None
+            if word.text in ("-flto=thin", "-flto=full"):
+                return word.text.partition("=")[2]
+            if word.text.partition("=")[0] == "-flto":
+                return captured or "full"
+        return captured
+
+    def link(
+        self,
+        toolchain: Toolchain,
+        objects: Mapping[str, bytes],
+        limits: process.Limits,
+        plugin: Path | None = None,
+    ) -> tuple[bytes, frozenset[str]]:
+        """Links `objects`, by module name, with `plugin` loaded into link-time optimisation.
+
+        Returns the binary, and the modules that the command takes.
+        """
+        with tempfile.TemporaryDirectory() as scratch:
+            output = Path(scratch, "linked")
+            arguments, used = link_inputs.substitute(
+                toolchain, self.arguments, self.directory, objects, Path(scratch, "inputs")
+            )
+            if plugin is not None:
+                arguments.append(Word(f"--load-pass-plugin={plugin}", not self.is_linker))
+            spelled = [text.replace(OUTPUT, str(output)) for text in _spell(arguments)]
+            if not any(OUTPUT in word.text for word in arguments):
+                spelled += ["-o", str(output)]
+                spelled = [link_inputs.response_file(Path(scratch, "arguments"), spelled)]
+            finished = process.run(
+                [self.program, *spelled],
+                check=False,
+                cwd=self.directory,
+                env=self.environment,
+                limits=limits,
+                shown=[self.program, *_spell(self.arguments)],
+            )
+            said = "".join(f"\n  {line[:300]}" for line in finished.stderr.splitlines()[:12])
+            # lld 19 goes on without a plugin that it cannot load.
+            if plugin is not None and re.search(r"load-pass-plugin|Failed to load|Could not", said):
+                raise ToolchainError(
+                    "The linker did not load the policy. LTO needs the lld of the same LLVM as "
+                    f"the corpus: use that clang in --link_command, with -fuse-ld=lld.{said}"
+                )
+            if finished.status or not output.is_file():
+                raise ProcessError(
+                    f"--link_command {_describe(finished.status)} in {self.directory}.{said}\n"
+                    "Check that it works there by itself, or pass its folder as --link_dir. With "
+                    "LTO it needs -fuse-ld=lld, and the same clang as the corpus."
+                )
+            return output.read_bytes(), used
+
+
+def _describe(status: int) -> str:
+    return process.describe_status(status) if status else "wrote no output"
+
+
+def _only_step(command: Sequence[str], directory: Path) -> tuple[list[str], Path]:
+    """Looks past the `cd DIR &&` and `: &&` that build systems print around a link."""
+    steps: list[list[str]] = []
+    for is_separator, group in itertools.groupby(command, "&&".__eq__):
+        step = [] if is_separator else list(group)
+        if len(step) == 2 and step[0] == "cd" and not steps:
+            directory /= step[1]
+        elif step and step != [":"]:
+            steps.append(step)
+    if len(steps) != 1 or any(map(_SHELL_SYNTAX.fullmatch, steps[0])):
+        raise ConfigError(
+            "--link_command must be one command, since no shell runs it. Pass the link alone, "
+            f"such as 'clang -Wl,--gc-sections {OBJECTS}'."
+        )
+    return steps[0], directory
+
+
+def _is_prelude(word: str) -> bool:
+    return bool(_ASSIGNMENT.fullmatch(word) or _LAUNCHER.fullmatch(os.path.basename(word)))
+
+
+def _flatten(arguments: Sequence[str], directory: Path) -> Iterator[Word]:
+    """Opens response files and `-Wl,` lists, so that every option is a word of its own."""
+    remaining = iter(words.expand_response_files(arguments, directory))
+    for text in remaining:
+        if text.startswith("-Wl,") or text == "-Xlinker":
+            passed = text.split(",")[1:] or [next(remaining, "")]
+            yield from (Word(t, True) for t in words.expand_response_files(passed, directory))
+        else:
+            yield Word(text, False)
+
+
+def _without_outputs(arguments: Iterable[Word]) -> Iterator[Word]:
+    remaining = iter(arguments)
+    for word in remaining:
+        option, joined, _ = word.text.partition("=")
+        if OUTPUT in word.text:
+            yield word
+        elif word.text == "-o" or _DROPPED_WITH_VALUE.fullmatch(option):
+            value = None if joined else next(remaining, None)
+            if value is not None and OUTPUT in value.text:
+                yield from (word, value)
+        elif not (_DROPPED.fullmatch(word.text) or _JOINED_OUTPUT.fullmatch(word.text)):
+            yield word
+
+
+def _spell(arguments: Iterable[Word]) -> list[str]:
+    return [text for word in arguments for text in ["-Xlinker"] * word.for_linker + [word.text]]

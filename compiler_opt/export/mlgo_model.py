@@ -1,0 +1,90 @@
+"""Exports a policy as the folder that LLVM's build and ml-compiler-opt's tools take."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import tensorflow as tf
+from tf_agents.specs import tensor_spec
+from tf_agents.trajectories import policy_step, time_step, trajectory
+
+from compiler_opt.core import files
+from compiler_opt.core.errors import FormatError, SpecMismatchError
+from compiler_opt.export.saved_model import POLICY_SPECS, SIGNATURE, write_saved_model
+from compiler_opt.policy import lite
+from compiler_opt.policy.policy import Policy
+from compiler_opt.problems.inlining.built_in import why_not_built_in
+from compiler_opt.problems.inlining.spec import PROBLEM
+
+_DECISION = f"{PROBLEM}_decision"
+
+
+def write_mlgo_model(policy: Policy, folder: Path, sample: bool = False) -> None:
+    """Writes a SavedModel, its TFLite form and their specs. With `sample`, a collect policy."""
+    if reason := why_not_built_in(policy):
+        raise SpecMismatchError(f"The policy cannot be built into LLVM: {reason}. Distil it first.")
+    write_saved_model(policy, folder, sample)
+    model = to_tflite(folder)
+    files.write_bytes(folder / lite.MODEL, model)
+
+    outputs = tf.lite.Interpreter(model_content=model).get_signature_runner().get_output_details()
+    entries = []
+    # LLVM takes the first entry for the decision.
+    for name, kind in [(_DECISION, "int64_t"), *[(lite.LOGITS, "float")] * sample]:
+        tensor, _, port = outputs[name]["name"].rpartition(":")
+        shape = outputs[name]["shape"].tolist()
+        described = {"name": tensor, "port": int(port), "type": kind, "shape": shape}
+        entries.append({"logging_name": name, "tensor_spec": described})
+    files.write_text(folder / lite.OUTPUT_SPEC, json.dumps(entries, indent=1) + "\n")
+
+    features = {name: tf.TensorSpec([], tf.int64, name) for name in policy.spec.features}
+    step = time_step.time_step_spec(features)
+    action = tensor_spec.BoundedTensorSpec([], tf.int64, 0, 1, _DECISION)
+    info = {"dist_params": {"logits": tf.TensorSpec([2], name=lite.LOGITS)}} if sample else ()
+    data = trajectory.from_transition(step, policy_step.PolicyStep(action, (), info), step)
+    with files.replacing(folder / POLICY_SPECS) as partial:
+        specs = {"collect_data_spec": data, "policy_state_spec": ()}
+        tensor_spec.to_pbtxt_file(str(partial), specs)
+
+
+def write_trained_policy(policy: Policy, root: Path) -> None:
+    """Writes `saved_policy/`. For a policy that LLVM can hold, it writes all that upstream does."""
+    if policy.spec.problem != PROBLEM or why_not_built_in(policy):
+        write_saved_model(policy, root / "saved_policy")
+    else:
+        write_mlgo_model(policy, root / "saved_policy")
+        write_mlgo_model(policy, root / lite.COLLECT_POLICY, sample=True)
+
+
+def to_tflite(folder: Path) -> bytes:
+    """Converts the SavedModel in `folder`."""
+    try:
+        with quietly():
+            return tf.lite.TFLiteConverter.from_saved_model(str(folder), [SIGNATURE]).convert()
+    except Exception as error:  # The converter has no error type of its own.
+        cause = str(error).strip().partition("\n")[0][:300]
+        raise FormatError(
+            f"Cannot convert the SavedModel in {folder} to TFLite ({cause}). It must be whole, "
+            f"and have the signature {SIGNATURE!r}."
+        ) from error
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Hides the progress that TensorFlow's compilers print whatever the log level."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    with tempfile.TemporaryFile() as sink:
+        os.dup2(sink.fileno(), 2)
+        try:
+            yield
+        finally:
+            sys.stderr.flush()
+            os.dup2(saved, 2)
+            os.close(saved)

@@ -1,0 +1,108 @@
+"""Distils any inlining policy into a network on LLVM's 38 features.
+
+This is DAgger (Ross et al., 2011): after the first round the student steers the compiles, and the
+teacher says what it would have done, so the student learns on the code that its own choices make.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from compiler_opt.core.deadline import NEVER, Deadline
+from compiler_opt.core.errors import ProcessError, TrainingError
+from compiler_opt.core.executor import Executor, Failure
+from compiler_opt.corpus.corpus import Module
+from compiler_opt.policy.lite import LitePolicy
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.scaling import Scaling
+from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.problems.inlining.teaching import STUDENT_SPEC, Lesson, LessonJob, take_lesson
+from compiler_opt.train.cloning import Cloner
+
+_LOG = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class DistillationConfig:
+    """Each round compiles up to `max_modules`, then takes up to `max_steps` of the optimiser."""
+
+    hidden: Sequence[int] = (128, 64)
+    rounds: int = 3
+    max_modules: int = 300
+    max_steps: int = 3000
+    batch_size: int = 256
+    learning_rate: float = 3e-3
+
+
+def distil(
+    teacher: Policy,
+    runner: CompilationRunner,
+    executor: Executor,
+    modules: Sequence[Module],
+    config: DistillationConfig,
+    seed: int = 0,
+    deadline: Deadline = NEVER,
+) -> tuple[Policy, float]:
+    """Returns the student, and how often it agrees with the teacher at the calls it learned on."""
+    if not isinstance(teacher, LitePolicy):
+        runner.require_plugin("Distilling this policy")
+    runner.check(teacher)
+    rng = np.random.default_rng(seed)
+    lessons: list[Lesson] = []
+    student = cloner = None
+    for index in range(config.rounds):
+        chosen = [modules[i] for i in sorted(rng.permutation(len(modules))[: config.max_modules])]
+        jobs = [LessonJob(runner, module, teacher, student) for module in chosen]
+        for module, outcome in zip(chosen, executor.map(take_lesson, jobs, deadline), strict=True):
+            if not isinstance(outcome, Failure):
+                lessons.append(outcome)
+            elif isinstance(outcome.error, ProcessError):
+                _LOG.warning("%s: %s", module.label, outcome.message)
+            else:
+                raise outcome.error
+        if not sum(len(lesson.margins) for lesson in lessons):
+            raise TrainingError(
+                "The corpus gave no decision to distil. Use an optimised build that has calls."
+            )
+        observations = np.concatenate([lesson.observations for lesson in lessons])
+        margins = np.concatenate([lesson.margins for lesson in lessons])
+        if student is None or cloner is None:
+            student = Policy.initial(
+                STUDENT_SPEC, Scaling.fit("log", observations), config.hidden, seed
+            )
+            cloner = Cloner(student.layers)
+        student = _fit(student, cloner, observations, margins, config, rng)
+        agreement = float(np.mean(student.decide(observations) == (margins > 0)))
+        _LOG.info(
+            "Distilling, round %d of %d: %s decisions, %.1f%% alike.",
+            *(index + 1, config.rounds, f"{len(margins):,}", 100 * agreement),
+        )
+    assert student is not None
+    return student, agreement
+
+
+def _fit(
+    student: Policy,
+    cloner: Cloner,
+    observations: np.ndarray,
+    margins: np.ndarray,
+    config: DistillationConfig,
+    rng: np.random.Generator,
+) -> Policy:
+    # A call that the teacher is unsure of matters little. This is its p(best) - p(other).
+    weights = np.tanh(np.abs(margins) / 2) + 1e-3
+    layers, _ = cloner.fit(
+        student.layers,
+        student.scaling(observations),
+        margins > 0,
+        weights,
+        steps=min(config.max_steps, 200 + len(margins) // 2),
+        batch_size=config.batch_size,
+        learning_rate=config.learning_rate,
+        rng=rng,
+    )
+    return dataclasses.replace(student, layers=layers)
