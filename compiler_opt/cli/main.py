@@ -6,7 +6,6 @@ A command is a module of this package, named after it, with a docstring, its fla
 
 from __future__ import annotations
 
-import errno
 import importlib
 import importlib.metadata
 import logging
@@ -18,7 +17,8 @@ from types import FrameType, ModuleType
 
 from absl import flags
 
-from compiler_opt.core.errors import CompilerOptError, ConfigError, did_you_mean
+from compiler_opt.core import lifetime
+from compiler_opt.core.errors import NO_ROOM, CompilerOptError, ConfigError, did_you_mean
 
 COMMANDS = {
     "demo": "Run everything on a few real projects.",
@@ -61,12 +61,13 @@ def dispatch(words: list[str]) -> int:
         return 0
     _prepare_process()
     try:
+        lifetime.guard_process()
         _run(words[0], words[1:])
     except CompilerOptError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        full = error.errno in NO_ROOM
         remedy = "Free some space and run again." if full else "Check the path and its permissions."
         print(f"error: {error}. {remedy}", file=sys.stderr)
         return 1

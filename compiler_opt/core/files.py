@@ -6,15 +6,16 @@ import contextlib
 import io
 import json
 import os
+import threading
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from compiler_opt.core.errors import FormatError
+from compiler_opt.core.errors import NO_ROOM, FormatError
+from compiler_opt.core.lifetime import tied_path
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -30,12 +31,18 @@ def cache_dir() -> Path:
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a file to write, which takes the place of `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    # Linux numbers threads and processes alike, so no other writer has this name.
+    partial = path.with_name(f".{path.name}.{threading.get_native_id()}{PARTIAL_SUFFIX}")
+    with tied_path(partial):
+        try:
+            yield partial
+            partial.replace(path)
+        except OSError as error:
+            if error.errno in NO_ROOM:
+                raise OSError(error.errno, error.strerror, str(path)) from error
+            raise
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -71,25 +78,30 @@ def read_json(path: Path, kind: str, version: int) -> dict[str, Any]:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """Writes an .npz file, with no pickled objects in it."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, array in arrays.items():
-            # A bare ZipInfo has a fixed date, so equal arrays give equal bytes.
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
-    write_bytes(path, buffer.getvalue())
+    """Writes an .npz file, with no pickled objects in it, and waits until it is on the disk."""
+    with replacing(path) as partial, partial.open("wb") as file:
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, array in arrays.items():
+                # A bare ZipInfo has a fixed date, so equal arrays give equal bytes.
+                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
     """Reads an .npz file whole, checking its checksums."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+            # zipfile silently loses the entries after a damaged one. The last record counts them.
+            file.seek(-12, os.SEEK_END)
+            if int.from_bytes(file.read(2), "little") != len(archive.namelist()):
+                raise ValueError("its list of arrays is damaged")
             return {
                 name.removesuffix(".npy"): np.lib.format.read_array(
                     io.BytesIO(archive.read(name)), allow_pickle=False
                 )
                 for name in archive.namelist()
             }
-    except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # zipfile raises whatever the decompressor that a byte names does.
         raise FormatError(f"Cannot read {path}: {error}. Restore it or make it again.") from error

@@ -29,33 +29,51 @@ class RunFolder:
         self.root = root
         self._folder = root / "checkpoints"
 
+    def _path(self, round_index: int) -> Path:
+        return self._folder / f"round-{round_index:08d}.npz"
+
     def _checkpoints(self) -> list[Path]:
-        return sorted(self._folder.glob("round-*.npz"))
+        return sorted(self._folder.glob(f"round-{8 * '[0-9]'}.npz"))
 
     def save(
         self, round_index: int, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
     ) -> None:
-        path = self._folder / f"round-{round_index:08d}.npz"
+        path = self._path(round_index)
         encoded = np.frombuffer(json.dumps(record).encode(), np.uint8)
         files.write_arrays(path, {**arrays, "record": encoded})
-        for stale in [p for p in self._checkpoints() if p <= path][:-_KEPT_CHECKPOINTS]:
+        # Any that are later than this one were passed over as damaged.
+        kept = [p for p in self._checkpoints() if p <= path][-_KEPT_CHECKPOINTS:]
+        for stale in set(self._checkpoints()).difference(kept):
             stale.unlink()
 
     def load(self) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
         """Returns the newest checkpoint that is whole, if there is one."""
-        for path in reversed(self._checkpoints()):
+        paths = self._checkpoints()
+        for path in reversed(paths):
             try:
                 arrays = files.read_arrays(path)
                 return json.loads(arrays.pop("record").tobytes()), arrays
             except (FormatError, KeyError, ValueError):
-                _LOG.warning("%s is damaged; going back to the checkpoint before it.", path)
+                if path != paths[0]:
+                    _LOG.warning("%s is damaged; going back to the checkpoint before it.", path)
+        # Starting afresh would soon replace the saved policy with a beginner's.
+        if paths and paths[-1] > self._path(1):
+            raise FormatError(
+                f"Every checkpoint in {self._folder} is damaged. To go on from the saved policy, "
+                "pass it as --policy_path with another --root_dir. To start again, delete them."
+            )
+        if paths:
+            _LOG.warning("%s is damaged; starting from the first round.", paths[0])
         return None
 
 
 @contextlib.contextmanager
 def open_run(root: Path, identity: Mapping[str, Any]) -> Iterator[RunFolder]:
     """Claims `root`. If it holds an earlier run, that must have had the same `identity`."""
-    root.mkdir(parents=True, exist_ok=True)
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        raise ConfigError(f"{root} is not a folder. Correct --root_dir.") from None
     lock = filelock.FileLock(root / "lock")
     try:
         lock.acquire(timeout=0)
@@ -65,13 +83,17 @@ def open_run(root: Path, identity: Mapping[str, Any]) -> Iterator[RunFolder]:
         ) from None
     try:
         run, manifest = RunFolder(root), root / "run.json"
-        if manifest.exists() and run._checkpoints():
-            earlier = files.read_json(manifest, _FORMAT, _VERSION).get("identity", {})
+        if run._checkpoints():
+            earlier = files.read_json(manifest, _FORMAT, _VERSION).get("identity")
+            if not isinstance(earlier, dict):
+                raise FormatError(f"{manifest} is damaged. Restore it, or change --root_dir.")
             _require_same(root, earlier, json.loads(json.dumps(identity)))
         else:
             files.write_json(manifest, _FORMAT, _VERSION, {"identity": identity})
-        for leftover in root.rglob(f".*{files.PARTIAL_SUFFIX}"):
-            leftover.unlink()
+        # A power cut leaves these. Other folders under `root` may be another command's.
+        for folder in ("", "checkpoints/", "saved_policy/**/"):
+            for leftover in root.glob(f"{folder}.*{files.PARTIAL_SUFFIX}"):
+                leftover.unlink(missing_ok=True)
         yield run
     finally:
         lock.release()
@@ -80,7 +102,7 @@ def open_run(root: Path, identity: Mapping[str, Any]) -> Iterator[RunFolder]:
 def _require_same(root: Path, earlier: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     # A setting that the earlier run's release did not have is no difference.
     differences = [
-        f"\n  {name} was {value} and is now {now.get(name)}"
+        f"\n  {name} was {value} and is now {now.get(name, 'not set')}"
         for name, value in earlier.items()
         if value != now.get(name)
     ]

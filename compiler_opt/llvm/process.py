@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import errno
 import os
+import re
 import resource
 import select
 import shlex
@@ -18,12 +20,21 @@ from types import TracebackType
 from typing import IO, Any
 
 from compiler_opt.core.deadline import current_deadline
-from compiler_opt.core.errors import CompilerOptError, OutOfTimeError, ProcessError, ToolchainError
-from compiler_opt.core.lifetime import die_with_parent
+from compiler_opt.core.errors import NO_ROOM, OutOfTimeError, ProcessError, ToolchainError
+from compiler_opt.core.lifetime import tied_group
 
 Command = Sequence[str | Path]
 
 _STDERR_LINES = 12
+_STDERR_BYTES = 16 << 20
+_OUT_OF_MEMORY = re.compile(
+    r"^LLVM ERROR: out of memory|^terminate called.*bad_alloc|: Cannot allocate memory$", re.M
+)
+_OUTSIDE_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
+
+
+class KilledError(ProcessError):
+    """Something else killed the tool, as a batch system does. Another try may well succeed."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,35 +70,37 @@ class Child:
         self._command = [str(word) for word in shown or command]
         self._cwd = cwd
         self._limits = limits
-        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 (closed by close)
         self.restart_clock()
-        parent = os.getpid()
+        with contextlib.ExitStack() as stack:
+            self._stderr = stack.enter_context(tempfile.TemporaryFile())
+            tie = stack.enter_context(tied_group())
 
-        def prepare() -> None:
-            die_with_parent(parent)
-            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            # Fails only if the limit in force is already lower.
-            with contextlib.suppress(ValueError):
-                resource.setrlimit(resource.RLIMIT_DATA, (limits.memory_bytes,) * 2)
+            def prepare() -> None:
+                tie()
+                resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+                # Fails only if the limit in force is already lower.
+                with contextlib.suppress(ValueError):
+                    resource.setrlimit(resource.RLIMIT_DATA, (limits.memory_bytes,) * 2)
 
-        try:
-            self.process: subprocess.Popen[bytes] = subprocess.Popen(
-                command,
-                cwd=cwd,
-                # Symbolising a crash's stack takes seconds, and the stack is never shown.
-                env={**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1", **(env or {})},
-                stdin=stdin,
-                stdout=stdout,
-                stderr=self._stderr,
-                pass_fds=pass_fds,
-                start_new_session=True,
-                preexec_fn=prepare,
-            )
-        except OSError as error:
-            self._stderr.close()
-            raise ToolchainError(
-                f"Cannot run {self._command[0]}: {error}. Run `compiler-opt doctor`."
-            ) from error
+            # Symbolising a crash's stack takes seconds, and the stack is never shown.
+            ours = {"LLVM_DISABLE_SYMBOLIZATION": "1", "TMPDIR": tempfile.gettempdir()}
+            try:
+                self.process: subprocess.Popen[bytes] = subprocess.Popen(
+                    command,
+                    cwd=cwd,
+                    env={**os.environ, **ours, **(env or {})},
+                    stdin=stdin,
+                    stdout=stdout,
+                    stderr=self._stderr,
+                    pass_fds=pass_fds,
+                    start_new_session=True,
+                    preexec_fn=prepare,
+                )
+            except OSError as error:
+                raise ToolchainError(
+                    f"Cannot run {self._command[0]}: {error}. Run `compiler-opt doctor`."
+                ) from error
+            self._resources = stack.pop_all()
 
     def __enter__(self) -> Child:
         return self
@@ -100,8 +113,9 @@ class Child:
     def close(self) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
+        self._resources.close()
         self.process.wait()
-        for stream in (self.process.stdin, self.process.stdout, self._stderr):
+        for stream in (self.process.stdin, self.process.stdout):
             if stream is not None:
                 with contextlib.suppress(BrokenPipeError):
                     stream.close()
@@ -117,7 +131,7 @@ class Child:
             return left
         if current_deadline().passed():
             raise OutOfTimeError("The time budget ran out. Raise --time_budget.")
-        raise self.failure(f"was stopped after {self._limits.seconds:g} s")
+        raise self.failure(f"was stopped after {self._limits.seconds:g} s, its time limit")
 
     def read(self, fd: int, size: int = 1 << 16) -> bytes:
         """Reads up to `size` bytes from the tool within its time limit; none at the end."""
@@ -133,24 +147,42 @@ class Child:
         while (status := self.process.poll()) is None:
             time.sleep(min(pause, self.seconds_left()))
             pause = min(pause * 1.5, 0.01)
-        if check and status != 0:
-            raise self.failure(describe_status(status))
+        if status != 0:
+            error = self.failure(describe_status(status))
+            if check or isinstance(error, OSError):
+                raise error
         return status
 
     def stderr(self) -> str:
-        size = os.fstat(self._stderr.fileno()).st_size
+        size = min(os.fstat(self._stderr.fileno()).st_size, _STDERR_BYTES)
         return os.pread(self._stderr.fileno(), size, 0).decode(errors="replace")
 
-    def failure(self, what: str) -> CompilerOptError:
-        """Returns an error that says `what` the tool did, and how to run it again."""
-        said = "".join(
-            f"\n  {line[:300]}" for line in self.stderr().strip().splitlines()[:_STDERR_LINES]
-        )
+    def failure(self, what: str) -> Exception:
+        """Returns a ProcessError that says `what` the tool did, and how to run it again.
+
+        A full disk is no fault of the tool's input, so that gives an OSError instead.
+        """
+        name, stderr = Path(self._command[0]).name, self.stderr()
+        if code := self._lack_of_room(what, stderr):
+            return OSError(code, f"{name} cannot write its output: {os.strerror(code)}")
+        killed = what in [describe_status(-number) for number in _OUTSIDE_SIGNALS]
+        if _OUT_OF_MEMORY.search(stderr):
+            what = f"ran out of memory, with a limit of {self._limits.memory_bytes >> 20} MB"
+        said = "".join(f"\n  {line[:300]}" for line in stderr.strip().splitlines()[:_STDERR_LINES])
         enter = f"cd {shlex.quote(str(self._cwd))} && " if self._cwd else ""
-        return ProcessError(
-            f"{Path(self._command[0]).name} {what}.{said}\n"
-            f"  To reproduce: {enter}{shlex.join(self._command)}"
+        return (KilledError if killed else ProcessError)(
+            f"{name} {what}.{said}\n  To reproduce: {enter}{shlex.join(self._command)}"
         )
+
+    def _lack_of_room(self, what: str, stderr: str) -> int | None:
+        if what == describe_status(-signal.SIGXFSZ):
+            return errno.EFBIG
+        for code in NO_ROOM:
+            if re.search(f": '?{os.strerror(code)}'?$", stderr, re.MULTILINE):
+                return code
+        # On a full disk, the tool's complaint could not be written either.
+        disk = os.fstatvfs(self._stderr.fileno())
+        return errno.ENOSPC if not stderr and disk.f_blocks and not disk.f_bavail else None
 
 
 def describe_status(status: int) -> str:
