@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import zlib
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 from compiler_opt.core.executor import Executor
@@ -61,11 +63,21 @@ class TrainConfig:
 
 
 def corpus_identity(corpora: Sequence[Corpus]) -> str:
-    """Describes corpora by their modules' names and sizes, wherever they are stored."""
+    """Describes corpora by their modules' names, code and flags, wherever they are stored."""
     digest = hashlib.sha256()
     count = 0
     for corpus in corpora:
         for module in corpus.modules:
-            digest.update(repr((module.name, module.bitcode.stat().st_size)).encode())
+            command = module.bitcode.with_suffix(".cmd")
+            paths = (module.bitcode, command, module.thinlto_index)
+            digest.update(ascii((module.name, module.command, *map(_checksum, paths))).encode())
             count += 1
     return f"{count} modules ({digest.hexdigest()[:12]})"
+
+
+def _checksum(path: Path | None) -> int | None:
+    """A file that cannot be read gives None: its module fails later, and is set aside."""
+    try:
+        return zlib.crc32(path.read_bytes()) if path else None
+    except OSError:
+        return None

@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import OutOfTimeError, ProcessError, TrainingError
 from compiler_opt.core.executor import Executor, Failure
@@ -19,6 +21,8 @@ from compiler_opt.train.learner import Learner
 
 _LOG = logging.getLogger(__name__)
 _TOTALLED = ("compiles", "flips")
+# When this many tasks fail in a round and none succeeds, the machine is to blame and not they.
+_TOO_MANY_FAILURES = 8
 
 
 @dataclasses.dataclass
@@ -44,7 +48,6 @@ Listener = Callable[[Progress, Mapping[str, float], Policy | None], None]
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Round:
-    policy: Policy | None
     labels: list[str]
     outcomes: Iterator[Any]
 
@@ -88,20 +91,22 @@ class Trainer:
 
         index = self.progress.rounds
         running = self._start(index, behaviour, deadline) if wanted(index) else None
+        if running is None and index and index not in [p["round"] for p in self.progress.curve]:
+            self._validate(deadline)
         while running is not None:
             results = self._collect(running)
             behaviour = self.learner.policy()
             running = self._start(index + 1, behaviour, deadline) if wanted(index + 1) else None
-            started = time.monotonic()
-            metrics = dict(self.learner.learn(index, results))
-            self._learn_seconds = time.monotonic() - started
-            index = self.progress.rounds = index + 1
-            for name in metrics.keys() & _TOTALLED:
-                self.progress.totals[name] = self.progress.totals.get(name, 0) + metrics[name]
+            metrics = self._learn(index, results)
+            index = self.progress.rounds
             early = index < self.validate_every and index & (index - 1) == 0
-            if running is None or early or index % self.validate_every == 0:
+            due = early or index % self.validate_every == 0
+            if due or (running is None and index != num_rounds):
                 metrics |= self._validate(deadline)
             self._checkpoint(behaviour)
+            if index == num_rounds and not due:
+                # A longer run does not validate here, so one that goes on must not recall it.
+                metrics |= self._validate(deadline)
             self.listener(self.progress, metrics, self.learner.policy())
         if self.best is None:
             raise TrainingError(
@@ -124,7 +129,7 @@ class Trainer:
         kept = [i for i, label in enumerate(work.labels) if label not in self.progress.set_aside]
         jobs = [work.jobs[i] for i in kept]
         outcomes = self.executor.map(work.fn, jobs, self._compile_deadline(deadline))
-        return _Round(policy, [work.labels[i] for i in kept], outcomes)
+        return _Round([work.labels[i] for i in kept], outcomes)
 
     def _collect(self, running: _Round) -> list[Any]:
         results, failed = [], {}
@@ -136,10 +141,30 @@ class Trainer:
                 failed[label] = outcome.message
             elif not outcome.out_of_time:
                 raise outcome.error
-        if failed and not results and not self.progress.totals.get("compiles"):
-            raise TrainingError("Every task failed; see above. Check the corpus and the compiler.")
+        unproven = failed and not self.progress.totals.get("compiles")
+        if not results and (unproven or len(failed) >= _TOO_MANY_FAILURES):
+            raise TrainingError(
+                "Every task of a round failed; see above. Check the corpus, the compiler, "
+                "--compilation_timeout and --compilation_memory_mb."
+            )
         self.progress.set_aside |= failed
         return results
+
+    def _learn(self, index: int, results: list[Any]) -> dict[str, float]:
+        started = time.monotonic()
+        metrics = dict(self.learner.learn(index, results))
+        self._learn_seconds = time.monotonic() - started
+        policy = self.learner.policy()
+        numbers = [metrics.get("loss", 0.0), *(store.to_arrays(policy).values() if policy else ())]
+        if not all(np.isfinite(values).all() for values in numbers):
+            raise TrainingError(
+                f"The loss became NaN or infinite in round {index + 1}. The last good policy is "
+                "kept. Train with a lower learning rate, in another --root_dir."
+            )
+        self.progress.rounds = index + 1
+        for name in sorted(metrics.keys() & _TOTALLED):
+            self.progress.totals[name] = self.progress.totals.get(name, 0) + metrics[name]
+        return metrics
 
     def _validate(self, deadline: Deadline) -> dict[str, float]:
         policy, progress = self.learner.policy(), self.progress
@@ -159,6 +184,8 @@ class Trainer:
                 rounds=progress.rounds, validation={**validation, **score.details}
             )
             store.save_policy(self.best, self.run.root / "saved_policy")
+            # It is written when a run ends, so this one holds an older network.
+            (self.run.root / "saved_policy" / "saved_model.pb").unlink(missing_ok=True)
         return {"validation_saving": score.saving}
 
     def _checkpoint(self, behaviour: Policy | None) -> None:
