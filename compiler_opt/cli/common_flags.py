@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,12 +13,15 @@ from absl import flags
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.executor import Executor
-from compiler_opt.corpus.corpus import Corpus
+from compiler_opt.corpus.corpus import Corpus, check_usable
 from compiler_opt.executors.local import LocalExecutor
 from compiler_opt.llvm.process import Limits
 from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
 
 FLAGS = flags.FLAGS
+_LOG = logging.getLogger(__name__)
+_TLS_FLAGS = ("tls_ca_file", "tls_cert", "tls_key")
+_DASK_FLAGS = (*_TLS_FLAGS, "worker_cache_mb", "dashboard_port")
 
 
 def define_path(name: str, purpose: str) -> None:
@@ -45,21 +49,92 @@ def toolchain(corpora: Sequence[Corpus] = (), fallback: str | None = None) -> To
     """Returns --clang_path's toolchain, else `fallback`'s, else that of the corpora."""
     recorded = [c.clang for c in corpora if c.clang and shutil.which(c.clang)]
     if FLAGS.clang_path or fallback or not recorded:
-        return find_toolchain(FLAGS.clang_path or fallback)
-    # Only the newest of them can read every corpus's bitcode.
-    return max(map(find_toolchain, dict.fromkeys(recorded)), key=lambda found: found.major)
+        found = find_toolchain(FLAGS.clang_path or fallback)
+    else:
+        # Only the newest of them can read every corpus's bitcode.
+        found = max(map(find_toolchain, dict.fromkeys(recorded)), key=lambda each: each.major)
+    check_usable(corpora, found)
+    return found
 
 
 def define_executor() -> None:
     flags.DEFINE_integer(
         "num_workers", None, "Jobs to run at once. Default: one a core.", lower_bound=1
     )
+    flags.DEFINE_enum(
+        "executor",
+        None,
+        ["local", "dask"],
+        "Where jobs run. Default: local, or dask with --scheduler_address.",
+    )
+    flags.DEFINE_string(
+        "scheduler_address", None, "The Dask scheduler to join. Default: start one on loopback."
+    )
+    flags.DEFINE_string("tls_ca_file", None, "The authority that signed the cluster's keys (PEM).")
+    flags.DEFINE_string("tls_cert", None, "Our certificate, for a tls:// scheduler (PEM).")
+    flags.DEFINE_string("tls_key", None, "That certificate's key, unless it is in the same file.")
+    flags.DEFINE_integer(
+        "worker_cache_mb", 4096, "Megabytes of modules that a Dask machine keeps.", lower_bound=1
+    )
+    flags.DEFINE_integer(
+        "dashboard_port",
+        None,
+        "Show the dashboard of the Dask cluster that is started here, on this loopback port.",
+        lower_bound=0,
+        upper_bound=65535,
+    )
+
+
+def executor_flags() -> list[str]:
+    """Returns the executor's flags as they were given, to pass on to another command."""
+    names = ["num_workers", "executor", "scheduler_address", *_DASK_FLAGS]
+    return [f"--{name}={FLAGS[name].value}" for name in names if FLAGS[name].present]
 
 
 @contextlib.contextmanager
 def executor() -> Iterator[Executor]:
+    with contextlib.closing(_dask() if _wants_dask() else LocalExecutor(FLAGS.num_workers)) as pool:
+        yield pool
+
+
+@contextlib.contextmanager
+def local_executor(work: str) -> Iterator[Executor]:
+    """Is `executor`, for `work` that needs this machine's files, such as "Extraction"."""
+    if _wants_dask():
+        _LOG.warning("%s reads this machine's files, so it runs here and not on Dask.", work)
     with contextlib.closing(LocalExecutor(FLAGS.num_workers)) as pool:
         yield pool
+
+
+def _wants_dask() -> bool:
+    if FLAGS.executor == "dask" or (FLAGS.executor is None and FLAGS.scheduler_address is not None):
+        return True
+    for name in ("scheduler_address", *_DASK_FLAGS):
+        if FLAGS[name].present:
+            raise ConfigError(f"--{name} is for Dask. Pass --executor=dask, or leave it out.")
+    return False
+
+
+def _dask() -> Executor:
+    from compiler_opt.executors.dask_executor import DaskConfig, DaskExecutor, Tls
+
+    address, tls = FLAGS.scheduler_address, None
+    if address == "":
+        raise ConfigError("--scheduler_address is empty. Name a scheduler, or leave it out.")
+    if any(FLAGS[name].present for name in _TLS_FLAGS):
+        if not address:
+            raise ConfigError(
+                "The TLS flags go with --scheduler_address. A cluster that is started here makes "
+                "its own keys."
+            )
+        tls = Tls(path("tls_ca_file"), path("tls_cert"), path("tls_key") if FLAGS.tls_key else None)
+    for name in ("num_workers", "dashboard_port"):
+        if address and FLAGS[name].present:
+            _LOG.warning("Ignoring --%s: the cluster at %s has its own.", name, address)
+    cache_bytes = FLAGS.worker_cache_mb << 20
+    return DaskExecutor(
+        DaskConfig(address, FLAGS.num_workers, tls, cache_bytes, FLAGS.dashboard_port)
+    )
 
 
 def define_limits() -> None:

@@ -49,14 +49,14 @@ def run(arguments: list[str]) -> None:
 
     deadline = common_flags.deadline()
     clang = f"--clang_path={toolchain.clang}"
-    shared = [clang, *([f"--num_workers={FLAGS.num_workers}"] if FLAGS.num_workers else [])]
+    shared = [clang, *common_flags.executor_flags()]
     for name in _TRAINING_PROJECTS:
         corpus = root / "corpora" / name
         _command("extract_corpus", f"--input={databases[name]}", f"--output_dir={corpus}", *shared)
 
     def linked_size(*extra_flags: str) -> int:
         print(f"\nBuilding {_TEST_PROJECT} from source.", *extra_flags, flush=True)
-        with common_flags.executor() as executor:
+        with common_flags.local_executor("The build from source") as executor:
             objects = rebuild(databases[_TEST_PROJECT], extra_flags, executor)
         return native_size(toolchain, link_objects(toolchain, list(objects.values())))
 

@@ -8,7 +8,6 @@ Run it again to resume, or to catch up with changed sources.
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import shutil
@@ -22,7 +21,6 @@ from compiler_opt.corpus import inputs
 from compiler_opt.corpus.capture import Settings
 from compiler_opt.corpus.extract import extract
 from compiler_opt.corpus.wrapper import record_build
-from compiler_opt.executors.local import LocalExecutor
 from compiler_opt.llvm.toolchain import find_toolchain
 
 FLAGS = flags.FLAGS
@@ -51,7 +49,7 @@ flags.DEFINE_string(
 flags.DEFINE_string(
     "clang_path", None, "The compiler. Default: the build's own clang, else the newest on PATH."
 )
-flags.DEFINE_integer("num_workers", None, "Jobs at once. Default: one a core.", lower_bound=1)
+common_flags.define_executor()
 common_flags.define_limits()
 common_flags.define_time_budget(None)
 
@@ -76,7 +74,7 @@ def run(arguments: list[str]) -> None:
         path = common_flags.path("input") if FLAGS.input else base or Path.cwd()
         build = inputs.read_build(path, FLAGS.input_type, base, local_thinlto)
     toolchain = inputs.choose_toolchain(build, FLAGS.clang_path)
-    with contextlib.closing(LocalExecutor(FLAGS.num_workers)) as executor:
+    with common_flags.local_executor("Extraction") as executor:
         print(extract(build, output_dir, toolchain, executor, settings, deadline).text())
 
 

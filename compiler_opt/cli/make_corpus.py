@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-
 from absl import flags
 
 from compiler_opt.cli import common_flags
@@ -11,7 +9,6 @@ from compiler_opt.core.errors import ConfigError
 from compiler_opt.corpus import inputs, objects, options, words
 from compiler_opt.corpus.capture import Settings
 from compiler_opt.corpus.extract import extract
-from compiler_opt.executors.local import LocalExecutor
 
 FLAGS = flags.FLAGS
 
@@ -21,7 +18,7 @@ flags.DEFINE_string(
     "default_args", "", "clang's flags for every module. Default: worked out from each module."
 )
 flags.DEFINE_string("clang_path", None, "The compiler. Default: that of the bitcode's version.")
-flags.DEFINE_integer("num_workers", None, "Jobs at once. Default: one a core.", lower_bound=1)
+common_flags.define_executor()
 
 
 def run(arguments: list[str]) -> None:
@@ -31,6 +28,6 @@ def run(arguments: list[str]) -> None:
         raise ConfigError("--default_args means -O0, where nothing is inlined. Add -Oz or -Os.")
     build = objects.read_bitcode_folder(input_dir.resolve())
     toolchain = inputs.choose_toolchain(build, FLAGS.clang_path)
-    with contextlib.closing(LocalExecutor(FLAGS.num_workers)) as executor:
+    with common_flags.local_executor("Extraction") as executor:
         settings = Settings(command_override=override)
         print(extract(build, output_dir, toolchain, executor, settings).text())

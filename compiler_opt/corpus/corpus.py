@@ -67,7 +67,7 @@ class Module:
         return [*arguments, "-x", "ir", str(self.bitcode)]
 
     def _options(self) -> list[Option]:
-        stored = self.command or self._read_command()
+        stored = self.stored_command()
         if self.side_files:
             copies = iter(self.side_files)
             stored = options.spell(
@@ -83,7 +83,10 @@ class Module:
             for option in options.for_bitcode(options.parse(stored))
         ]
 
-    def _read_command(self) -> Sequence[str]:
+    def stored_command(self) -> Sequence[str]:
+        """Returns the corpus's command line for this module, before any edits."""
+        if self.command:
+            return self.command
         path = self.bitcode.with_suffix(".cmd")
         if not os.path.exists(path):
             raise CorpusError(

@@ -2,100 +2,106 @@
 
 from __future__ import annotations
 
-import multiprocessing
-import os
-import shutil
-import signal
-import tempfile
+import atexit
+import pickle
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from multiprocessing.connection import Connection
 
 from compiler_opt.core.deadline import NEVER, Deadline
-from compiler_opt.core.errors import ProcessError
-from compiler_opt.core.executor import Failure, Job, Result, run_job
-from compiler_opt.core.lifetime import die_with_parent
+from compiler_opt.core.errors import CompilerOptError
+from compiler_opt.core.executor import Failure, Job, Result
+from compiler_opt.executors import pickling
+from compiler_opt.executors.backlog import MAX_TRIES, Backlog, Task
+from compiler_opt.executors.spawn import WorkerProcess, available_cores
 
-
-def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-def _start_worker(parent_pid: int, scratch: str) -> None:
-    die_with_parent(parent_pid)
-    # Ctrl-C reaches the whole process group; the parent alone decides what to do about it.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    tempfile.tempdir = os.environ["TMPDIR"] = scratch
+__all__ = ["LocalExecutor", "available_cores"]
 
 
 class LocalExecutor:
-    """The default executor. Workers are spawned, so they never inherit TensorFlow."""
+    """The default executor. Each worker has a thread here that feeds it, and replaces it.
+
+    concurrent.futures' pool would fail every job when one worker dies, cannot stop a running job,
+    and leaves named semaphores behind when it is killed.
+    """
 
     def __init__(self, num_workers: int | None = None) -> None:
-        self._num_workers = num_workers or available_cores()
-        self._scratch = tempfile.mkdtemp(prefix="compiler-opt-")
-        self._pool = self._new_pool(self._num_workers)
+        self._backlog = Backlog()
+        self._workers: list[WorkerProcess | None] = [None] * (num_workers or available_cores())
+        self._threads = [
+            threading.Thread(target=self._drive, args=[slot], daemon=True)
+            for slot in range(len(self._workers))
+        ]
+        for thread in self._threads:
+            thread.start()
+        atexit.register(self.close)
 
     @property
     def num_workers(self) -> int:
-        return self._num_workers
+        return len(self._workers)
 
     def map(
         self, fn: Callable[[Job], Result], jobs: Sequence[Job], deadline: Deadline = NEVER
     ) -> Iterator[Result | Failure]:
-        futures = [self._submit(fn, job, deadline) for job in jobs]
-        return self._collect(fn, jobs, deadline, futures)
+        return self._backlog.add(fn, jobs, deadline)
 
     def close(self) -> None:
-        _stop(self._pool)
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        atexit.unregister(self.close)
+        self._backlog.stop(RuntimeError("The executor is closed."))
+        while busy := [thread for thread in self._threads if thread.is_alive()]:
+            for worker in filter(None, self._workers):
+                worker.ask_to_stop()
+            busy[0].join(0.1)
 
-    def _new_pool(self, size: int) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(
-            size, multiprocessing.get_context("spawn"), _start_worker, (os.getpid(), self._scratch)
+    def _drive(self, slot: int) -> None:
+        try:
+            while task := self._backlog.wait_and_take():
+                self._run(slot, task)
+        except Exception as error:
+            self._backlog.stop(error)
+        finally:
+            self._retire(slot)
+
+    def _run(self, slot: int, task: Task) -> None:
+        connection = (self._workers[slot] or self._start(slot)).connection
+        request = pickle.dumps(task.call, pickle.HIGHEST_PROTOCOL)
+        started = time.monotonic()
+        try:
+            connection.send_bytes(request)
+            # A worker that is stuck in native code does not answer a request to stop.
+            while not connection.poll(1):
+                if self._backlog.error is not None:
+                    return
+            reply = connection.recv_bytes()
+        except (EOFError, OSError):
+            self._retire(slot)
+            self._backlog.lose(task)
+        else:
+            self._backlog.finish(task, pickle.loads(reply), time.monotonic() - started)
+
+    def _start(self, slot: int) -> WorkerProcess:
+        for _ in range(MAX_TRIES):
+            if self._backlog.error is not None:
+                break
+            worker = self._workers[slot] = WorkerProcess(_serve)
+            try:
+                worker.connection.recv_bytes()
+                return worker
+            except (EOFError, OSError):
+                self._retire(slot)
+        raise CompilerOptError(
+            "Worker processes die as they start. Check the free memory and disk space, or lower "
+            "--num_workers."
         )
 
-    def _submit(self, fn: Callable[[Job], Result], job: Job, deadline: Deadline) -> Future:
-        try:
-            return self._pool.submit(run_job, fn, job, deadline)
-        except BrokenProcessPool:
-            self._pool = self._new_pool(self._num_workers)
-            return self._pool.submit(run_job, fn, job, deadline)
-
-    def _collect(
-        self,
-        fn: Callable[[Job], Result],
-        jobs: Sequence[Job],
-        deadline: Deadline,
-        futures: list[Future],
-    ) -> Iterator[Result | Failure]:
-        for index, job in enumerate(jobs):
-            try:
-                yield futures[index].result()
-            except BrokenProcessPool:
-                # A dead worker fails every pending job, so find out alone if this one is to blame.
-                outcome = self._run_alone(fn, job, deadline)
-                for later in range(index + 1, len(jobs)):
-                    if isinstance(futures[later].exception(), BrokenProcessPool):
-                        futures[later] = self._submit(fn, jobs[later], deadline)
-                yield outcome
-
-    def _run_alone(
-        self, fn: Callable[[Job], Result], job: Job, deadline: Deadline
-    ) -> Result | Failure:
-        pool = self._new_pool(1)
-        try:
-            return pool.submit(run_job, fn, job, deadline).result()
-        except BrokenProcessPool:
-            return Failure(ProcessError("A worker died twice on this job. Check the free memory."))
-        finally:
-            _stop(pool)
+    def _retire(self, slot: int) -> None:
+        worker, self._workers[slot] = self._workers[slot], None
+        if worker is not None:
+            worker.stop()
 
 
-def _stop(pool: ProcessPoolExecutor) -> None:
-    # Before Python 3.14 there is no public way to stop a job that is running.
-    for worker in list((pool._processes or {}).values()):
-        worker.kill()
-    pool.shutdown(cancel_futures=True)
+def _serve(connection: Connection) -> None:
+    connection.send_bytes(b"ready")
+    while True:
+        connection.send_bytes(pickling.run_pickled(connection.recv_bytes()))

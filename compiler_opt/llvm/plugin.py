@@ -23,6 +23,9 @@ from compiler_opt.llvm.toolchain import Toolchain, install_hint
 _SOURCES = Path(__file__).parent / "inliner_plugin"
 _STATUS = struct.Struct("=i")
 
+# Those that this process has built or, as a Dask worker, has been sent.
+TRAINING_PLUGINS: dict[Toolchain, Path] = {}
+
 
 def _object(toolchain: Toolchain) -> Path:
     # Fused multiply-adds would make decisions depend on the machine that built the plugin.
@@ -54,14 +57,15 @@ def link_plugin(
         )
 
 
-@functools.cache
 def training_plugin(toolchain: Toolchain) -> Path:
     """Returns the plugin that takes its policy from a `Server`, building it if need be."""
-    plugin = _object(toolchain).with_name("inliner.so")
-    with filelock.FileLock(plugin.with_name("lock")):
-        if not plugin.exists():
-            link_plugin(toolchain, b"", plugin)
-    return plugin
+    if toolchain not in TRAINING_PLUGINS:
+        plugin = _object(toolchain).with_name("inliner.so")
+        with filelock.FileLock(plugin.with_name("lock")):
+            if not plugin.exists():
+                link_plugin(toolchain, b"", plugin)
+        TRAINING_PLUGINS[toolchain] = plugin
+    return TRAINING_PLUGINS[toolchain]
 
 
 class Server:
