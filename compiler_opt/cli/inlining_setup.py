@@ -110,7 +110,9 @@ class InliningSetup:
     def prepare(self, executor: Executor, start_from: str | None) -> Prepared:
         corpora, runner = self.load()
         split = self.validation.split(corpora)
-        start = starting_policy(start_from, corpora, runner, executor) if start_from else None
+        start = None
+        if start_from:
+            start = starting_policy(start_from, corpora, runner, executor, flags.FLAGS.seed)
         seen = {corpus.name for corpus in corpora}.union(
             start.metadata.get("projects", ()) if start else ()
         )

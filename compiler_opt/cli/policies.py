@@ -6,8 +6,6 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from absl import flags
-
 from compiler_opt.core.executor import Executor
 from compiler_opt.corpus.corpus import Corpus
 from compiler_opt.llvm.channel import DEFAULT_FEATURE
@@ -45,7 +43,11 @@ def load(path: str | Path) -> Policy:
 
 
 def starting_policy(
-    path: str | Path, corpora: Sequence[Corpus], runner: CompilationRunner, executor: Executor
+    path: str | Path,
+    corpora: Sequence[Corpus],
+    runner: CompilationRunner,
+    executor: Executor,
+    seed: int,
 ) -> Policy:
     """Returns a policy to go on from. One of upstream's is first distilled on the corpora."""
     policy = load(path)
@@ -57,5 +59,5 @@ def starting_policy(
     _LOG.info("%s was saved by ml-compiler-opt, so a network is fitted to its decisions.", path)
     modules = [module for corpus in corpora for module in corpus.modules]
     config = DistillationConfig(rounds=2, max_modules=100)
-    student, _ = distil(policy, runner, executor, modules, config, flags.FLAGS.seed)
+    student, _ = distil(policy, runner, executor, modules, config, seed)
     return student.with_metadata(projects=sorted(corpus.name for corpus in corpora))

@@ -52,7 +52,9 @@ def run(arguments: list[str]) -> None:
     runner.check(start)
     if isinstance(start, LitePolicy):
         with common_flags.executor() as executor:
-            start = policies.starting_policy(FLAGS.policy_path, corpora, runner, executor)
+            start = policies.starting_policy(
+                FLAGS.policy_path, corpora, runner, executor, FLAGS.seed
+            )
     weights = b"".join(array.tobytes() for array in store.to_arrays(start).values())
     identity = {
         "the command": "tune",
