@@ -1,0 +1,117 @@
+"""Sets up the pass-ordering problem from flags and gin."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+
+from compiler_opt.cli import common_flags
+from compiler_opt.cli.problem_setup import Prepared, corpus_identity
+from compiler_opt.core.errors import ConfigError
+from compiler_opt.core.executor import Executor
+from compiler_opt.core.spec import Spec
+from compiler_opt.corpus.corpus import Corpus, load_corpora
+from compiler_opt.evaluation.validation import SplitConfig
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rebind import with_actions
+from compiler_opt.policy.store import PRETRAINED, load_policy
+from compiler_opt.problems.pass_order import binding, features, oz, passes, shipped, worker
+from compiler_opt.problems.pass_order.objective import BYTES
+
+_LOG = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class PassOrderSetup:
+    """`PassOrder` in gin. gin_configs/pass_order/ppo.gin says what each field means."""
+
+    objective: str = BYTES
+    actions: Sequence[str] = ()
+    steps_left: bool = True
+    max_steps: int = 12
+    prefix: Sequence[str] = (oz.CLANG_OZ,)
+    episodes_per_task: int = 4
+    loss_weight: float = 0.1
+    reward_limit: float = 2.0
+    max_bitcode_bytes: int = 0
+    validation: SplitConfig = dataclasses.field(default_factory=SplitConfig)
+
+    def prepare(self, executor: Executor, start_from: str | None) -> Prepared:
+        # Only this problem needs Gymnasium.
+        from compiler_opt.problems.pass_order.problem import PassOrdering, PassOrderJudge
+
+        rules = binding.Rules(self.objective, self.max_steps, tuple(self.prefix))
+        if not self.episodes_per_task:
+            raise ConfigError("PassOrder.episodes_per_task must be 1 or more.")
+        corpora = self._small_enough(load_corpora(common_flags.path("data_path")))
+        toolchain = common_flags.toolchain(corpora)
+        catalogue = passes.catalogue(toolchain)
+        actions = tuple(self.actions) or catalogue.safe
+        binding.check_actions(actions, catalogue)
+        catalogue.require(rules.prefix)
+        spec = Spec(features.PROBLEM, features.feature_names(self.steps_left), actions)
+        start = self._fitted(start_from, spec, catalogue) if start_from else None
+        worker.executable(toolchain)
+        problem = PassOrdering(
+            toolchain,
+            start.spec if start else spec,
+            rules,
+            self.episodes_per_task,
+            self.loss_weight,
+            self.reward_limit,
+            common_flags.limits(),
+        )
+        split = self.validation.split(corpora)
+        validation = [module for corpus in split.validation for module in corpus.modules]
+        seen = {corpus.name for corpus in corpora}
+        seen.update(start.metadata.get("projects", ()) if start else ())
+        return Prepared(
+            problem,
+            split.training,
+            PassOrderJudge(problem, validation, split.held_out, executor),
+            baseline="-Oz",
+            identity={"the compiler": toolchain.version, "the corpus": corpus_identity(corpora)},
+            metadata={
+                "llvm_version": toolchain.version,
+                "projects": sorted(seen),
+                **rules.as_metadata(),
+            },
+            start=start,
+            next_steps="Search with it: compiler-opt order_passes --policy_path {policy} "
+            f"--objective {self.objective} --input FILE --output_dir DIR",
+        )
+
+    def _small_enough(self, corpora: Sequence[Corpus]) -> Sequence[Corpus]:
+        if not self.max_bitcode_bytes:
+            return corpora
+        kept = []
+        for corpus in corpora:
+            modules = [
+                m for m in corpus.modules if m.bitcode.stat().st_size <= self.max_bitcode_bytes
+            ]
+            if modules:
+                kept.append(dataclasses.replace(corpus, modules=tuple(modules)))
+        if not kept:
+            raise ConfigError(
+                f"No module has {self.max_bitcode_bytes:,} bytes of bitcode or fewer. "
+                "Raise PassOrder.max_bitcode_bytes, or set it to 0."
+            )
+        return kept
+
+    def _fitted(self, path: str, wanted: Spec, catalogue: passes.Catalogue) -> Policy:
+        """Keeps the policy's observation and its passes, even missing ones, and adds the new."""
+        folder = shipped.folder(self.objective) if path == PRETRAINED else path
+        policy = load_policy(folder, features.PROBLEM)
+        binding.check_policy(policy)
+        binding.report_missing(policy, catalogue)
+        if policy.spec.features != wanted.features:
+            _LOG.info(
+                "Keeping the policy's own observation of %d features; "
+                "PassOrder.steps_left applies to new policies.",
+                len(policy.spec.features),
+            )
+        new = [name for name in wanted.actions if name not in policy.spec.actions]
+        if new:
+            _LOG.info("Passes that the policy will now learn: %s.", ", ".join(new))
+        return with_actions(policy, [*policy.spec.actions, *new])

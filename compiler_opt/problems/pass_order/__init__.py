@@ -1,0 +1,1 @@
+"""Choosing the order of LLVM's passes for one module."""

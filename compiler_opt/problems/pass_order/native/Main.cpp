@@ -1,0 +1,187 @@
+// Holds one module and answers the requests of worker.py until its input ends.
+//
+// Usage: worker TRIPLE CPU FEATURES ABI RELOCATION CODE-MODEL FUNCTION-SECTIONS
+//               DATA-SECTIONS [LLVM option...]
+
+#include "Autophase.h"
+#include "Backend.h"
+#include "llvm-c/Support.h"
+#include "llvm-c/Transforms/PassBuilder.h"
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/IR/LLVMContext.h"
+#include "llvm/IR/Verifier.h"
+#include <cstdio>
+#include <ctime>
+#include <set>
+#include <unistd.h>
+
+using namespace llvm;
+
+namespace compiler_opt {
+namespace {
+
+struct RequestHeader {
+  uint64_t Kind, Size;
+};
+
+struct ReplyHeader {
+  uint64_t Failed, Size;
+  double CPUSeconds;
+};
+
+template <typename T> std::string bytesOf(const T &Value) {
+  return {reinterpret_cast<const char *>(&Value), sizeof(Value)};
+}
+
+Error failure(const Twine &Message) {
+  return createStringError(inconvertibleErrorCode(), Message);
+}
+
+/// A module with a context of its own, so that nothing builds up over a search.
+struct Unit {
+  LLVMContext Context;
+  std::unique_ptr<Module> M;
+
+  static Expected<std::unique_ptr<Unit>> parse(StringRef Bitcode) {
+    auto Result = std::make_unique<Unit>();
+    Result->Context.setDiscardValueNames(true);
+    if (Error E = parseBitcodeFile({Bitcode, "module"}, Result->Context)
+                      .moveInto(Result->M))
+      return std::move(E);
+    return std::move(Result);
+  }
+};
+
+class Server {
+public:
+  Server(LLVMTargetMachineRef ForPasses, LLVMTargetMachineRef ForCode)
+      : ForPasses(ForPasses), ForCode(ForCode) {}
+
+  Expected<std::string> answer(char Kind, const std::string &Payload) {
+    switch (Kind) {
+    case 'L':
+      return load(Payload);
+    case 'C':
+      return compile(Payload);
+    case 'M':
+      return measure(Payload);
+    }
+    if (!Current)
+      return failure("no module is loaded");
+    switch (Kind) {
+    case 'R':
+      return run(Payload);
+    case 'S':
+      return save();
+    case 'V':
+      return verify();
+    }
+    return failure("unknown request");
+  }
+
+private:
+  Expected<std::string> load(StringRef Bitcode) {
+    if (Error E = Unit::parse(Bitcode).moveInto(Current))
+      return std::move(E);
+    return bytesOf(countAutophase(*Current->M));
+  }
+
+  Expected<std::string> run(const std::string &Pipeline) {
+    if (LLVMErrorRef E = LLVMRunPasses(wrap(Current->M.get()), Pipeline.c_str(),
+                                       ForPasses, Options))
+      return unwrap(E);
+    return bytesOf(countAutophase(*Current->M));
+  }
+
+  std::string save() const {
+    std::string Bitcode;
+    raw_string_ostream Stream(Bitcode);
+    // Passes and code generation both depend on the order of each value's uses.
+    WriteBitcodeToFile(*Current->M, Stream,
+                       /*ShouldPreserveUseListOrder=*/true);
+    return Bitcode;
+  }
+
+  /// Lists the definitions on which other modules may rely.
+  Expected<std::string> verify() const {
+    std::string Text;
+    raw_string_ostream Stream(Text);
+    if (verifyModule(*Current->M, &Stream))
+      return failure("the verifier rejects the module: " + Text);
+    std::set<std::pair<StringRef, int>> Exports;
+    for (const GlobalValue &G : Current->M->global_values())
+      if (!G.isDeclaration() && !G.isDiscardableIfUnused() &&
+          !G.getName().starts_with("llvm."))
+        Exports.emplace(G.getName(), G.getVisibility());
+    for (auto [Name, Visibility] : Exports)
+      Stream << Name << ' ' << Visibility << '\n';
+    return Text;
+  }
+
+  Expected<std::string> compile(StringRef Bitcode) const {
+    auto Copy = Unit::parse(Bitcode);
+    if (!Copy)
+      return Copy.takeError();
+    Expected<std::string> Object = emitObject(ForCode, *(*Copy)->M);
+    if (!Object)
+      return Object.takeError();
+    return measure(*Object);
+  }
+
+  static Expected<std::string> measure(StringRef Object) {
+    Expected<Sizes> Result = measureObject(Object);
+    if (!Result)
+      return Result.takeError();
+    return bytesOf(*Result);
+  }
+
+  LLVMTargetMachineRef ForPasses, ForCode;
+  LLVMPassBuilderOptionsRef Options = LLVMCreatePassBuilderOptions();
+  std::unique_ptr<Unit> Current;
+};
+
+void serve(Server &S) {
+  // Some passes print, which must not end up among the replies.
+  FILE *Replies = fdopen(dup(STDOUT_FILENO), "wb");
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  RequestHeader Request;
+  while (fread(&Request, sizeof(Request), 1, stdin) == 1) {
+    std::string Payload(Request.Size, '\0');
+    if (fread(Payload.data(), 1, Payload.size(), stdin) != Payload.size())
+      return;
+    Expected<std::string> Answer = S.answer(Request.Kind, Payload);
+    bool Failed = !Answer;
+    std::string Body = Failed ? toString(Answer.takeError()) : *Answer;
+    ReplyHeader Reply{Failed, Body.size(), double(clock()) / CLOCKS_PER_SEC};
+    fwrite(&Reply, sizeof(Reply), 1, Replies);
+    fwrite(Body.data(), 1, Body.size(), Replies);
+    fflush(Replies);
+  }
+}
+
+} // namespace
+} // namespace compiler_opt
+
+int main(int Count, char **Words) {
+  using namespace compiler_opt;
+  constexpr int OwnWords = 8;
+  if (Count <= OwnWords)
+    return 2;
+  LLVMInitializeAllTargetInfos();
+  LLVMInitializeAllTargets();
+  LLVMInitializeAllTargetMCs();
+  LLVMInitializeAllAsmPrinters();
+  LLVMInitializeAllAsmParsers();
+  BackendSettings Settings{Words[1],         Words[2],        Words[3],
+                           Words[4],         Words[5],        Words[6],
+                           *Words[7] == '1', *Words[8] == '1'};
+  // The last of our own words stands in for the program's name.
+  LLVMParseCommandLineOptions(Count - OwnWords, Words + OwnWords, "");
+  ExitOnError Check;
+  // opt knows only the triple, and its results are the ones to predict.
+  Server S(Check(createMachine({Settings.Triple})),
+           Check(createMachine(Settings)));
+  serve(S);
+  _exit(0);
+}

@@ -1,0 +1,147 @@
+"""Names the passes of the LLVM in use, and says which of them a search may use."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from compiler_opt.core.errors import ConfigError, did_you_mean
+from compiler_opt.llvm import process
+from compiler_opt.llvm.toolchain import Toolchain
+from compiler_opt.problems.pass_order import oz
+
+# How a pass is nested, by the heading under which `opt --print-passes` lists it.
+_NESTING = {
+    "Module": "{}",
+    "CGSCC": "cgscc({})",
+    "Function": "function({})",
+    "LoopNest": "function(loop({}))",
+    "Loop": "function(loop({}))",
+}
+# Without these, LLVM aborts.
+_NEED_MEMORY_SSA = ("licm", "lnicm", "simple-loop-unswitch")
+_DEFAULT_OPTIONS = {"instcombine": "instcombine<no-verify-fixpoint>"}
+# Printers, viewers and LLVM's own test aids transform nothing, and some write files.
+_NOT_TRANSFORMS = re.compile(
+    r"(print|dot-|view-|verify|trigger-|no-op-|invalidate|helloworld|lint|.*-eval$|kernel-info)"
+)
+_OLD_NAMES = {
+    "early-cse-memssa": "early-cse<memssa>",
+    "flattencfg": "flatten-cfg",
+    "functionattrs": "function-attrs",
+    "loweratomic": "lower-atomic",
+    "lowerinvoke": "lower-invoke",
+    "lowerswitch": "lower-switch",
+    "post-inline-ee-instrument": "ee-instrument<post-inline>",
+    "rpo-functionattrs": "rpo-function-attrs",
+    "sancov": "sancov-module",
+}
+
+# An allow-list, because LLVM also has passes that instrument, strip, internalise, or drop
+# exceptions and atomics, and some, such as attributor and newgvn, that are known to miscompile.
+# Those that an LLVM lacks are left out there.
+_SAFE = """
+    default<Oz> scc-oz-module-inliner module-inline inline argpromotion constmerge deadargelim
+    function-attrs globaldce globalopt ipsccp global-merge-func iroutliner mergefunc
+    function-simplification<Oz> adce aggressive-instcombine bdce break-crit-edges
+    callsite-splitting consthoist constraint-elimination correlated-propagation div-rem-pairs dse
+    early-cse<memssa> flatten-cfg gvn gvn<no-pre;no-load-pre> gvn-hoist gvn-sink instcombine
+    instsimplify jump-threading load-store-vectorizer lower-switch memcpyopt mergeicmps
+    mldst-motion<split-footer-bb> nary-reassociate reassociate reg2mem scalarizer sccp
+    separate-const-offset-from-gep sink slp-vectorizer slsr speculative-execution sroa tailcallelim
+    vector-combine simplifycfg simplifycfg<hoist-common-insts;sink-common-insts>
+    simplifycfg<no-speculate-blocks;no-keep-loops;hoist-common-insts;sink-common-insts>
+    simplifycfg<bonus-inst-threshold=4;forward-switch-cond;switch-to-lookup;no-keep-loops>
+    indvars lcssa licm loop-reduce loop-rotate
+"""
+SAFE = tuple(_SAFE.split())
+_INLINING = frozenset({"scc-oz-module-inliner", "module-inline", "inline"})
+_MERGING = frozenset({"global-merge-func", "iroutliner", "mergefunc"})
+
+
+class Catalogue:
+    """The passes of one LLVM. A name is a pass as `opt` spells it, or a variant of -Oz."""
+
+    def __init__(self, version: str, nesting: Mapping[str, str], spelled_oz: str) -> None:
+        self._spelled_oz = spelled_oz
+        self.version = version
+        self._nesting = dict(nesting)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every pass that transforms IR, without options."""
+        return tuple(name for name in self._nesting if name != "default")
+
+    @property
+    def safe(self) -> tuple[str, ...]:
+        """The passes that keep a program's meaning and its exported symbols."""
+        return tuple(name for name in SAFE if name in self)
+
+    def __contains__(self, name: str) -> bool:
+        match = re.fullmatch(r"([\w-]+)(<[\w;=-]*>)?", _OLD_NAMES.get(name, name))
+        return oz.is_oz(name) or (match is not None and match[1] in self._nesting)
+
+    def require(self, names: Iterable[str]) -> None:
+        for name in names:
+            if not isinstance(name, str) or name not in self:
+                raise ConfigError(
+                    f"LLVM {self.version} has no pass {name!r}."
+                    f"{did_you_mean(str(name), self._nesting)} `opt --print-passes` lists them."
+                )
+
+    def text(self, name: str) -> str:
+        """Returns the pass as an element of a module pipeline."""
+        if tweaks := oz.tweaks_of(name):
+            return oz.edit(self._spelled_oz, tweaks)
+        name = _OLD_NAMES.get(name, name)
+        return self._nesting[name.partition("<")[0]].format(_DEFAULT_OPTIONS.get(name, name))
+
+    def pipeline(self, names: Sequence[str], isolated: bool = False) -> str:
+        """Returns the text for `opt -passes=`. If `isolated`, no analysis outlives its pass."""
+        separator = ",invalidate<globals-aa>,invalidate<all>," if isolated else ","
+        return separator.join(map(self.text, names)) or "verify"
+
+
+@functools.cache
+def catalogue(toolchain: Toolchain) -> Catalogue:
+    opt = toolchain.tool("opt")
+    listing = process.run([opt, "--print-passes"]).text
+    quietly = ["-disable-output", "-disable-verify", os.devnull]
+    spelled = process.run([opt, f"-passes={oz.OZ}", "-print-pipeline-passes", *quietly]).text
+    # LLVM 19 parses whole pipelines such as default<Oz> without listing them.
+    nesting, current = {"default": "{}"}, None
+    for line in listing.splitlines():
+        if not line.startswith(" "):
+            kind, _, rest = line.partition(" ")
+            current = _NESTING.get(kind) if rest.startswith("passes") else None
+        elif current and not _NOT_TRANSFORMS.match(name := line.strip().partition("<")[0]):
+            needs_more = name in _NEED_MEMORY_SSA
+            nesting.setdefault(name, "function(loop-mssa({}))" if needs_more else current)
+    return Catalogue(toolchain.version, nesting, spelled.strip())
+
+
+def may_follow(name: str, earlier: Iterable[str]) -> bool:
+    """Forbids inlining after merging.
+
+    Merged code keeps the alias metadata of only one of its origins, which could be false in a
+    caller of another.
+    """
+    return _MERGING.isdisjoint(earlier) or not (name in _INLINING or oz.is_oz(name))
+
+
+def is_safe(name: str) -> bool:
+    return name in SAFE or oz.is_oz(name)
+
+
+def is_sound(names: Sequence[str], optimised: bool) -> bool:
+    """Whether a search may try this sequence on a module that is or is not yet `optimised`.
+
+    -Oz must run once: it also lowers coroutines and `always_inline`, which programs rely on.
+    """
+    return (
+        (optimised or any(map(oz.is_oz, names)))
+        and all(map(is_safe, names))
+        and all(may_follow(name, names[:index]) for index, name in enumerate(names))
+    )

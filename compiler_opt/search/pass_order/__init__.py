@@ -1,0 +1,1 @@
+"""Searches for the pass sequence that makes a module smallest."""

@@ -1,0 +1,148 @@
+"""Finds the sequences that `order_passes` starts from.
+
+    python tools/benchmarks/pass_order_starts.py find --data_path CORPORA --output starts.json
+    python tools/benchmarks/pass_order_starts.py polish --data_path CORPORA --output starts.json
+
+`find` searches some small modules, each from what the earlier ones have in common. The winners and
+their common parts are then tried on other modules, and the few that do best there are kept.
+
+`polish` puts one more in front, for large modules, which have time for only a few tries: the first
+sequence with merging added, and less each part that does not help such modules on average.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import itertools
+import math
+import random
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from compiler_opt.corpus.corpus import load_corpora
+from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
+from compiler_opt.problems.pass_order import passes
+from compiler_opt.problems.pass_order.evaluator import Evaluator
+from compiler_opt.problems.pass_order.objective import BYTES, OBJECTIVES
+from compiler_opt.search.pass_order import starts, strategies
+from compiler_opt.search.pass_order.one_module import Outcome, Settings, compile_baseline, improve
+from compiler_opt.search.pass_order.starts import Passes, Starts
+
+# Merging pays most as a pair of passes, which a short search seldom draws.
+SEED = ("oz<slp>", "global-merge-func", "mergefunc")
+SHARES = (0.1, 0.15, 0.2, 0.3, 0.45)
+# Bytes of bitcode, and instructions in it.
+SMALL = range(10_000, 120_000), range(500, 3500)
+LARGE = range(60_000, 300_000), range(3500, 10_000)
+# Per cent. It keeps one freak module from deciding the choice.
+LARGEST_SAVING = 10
+
+
+def draw(data_path: Path, settings: Settings, size: tuple[range, range]) -> Iterator[Outcome]:
+    """Yields the baselines of random modules, from each project in turn."""
+    rng = random.Random(settings.seed)
+    projects = []
+    for corpus in load_corpora(data_path):
+        fitting = [m for m in corpus.modules if m.bitcode.stat().st_size in size[0]]
+        projects.append(rng.sample(fitting, len(fitting)))
+    rng.shuffle(projects)
+    for module in filter(None, itertools.chain(*itertools.zip_longest(*projects))):
+        outcome = compile_baseline((module, settings))
+        if outcome.baseline.unoptimised_instructions in size[1]:
+            yield outcome
+
+
+@contextlib.contextmanager
+def judging(judges: list[Outcome]) -> Iterator[Callable[[Passes], np.ndarray]]:
+    """Yields a function that gives a sequence's saving on each module, in per cent."""
+    with contextlib.ExitStack() as stack:
+        evaluators = []
+        for judge in judges:
+            worker = stack.enter_context(contextlib.closing(judge.program.start_worker()))
+            catalogue = passes.catalogue(judge.program.toolchain)
+            evaluators.append(Evaluator(worker, catalogue, judge.program.read(), judge.baseline))
+        baselines = np.array([max(judge.baseline.cost, 1) for judge in judges])
+        yield lambda s: 100 * (1 - np.array([e.cost(s)[0] for e in evaluators]) / baselines)
+
+
+def take(modules: Iterator[Outcome], count: int) -> list[Outcome]:
+    taken = list(itertools.islice(modules, count))
+    if not taken:
+        raise SystemExit("No module of the right size is left. Add code, or lower --searched.")
+    return taken
+
+
+def polish(flags: argparse.Namespace, toolchain: Toolchain) -> Starts:
+    known = starts.read_starts(flags.output)
+    merging = [name for name in SEED[1:] if name in passes.catalogue(toolchain)]
+    best = (*known.sequences[0], *merging)
+    modules = draw(flags.data_path, Settings(toolchain, flags.objective), LARGE)
+    with judging(take(modules, flags.judged // 2)) as savings:
+
+        def mean(sequence: Passes) -> float:
+            return float(savings(sequence).clip(-LARGEST_SAVING, LARGEST_SAVING).mean())
+
+        for position in reversed(range(len(best))):
+            for simplify in strategies.simplifications(best, position):
+                simpler = simplify(best)
+                if passes.is_sound(simpler, optimised=False) and mean(simpler) >= mean(best):
+                    shorter, best = len(simpler) < len(best), simpler
+                    print(f"{mean(best):.2f}% with {' '.join(best)}")
+                    if shorter:
+                        break
+    return Starts(tuple(dict.fromkeys([best, *known.sequences])), known.wins)
+
+
+def find(flags: argparse.Namespace, toolchain: Toolchain) -> Starts:
+    modules = draw(flags.data_path, Settings(toolchain, flags.objective), SMALL)
+    seed = tuple(name for name in SEED if name in passes.catalogue(toolchain))
+
+    winners: list[Passes] = []
+    for index, baseline in enumerate(itertools.islice(modules, flags.searched)):
+        common = (starts.consensus(winners, 0.25),) if len(winners) >= 6 else ()
+        known = Starts((seed, *common), starts.count_wins(winners))
+        settings = Settings(
+            toolchain, flags.objective, "guided", starts=known, seed=index, max_tries=flags.tries
+        )
+        found = improve((baseline, settings, math.inf))
+        print(f"{found.program.label}: {baseline.cost} to {found.cost} by {' '.join(found.passes)}")
+        if found.cost < baseline.cost:
+            winners.append(found.passes)
+    if not winners:
+        raise SystemExit("No search beat -Oz. Use more modules or more tries.")
+
+    shared = (starts.consensus(winners, share) for share in SHARES)
+    candidates = list(dict.fromkeys([seed, *shared, *winners]))
+    with judging(take(modules, flags.judged)) as savings:
+        table = np.array([savings(candidate) for candidate in candidates]).clip(0, LARGEST_SAVING)
+    chosen = starts.choose(table, flags.count)
+    for count, index in enumerate(chosen, 1):
+        so_far = table[chosen[:count]].max(axis=0).mean()
+        print(f"{so_far:.2f}% with {' '.join(candidates[index])}")
+    return Starts(tuple(candidates[index] for index in chosen), starts.count_wins(winners))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("stage", choices=["find", "polish"])
+    parser.add_argument("--data_path", type=Path, required=True)
+    parser.add_argument("--output", type=Path, required=True)
+    parser.add_argument("--objective", choices=OBJECTIVES, default=BYTES)
+    parser.add_argument("--clang_path")
+    parser.add_argument("--searched", type=int, default=26, help="Modules to search.")
+    parser.add_argument("--tries", type=int, default=80, help="Sequences to try on each.")
+    parser.add_argument("--judged", type=int, default=16, help="Other modules to choose by.")
+    parser.add_argument("--count", type=int, default=6, help="Sequences to keep.")
+    flags = parser.parse_args()
+    toolchain = find_toolchain(flags.clang_path)
+    found = (find if flags.stage == "find" else polish)(flags, toolchain)
+    projects = [corpus.name for corpus in load_corpora(flags.data_path)]
+    origin = {"objective": flags.objective, "llvm_version": toolchain.version, "projects": projects}
+    starts.write_starts(flags.output, found, origin)
+
+
+if __name__ == "__main__":
+    main()
