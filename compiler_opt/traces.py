@@ -87,6 +87,8 @@ def from_sequence_example(example: Any) -> Episode:
         rows = [
             step.int64_list.value[:] or step.float_list.value[:] for step in lists[name].feature
         ]
+        if len(rows) != len(lists[_decision_name(spec.problem)].feature):
+            raise ValueError("the feature lists differ in length")
         return np.array(rows, dtype).reshape(len(rows), width)
 
     if "format_version" in context:
@@ -104,8 +106,6 @@ def from_sequence_example(example: Any) -> Episode:
         task, dtype, costs, has_rewards = "", "int64", ("nan",), _REWARD in lists
     actions = column(_decision_name(spec.problem), np.int64)[:, 0]
     observations = np.concatenate([column(name, dtype) for name in spec.features], axis=1)
-    if len(observations) != len(actions):
-        raise ValueError("the feature lists differ in length")
     num_actions = len(spec.actions)
     return Episode(
         task,

@@ -91,7 +91,7 @@ def decode_log(content: bytes) -> Log:
     names, decisions, observations, functions, function_names, references = _arrays(content)
     feature_names = tuple(bytes(names).decode().split())
     rows = np.frombuffer(decisions, DECISION)
-    return Log(
+    log = Log(
         feature_names,
         rows,
         np.frombuffer(observations, np.int64).reshape(len(rows), len(feature_names)),
@@ -99,6 +99,9 @@ def decode_log(content: bytes) -> Log:
         bytes(function_names).split(b"\0") if len(functions) else [],
         np.frombuffer(references, REFERENCE),
     )
+    if len(log.function_names) != len(log.functions):
+        raise ValueError("the functions and their names differ in number")
+    return log
 
 
 def _arrays(content: bytes) -> Iterator[memoryview]:

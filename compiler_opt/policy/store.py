@@ -97,8 +97,10 @@ def assemble(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> P
     def rules(name: str) -> dict[int, bool]:
         if f"{name}_keys" not in arrays:
             return {}
-        keys, actions = arrays[f"{name}_keys"].tolist(), arrays[f"{name}_actions"].tolist()
-        return dict(zip(keys, actions, strict=True))
+        keys, actions = arrays[f"{name}_keys"], arrays[f"{name}_actions"]
+        if (keys.dtype, actions.dtype, actions.ndim) != (np.uint64, bool, 1):
+            raise ValueError(f"the {name} rules are of the wrong type")
+        return dict(zip(keys.tolist(), actions.tolist(), strict=True))
 
     named = manifest["spec"]
     spec = Spec(
