@@ -76,6 +76,8 @@ class Child:
             tie = stack.enter_context(tied_group())
 
             def prepare() -> None:
+                # A group, not a session: Linux shares the CPU by session, ignoring `nice`.
+                os.setpgid(0, 0)
                 tie()
                 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
                 # Fails only if the limit in force is already lower.
@@ -93,7 +95,6 @@ class Child:
                     stdout=stdout,
                     stderr=self._stderr,
                     pass_fds=pass_fds,
-                    start_new_session=True,
                     preexec_fn=prepare,
                 )
             except OSError as error:
