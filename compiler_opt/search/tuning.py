@@ -179,7 +179,7 @@ class Tuner:
         deadline: Deadline,
         with_margins: bool = False,
     ) -> list[dict[Module, _Outcome]]:
-        """Returns the whole project under each batch, compiling only the modules that it touches."""
+        """Returns the whole project under each batch, compiling only the modules it touches."""
         counts = [len(outcome.snapshot.decisions) for outcome in self._current.values()]
         ends = np.cumsum(counts)
         modules = list(self._current)

@@ -66,7 +66,7 @@ class FlipSampling:
 
         `margins` holds the network's margin at each of the snapshot's decisions.
         """
-        weights = np.array([self.whole_callee if flip.site is None else 1.0 for flip in flips])
+        weights = np.where([flip.site is None for flip in flips], float(self.whole_callee), 1.0)
         weights /= np.array([flip.writes.bit_count() for flip in flips]) ** self.thrift
         if margins is not None:
             certainty = np.abs(margins[[flip.rows[0] for flip in flips]])
