@@ -20,6 +20,9 @@ DECISION = np.dtype(
 )
 FUNCTION = np.dtype([("key", "u8"), ("fingerprint", "u8"), ("linkage", "u8")])
 REFERENCE = np.dtype([("user", "u8"), ("used", "u8")])
+# Rows of a log's shapes: the caller's, and the callee's if this call was its last use, else -1.
+INLINING = np.dtype([("decision", "i4"), ("before", "i4"), ("after", "i4"), ("removed", "i4")])
+BODY = np.dtype([("key", "u8"), ("shape", "i8")])
 
 _LENGTH = struct.Struct("=Q")
 _SCALINGS = ("linear", "log", "quantile")
@@ -33,6 +36,8 @@ class Mode(enum.IntFlag):
     SAMPLE = 4
     LOG_DECISIONS = 8
     LOG_FUNCTIONS = 16
+    LOG_SHAPES = 32
+    SKIP_CODE_GENERATION = 64
 
 
 class Linkage(enum.IntEnum):
@@ -41,6 +46,23 @@ class Linkage(enum.IntEnum):
     OWN = 0
     SHARED = 1
     IMPORTED = 2
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Shapes:
+    """What functions looked like as inlining went on. It is empty without Mode.LOG_SHAPES.
+
+    Attributes:
+      rows: int32 [shapes, names], which the records below refer to.
+      inlinings: An INLINING record for each decision that was carried out.
+      first, last: BODY records of the module's functions, before and after all inlining.
+    """
+
+    names: tuple[str, ...]
+    rows: np.ndarray
+    inlinings: np.ndarray
+    first: np.ndarray
+    last: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,6 +75,7 @@ class Log:
     functions: np.ndarray
     function_names: list[bytes]
     references: np.ndarray
+    shapes: Shapes
 
 
 def encode_request(
@@ -88,7 +111,7 @@ def _encode_rules(rules: Mapping[int, bool]) -> tuple[bytes, bytes]:
 
 def decode_log(content: bytes) -> Log:
     """Decodes a log; raises ValueError if it is cut short."""
-    names, decisions, observations, functions, function_names, references = _arrays(content)
+    names, decisions, observations, functions, function_names, references, *rest = _arrays(content)
     feature_names = tuple(bytes(names).decode().split())
     rows = np.frombuffer(decisions, DECISION)
     log = Log(
@@ -98,10 +121,23 @@ def decode_log(content: bytes) -> Log:
         np.frombuffer(functions, FUNCTION),
         bytes(function_names).split(b"\0") if len(functions) else [],
         np.frombuffer(references, REFERENCE),
+        _decode_shapes(rest),
     )
     if len(log.function_names) != len(log.functions):
         raise ValueError("the functions and their names differ in number")
     return log
+
+
+def _decode_shapes(arrays: list[memoryview]) -> Shapes:
+    words, counts, inlinings, first, last = arrays
+    names = tuple(bytes(words).decode().split())
+    return Shapes(
+        names,
+        np.frombuffer(counts, np.int32).reshape(-1 if names else 0, len(names)),
+        np.frombuffer(inlinings, INLINING),
+        np.frombuffer(first, BODY),
+        np.frombuffer(last, BODY),
+    )
 
 
 def _arrays(content: bytes) -> Iterator[memoryview]:
@@ -114,4 +150,4 @@ def _arrays(content: bytes) -> Iterator[memoryview]:
         rest = rest[end:]
 
 
-EMPTY_LOG = decode_log(_LENGTH.pack(0) * 6)
+EMPTY_LOG = decode_log(_LENGTH.pack(0) * 11)

@@ -73,7 +73,7 @@ private:
     Base::recordInliningWithCalleeDeletedImpl();
   }
   void noteInlined() {
-    D.noteInlined(C);
+    D.noteInlined(C, *this->Caller, *this->Callee);
     emitInlinedInto(this->ORE, this->DLoc, this->Block, *this->Callee,
                     *this->Caller, /*IsMandatory=*/false,
                     [](OptimizationRemark &Remark) {

@@ -1,6 +1,7 @@
 #include "Decider.h"
 #include "Features.h"
 #include "Keys.h"
+#include "Shape.h"
 #include <cmath>
 
 using namespace llvm;
@@ -52,14 +53,30 @@ Decider::Choice Decider::decide(CallBase &Call, std::vector<int64_t> Values,
     Output->Decisions.push_back({Site, C.Caller, C.Callee, C.Inline, false});
     append_range(Output->Observations, Values);
   }
+  if (Output && C.Inline && R.has(Request::LogShapes)) {
+    C.Shapes.Decision = C.LogIndex;
+    C.Shapes.Before = logShape(*Call.getCaller(), FAM, *Output);
+    // Afterwards the callee's body may be gone.
+    Function &Callee = *Call.getCalledFunction();
+    if (Callee.isDiscardableIfUnused() && Callee.hasOneLiveUse())
+      C.Shapes.Removed = logShape(Callee, FAM, *Output);
+  }
   return C;
 }
 
-void Decider::noteInlined(const Choice &C) {
+void Decider::noteInlined(const Choice &C, Function &Caller, Function &Callee) {
   ++Histories[C.Callee].TimesInlined;
   Histories[C.Caller].Growth += C.CalleeSize;
-  if (Output)
-    Output->Decisions[C.LogIndex].Inlined = true;
+  if (!Output)
+    return;
+  Output->Decisions[C.LogIndex].Inlined = true;
+  if (R.has(Request::LogShapes)) {
+    Log::Inlining &Shapes = Output->Inlinings.emplace_back(C.Shapes);
+    Shapes.After = logShape(Caller, FAM, *Output);
+    // The inliner deletes a callee in a comdat later, and does not say so.
+    if (!Callee.hasZeroLiveUses())
+      Shapes.Removed = Log::Inlining::None;
+  }
 }
 
 void Decider::appendExtended(CallBase &Call, const Heuristic &Default,

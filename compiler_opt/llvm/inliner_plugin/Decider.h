@@ -29,6 +29,7 @@ public:
     uint64_t Caller, Callee;
     int64_t CalleeSize;
     size_t LogIndex;
+    Log::Inlining Shapes = {};
   };
 
   /// `LLVMNames` names the features that the advisor will pass to `decide`.
@@ -38,7 +39,8 @@ public:
 
   Choice decide(llvm::CallBase &Call, std::vector<int64_t> LLVMValues,
                 const Heuristic &Default);
-  void noteInlined(const Choice &C);
+  void noteInlined(const Choice &C, llvm::Function &Caller,
+                   llvm::Function &Callee);
 
 private:
   struct History {

@@ -21,6 +21,11 @@ void Log::write(raw_ostream &OS) const {
   writeArray(OS, Functions);
   writeArray(OS, join(FunctionNames, StringRef("\0", 1)));
   writeArray(OS, References);
+  writeArray(OS, join(ShapeNames, " "));
+  writeArray(OS, Shapes);
+  writeArray(OS, Inlinings);
+  writeArray(OS, FirstBodies);
+  writeArray(OS, LastBodies);
 }
 
 } // namespace compiler_opt

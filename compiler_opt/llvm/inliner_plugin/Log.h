@@ -22,6 +22,14 @@ struct Log {
   struct Reference {
     uint64_t From, To;
   };
+  /// Rows of Shapes: the caller's, and the callee's if this was its last use.
+  struct Inlining {
+    static constexpr uint32_t None = UINT32_MAX;
+    uint32_t Decision = None, Before = None, After = None, Removed = None;
+  };
+  struct Body {
+    uint64_t Key, Shape;
+  };
 
   std::vector<std::string> FeatureNames;
   std::vector<Decision> Decisions;
@@ -30,6 +38,11 @@ struct Log {
   std::vector<Function> Functions;
   std::vector<std::string> FunctionNames;
   std::vector<Reference> References;
+  std::vector<std::string> ShapeNames;
+  std::vector<int32_t> Shapes;
+  std::vector<Inlining> Inlinings;
+  /// The module's functions before any inlining, and after all of it.
+  std::vector<Body> FirstBodies, LastBodies;
 
   void write(llvm::raw_ostream &OS) const;
 };

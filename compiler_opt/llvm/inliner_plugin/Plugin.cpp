@@ -5,6 +5,7 @@
 #include "Census.h"
 #include "FunctionSummary.h"
 #include "Server.h"
+#include "Shape.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Transforms/IPO/GlobalDCE.h"
 #if __has_include("llvm/Plugins/PassPlugin.h")
@@ -12,6 +13,7 @@
 #else
 #include "llvm/Passes/PassPlugin.h"
 #endif
+#include <cstdlib>
 
 // Defined by the file that plugin.py generates; the size is 0 for training.
 extern "C" const char CompilerOptPolicy[];
@@ -32,8 +34,11 @@ InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
         Request::parse({CompilerOptPolicy, CompilerOptPolicySize});
     return makeAdvisor(Baked, nullptr, M, *CurrentMAM, FAM, Params, Context);
   }
-  if (ServedCompile *C = serve())
+  if (ServedCompile *C = serve()) {
+    if (C->R.has(Request::LogShapes) && C->Output.FirstBodies.empty())
+      logBodies(M, FAM, C->Output, C->Output.FirstBodies);
     return makeAdvisor(C->R, &C->Output, M, *CurrentMAM, FAM, Params, Context);
+  }
   return new DefaultInlineAdvisor(M, FAM, Params, Context);
 }
 
@@ -45,12 +50,19 @@ struct ReportPass : PassInfoMixin<ReportPass> {
     if (!C)
       return PreservedAnalyses::all();
     bool WantsCensus = C->R.has(Request::LogFunctions);
-    if (WantsCensus) {
-      // Dropping available_externally bodies has left functions unused.
+    bool WantsShapes = C->R.has(Request::LogShapes);
+    // Dropping available_externally bodies has left functions unused.
+    if (WantsCensus || WantsShapes)
       MAM.invalidate(M, GlobalDCEPass().run(M, MAM));
+    if (WantsShapes)
+      logBodies(
+          M, MAM.getResult<FunctionAnalysisManagerModuleProxy>(M).getManager(),
+          C->Output, C->Output.LastBodies);
+    if (WantsCensus)
       takeCensus(M, C->R, C->Output);
-    }
     C->writeLog();
+    if (C->R.has(Request::SkipCodeGeneration))
+      std::_Exit(0);
     return WantsCensus ? PreservedAnalyses::none() : PreservedAnalyses::all();
   }
   static bool isRequired() { return true; }

@@ -29,6 +29,10 @@ struct Request {
     LogDecisions = 8,
     /// Log the functions that are left, and skip those in KnownFunctions.
     LogFunctions = 16,
+    /// Log functions' shapes around each inlining. Needs LogDecisions.
+    LogShapes = 32,
+    /// End once the log is written, with no object file.
+    SkipCodeGeneration = 64,
   };
 
   uint64_t Flags = 0;
