@@ -28,6 +28,7 @@ from compiler_opt.rewards.relative import final_reward
 _VERSION = 1
 _REWARD = "reward"
 _MASK = "action_mask"
+_REWARDED = "reward_is_known"
 # What upstream's traces and logs hold beside the features.
 _NOT_FEATURES = {f"{PROBLEM}_decision", _REWARD, LOGITS, "delta_size", "model_id", "model_selector"}
 
@@ -51,6 +52,7 @@ def to_sequence_example(episode: Episode) -> Any:
         "features": spec.features,
         "actions": spec.actions,
         "costs": costs,
+        "initial_cost": [] if episode.initial_cost is None else [repr(float(episode.initial_cost))],
         "observation_type": [episode.observations.dtype.name],
     }
     for name, values in texts.items():
@@ -62,9 +64,8 @@ def to_sequence_example(episode: Episode) -> Any:
         rewards = np.full(len(episode), final_reward(cost=episode.cost, baseline=baseline))
     columns = dict(zip(spec.features, episode.observations.T, strict=True))
     columns |= {_decision_name(spec.problem): episode.actions, _REWARD: rewards}
-    columns |= {
-        n: a for n, a in ((LOGITS, episode.logits), (_MASK, episode.masks)) if a is not None
-    }
+    optional = {LOGITS: episode.logits, _MASK: episode.masks, _REWARDED: episode.rewarded}
+    columns |= {name: column for name, column in optional.items() if column is not None}
     for name, column in columns.items():
         steps = example.feature_lists.feature_list[name].feature
         kind = "float_list" if column.dtype.kind == "f" else "int64_list"
@@ -117,6 +118,8 @@ def from_sequence_example(example: Any) -> Episode:
         column(LOGITS, np.float32, num_actions) if LOGITS in lists else None,
         column(_REWARD, np.float32)[:, 0] if has_rewards else None,
         column(_MASK, bool, num_actions) if _MASK in lists else None,
+        column(_REWARDED, bool)[:, 0] if _REWARDED in lists else None,
+        next(map(float, texts("initial_cost")), None),
     )
 
 

@@ -23,6 +23,8 @@ class Episode:
       logits: [steps, actions], float32: what each action was sampled from.
       rewards: [steps], float32, where each step has a reward of its own. Higher is better.
       masks: [steps, actions], bool, where not every action is always possible.
+      rewarded: [steps], bool, where only some steps' rewards are known. The others hold 0.
+      initial_cost: The cost before the first step, where `rewards` add up to the fall from it.
     """
 
     task: str
@@ -34,6 +36,8 @@ class Episode:
     logits: np.ndarray | None = None
     rewards: np.ndarray | None = None
     masks: np.ndarray | None = None
+    rewarded: np.ndarray | None = None
+    initial_cost: float | None = None
 
     def __len__(self) -> int:
         return len(self.actions)

@@ -9,8 +9,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from compiler_opt.core.episode import Episode
+from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.problem import Problem, Task
 from compiler_opt.policy.policy import Policy
+from compiler_opt.rewards.relative import final_reward
 from compiler_opt.rollout import Rollout, roll_out
 
 
@@ -43,6 +45,12 @@ class Work:
     labels: Sequence[str]
 
 
+def sample_tasks(setting: Setting, count: int, rng: np.random.Generator) -> list[Task]:
+    """Returns `count` tasks, all different as far as there are enough."""
+    distinct = rng.choice(len(setting.tasks), min(count, len(setting.tasks)), replace=False)
+    return [setting.tasks[distinct[index % len(distinct)]] for index in range(count)]
+
+
 def sample_rollouts(
     setting: Setting,
     round_index: int,
@@ -50,18 +58,89 @@ def sample_rollouts(
     count: int,
     baseline_costs: dict[str, float],
 ) -> Work:
-    """Returns `count` sampled runs, on different tasks as far as there are enough."""
+    """Returns `count` sampled runs."""
     rng = setting.rng(round_index, 0)
-    distinct = rng.choice(len(setting.tasks), min(count, len(setting.tasks)), replace=False)
     # The heuristic does the same every time.
-    count = len(distinct) if policy is None else count
-    tasks = [setting.tasks[distinct[index % len(distinct)]] for index in range(count)]
+    count = min(count, len(setting.tasks)) if policy is None else count
+    tasks = sample_tasks(setting, count, rng)
     seeds = rng.integers(2**32, size=count).tolist()
     jobs = [
         Rollout(setting.problem, task, policy, seed, baseline_costs.get(task.label))
         for task, seed in zip(tasks, seeds, strict=True)
     ]
     return Work(roll_out, jobs, [task.label for task in tasks])
+
+
+def gather_episodes(
+    setting: Setting, round_index: int, results: Sequence[Sequence[Episode]]
+) -> tuple[list[Episode], dict[str, float]]:
+    """Hands a round's episodes to be stored. Returns those with steps, and their metrics."""
+    episodes = [episode for result in results for episode in result if len(episode)]
+    if episodes and setting.on_episodes:
+        setting.on_episodes(round_index, episodes)
+    return episodes, {"compiles": float(len(results)), "steps": float(sum(map(len, episodes)))}
+
+
+def rewarded_steps(episodes: Sequence[Episode]) -> np.ndarray:
+    """Returns the steps that have a reward, counted through all the episodes."""
+    known = [np.ones(len(e), bool) if e.rewarded is None else e.rewarded for e in episodes]
+    return np.flatnonzero(np.concatenate(known))
+
+
+def action_masks(episodes: Sequence[Episode]) -> np.ndarray:
+    """Returns [steps, actions]: what was possible at each step of each episode."""
+    return np.concatenate(
+        [
+            np.ones((len(e), len(e.spec.actions)), bool) if e.masks is None else e.masks
+            for e in episodes
+        ]
+    )
+
+
+class Payout:
+    """Pays each step its own reward if it has one, and else its whole episode's.
+
+    Attributes:
+      baseline_costs: Those seen so far, which need not be measured again.
+    """
+
+    def __init__(self, decay: float, limit: float) -> None:
+        """`decay` is that of each task's moving average cost. A `limit` caps steps' own rewards."""
+        self._decay = decay
+        self._limit = limit or np.inf
+        self._usual_costs: dict[str, float] = {}
+        self.baseline_costs: dict[str, float] = {}
+
+    def note(self, episodes: Sequence[Episode]) -> None:
+        self.baseline_costs.update(
+            (e.task, e.baseline_cost) for e in episodes if e.baseline_cost is not None
+        )
+
+    def rewards(self, episode: Episode) -> np.ndarray:
+        if episode.rewards is not None:
+            return np.clip(episode.rewards, -self._limit, self._limit)
+        # Measuring against the task's recent cost takes out what the policy has already gained.
+        usual = self._usual_costs.get(episode.task, episode.baseline_cost)
+        assert usual is not None
+        self._usual_costs[episode.task] = self._decay * usual + (1 - self._decay) * episode.cost
+        return np.full(len(episode), final_reward(cost=episode.cost, baseline=usual))
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {
+            "tasks": np.array(list(self._usual_costs), str),
+            "usual_costs": np.array(list(self._usual_costs.values()), np.float64),
+        }
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        tasks, costs = state["tasks"].tolist(), state["usual_costs"].tolist()
+        self._usual_costs = dict(zip(tasks, costs, strict=True))
+
+
+def require_positive(name: str, config: Any, *fields: str) -> None:
+    """Checks settings that cannot be 0. `name` is what gin calls `config`."""
+    for field in fields:
+        if not getattr(config, field) > 0:
+            raise ConfigError(f"{name}.{field} must be above 0, not {getattr(config, field)}.")
 
 
 class Learner(Protocol):

@@ -23,9 +23,18 @@ from compiler_opt.policy import store
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.policy.scaling import Scaling, ScalingKind
 from compiler_opt.policy.vocabulary import read_vocabulary
-from compiler_opt.rewards.relative import final_reward
 from compiler_opt.train.cloning import CloningConfig, clone_episodes
-from compiler_opt.train.learner import Setting, Work, sample_rollouts
+from compiler_opt.train.learner import (
+    Payout,
+    Setting,
+    Work,
+    action_masks,
+    gather_episodes,
+    require_positive,
+    rewarded_steps,
+    sample_rollouts,
+)
+from compiler_opt.train.warm_start import require_exploration, with_exploration
 
 _LOG = logging.getLogger(__name__)
 
@@ -39,6 +48,7 @@ class PpoConfig:
     scaling: ScalingKind = "quantile"
     vocabulary_dir: str = ""
     clone_heuristic_steps: int = 0
+    exploration: float = 0.0
     tasks_per_round: int = 100
     steps_per_round: int = 300
     batch_size: int = 4096
@@ -47,6 +57,7 @@ class PpoConfig:
     discount_factor: float = 0.0
     lambda_value: float = 0.95
     moving_average_decay_rate: float = 1.0
+    reward_limit: float = 0.0
     importance_ratio_clipping: float = 0.2
     entropy_regularization: float = 0.003
     policy_l2_reg: float = 0.0
@@ -61,6 +72,8 @@ class PpoConfig:
     log_prob_clipping: float = 0.0
 
     def create(self, setting: Setting) -> PpoLearner:
+        require_positive("Ppo", self, "tasks_per_round", "steps_per_round", "batch_size")
+        require_exploration("Ppo.exploration", self.exploration)
         return PpoLearner(self, setting)
 
 
@@ -143,8 +156,7 @@ class PpoLearner:
         self._setting = setting
         self._policy = setting.start and dataclasses.replace(setting.start, overrides=Overrides())
         self._agent: _Agent | None = None
-        self._baseline_costs: dict[str, float] = {}
-        self._usual_costs: dict[str, float] = {}
+        self._payout = Payout(config.moving_average_decay_rate, config.reward_limit)
         self._spec, self._vocabulary = setting.problem.spec, None
         if config.vocabulary_dir and setting.start:
             _LOG.warning("No effect, as the starting policy has its own scaling: the vocabulary")
@@ -164,28 +176,24 @@ class PpoLearner:
         return self._policy
 
     def propose(self, round_index: int, policy: Policy | None) -> Work:
-        count = self._config.tasks_per_round
-        return sample_rollouts(self._setting, round_index, policy, count, self._baseline_costs)
+        count, known = self._config.tasks_per_round, self._payout.baseline_costs
+        return sample_rollouts(self._setting, round_index, policy, count, known)
 
     def learn(self, round_index: int, results: Sequence[list[Episode]]) -> Mapping[str, float]:
-        episodes = [episode for result in results for episode in result if len(episode)]
-        metrics = {"compiles": float(len(results)), "steps": float(sum(map(len, episodes)))}
+        episodes, metrics = gather_episodes(self._setting, round_index, results)
         if not episodes:
             return metrics
-        if self._setting.on_episodes:
-            self._setting.on_episodes(round_index, episodes)
-        self._baseline_costs.update(
-            (e.task, e.baseline_cost) for e in episodes if e.baseline_cost is not None
-        )
+        self._payout.note(episodes)
         rng = self._setting.rng(round_index, 1)
         if self._policy is None:
             config = CloningConfig(
                 self._config.hidden, self._config.scaling, self._config.clone_heuristic_steps
             )
-            self._policy, metrics["agreement"] = clone_episodes(
+            clone, metrics["agreement"] = clone_episodes(
                 episodes, self._spec, config, rng, self._vocabulary
             )
-        elif episodes[0].logits is not None:
+            self._policy = with_exploration(clone, episodes, self._config.exploration)
+        elif episodes[0].logits is not None and len(rewarded_steps(episodes)):
             metrics |= self._improve(self._policy, episodes, rng)
         return metrics
 
@@ -200,11 +208,9 @@ class PpoLearner:
                 policy = self._untrained(Scaling.fit(config.scaling, observations))
             self._agent = _Agent(config, policy, self._setting.seed)
 
-        allowed = np.ones(len(policy.spec.actions), bool)
-        masks = [np.tile(allowed, (len(e), 1)) if e.masks is None else e.masks for e in episodes]
         steps = {
             "inputs": policy.scaling(observations),
-            "mask": np.concatenate(masks),
+            "mask": action_masks(episodes),
             "logits": np.concatenate([e.logits for e in episodes]).astype(np.float32),  # type: ignore[arg-type]
             "action": np.concatenate([e.actions for e in episodes]).astype(np.int64),
             "value": np.zeros(len(observations), np.float32),
@@ -212,7 +218,7 @@ class PpoLearner:
         if config.value_hidden:
             critic = dataclasses.replace(policy, layers=self._agent.critic.to_layers())
             steps["value"] = critic.logits(observations)[:, 0]
-        rewards = [self._rewards(episode) for episode in episodes]
+        rewards = [self._payout.rewards(episode) for episode in episodes]
         values = np.split(steps["value"], np.cumsum([len(e) for e in episodes])[:-1])
         advantages = [
             generalised_advantages(reward, value, config.discount_factor, config.lambda_value)
@@ -220,33 +226,22 @@ class PpoLearner:
         ]
         steps["advantage"] = np.concatenate(advantages).astype(np.float32)
 
-        shape = (config.steps_per_round, 1, min(config.batch_size, len(observations)))
-        loss = self._agent.train(steps, rng.integers(len(observations), size=shape))
+        rows = rewarded_steps(episodes)
+        shape = (config.steps_per_round, 1, min(config.batch_size, len(rows)))
+        loss = self._agent.train(steps, rows[rng.integers(len(rows), size=shape)])
         self._policy = dataclasses.replace(policy, layers=self._agent.actor.to_layers())
-        return {"loss": float(loss), "step_reward": float(np.concatenate(rewards).mean())}
-
-    def _rewards(self, episode: Episode) -> np.ndarray:
-        if episode.rewards is not None:
-            return episode.rewards
-        # Measuring against the task's recent cost takes out what the policy has already gained.
-        usual = self._usual_costs.get(episode.task, episode.baseline_cost)
-        assert usual is not None
-        decay = self._config.moving_average_decay_rate
-        self._usual_costs[episode.task] = decay * usual + (1 - decay) * episode.cost
-        return np.full(len(episode), final_reward(cost=episode.cost, baseline=usual))
+        return {"loss": float(loss), "step_reward": float(np.concatenate(rewards)[rows].mean())}
 
     def state(self) -> dict[str, np.ndarray]:
         return {
             **store.pack_policy("policy", self._policy),
             **networks.save_variables("variable", self._agent.variables if self._agent else ()),
-            "tasks": np.array(list(self._usual_costs), str),
-            "usual_costs": np.array(list(self._usual_costs.values()), np.float64),
+            **self._payout.state(),
         }
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self._policy = store.unpack_policy("policy", state)
-        tasks, costs = state["tasks"].tolist(), state["usual_costs"].tolist()
-        self._usual_costs = dict(zip(tasks, costs, strict=True))
+        self._payout.restore(state)
         if self._policy is not None and "variable0" in state:
             self._agent = _Agent(self._config, self._policy, self._setting.seed)
             networks.restore_variables("variable", self._agent.variables, state)

@@ -31,15 +31,17 @@ def train(config, runner, corpus, root, rounds):
 
 
 def test_ppo_learns_to_beat_the_heuristic_that_it_cloned(llvm22, misjudged_corpus, tmp_path):
+    # Inlining one of a helper's two calls loses, so a clone that seldom explores learns nothing.
     config = PpoConfig(
-        clone_heuristic_steps=6,
+        clone_heuristic_steps=30,
+        exploration=0.35,
         tasks_per_round=12,
         steps_per_round=20,
         learning_rate=3e-3,
         moving_average_decay_rate=0.8,
     )
     runner = CompilationRunner.create(llvm22, features="standard")
-    savings = train(config, runner, misjudged_corpus, tmp_path, rounds=10)
+    savings = train(config, runner, misjudged_corpus, tmp_path, rounds=8)
     assert savings[0] == 0
     assert savings[-1] > 5
 
