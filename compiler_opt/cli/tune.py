@@ -62,6 +62,7 @@ def run(arguments: list[str]) -> None:
         "the corpus": corpus_identity(corpora),
         "the starting policy": hashlib.sha256(weights).hexdigest()[:12],
         "--seed": FLAGS.seed,
+        "--link_command": FLAGS.link_command,
     }
     with open_run(root, identity) as folder, common_flags.executor() as executor:
         builder = inlining_setup.builder(runner, executor)

@@ -54,7 +54,7 @@ def compare(
         "mean_linked_percent_saved": mean_percent_saved(savings),
         "projects": projects,
         "modules": modules,
-        "functions": {"shrank": _demangled(shrank, toolchain), "grew": _demangled(grew, toolchain)},
+        "functions": {"shrank": demangled(shrank, toolchain), "grew": demangled(grew, toolchain)},
         "failures": failures,
     }
 
@@ -108,7 +108,7 @@ def _functions(content: bytes, name: str) -> list[tuple[str, elf.Function]]:
     return [(min(function.names).decode(errors="replace"), function) for function in found]
 
 
-def _demangled(rows: list[dict[str, Any]], toolchain: Toolchain) -> list[dict[str, Any]]:
+def demangled(rows: list[dict[str, Any]], toolchain: Toolchain) -> list[dict[str, Any]]:
     tool = toolchain.find_tool("llvm-cxxfilt")
     if tool is None:
         return rows

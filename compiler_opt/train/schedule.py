@@ -44,11 +44,14 @@ class ProjectSchedule:
         counts = np.array([len(members) for members in self.projects.values()])
         shares = np.sqrt(counts * np.array(means))
         self._rates = np.minimum(bytes_per_round * shares / shares.sum() / means, counts)
+        # Staggered, so that projects with less than a module a round take turns.
+        self._phases = np.cumsum(self._rates) - self._rates
 
     def modules(self, round_index: int) -> list[Module]:
         """Returns the round's modules, the slowest first so that none holds up the rest."""
         chosen = []
-        for members, rate in zip(self.projects.values(), self._rates, strict=True):
-            first, last = (math.ceil(rate * r) for r in (round_index, round_index + 1))
+        paces = zip(self.projects.values(), self._rates, self._phases, strict=True)
+        for members, rate, phase in paces:
+            first, last = (math.ceil(phase + rate * r) for r in (round_index, round_index + 1))
             chosen += [members[index % len(members)] for index in range(first, last)]
         return sorted(chosen, key=compile_cost, reverse=True)

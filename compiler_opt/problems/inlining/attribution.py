@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from compiler_opt.problems.inlining.flips import Flip
-from compiler_opt.problems.inlining.snapshot import Snapshot
+from compiler_opt.problems.inlining.snapshot import Snapshot, differing_decisions
 
 # The bytes that each function gained; it may have appeared or vanished.
 Effect = dict[int, int]
@@ -71,10 +71,7 @@ def _blame_reactions(
     blame: _Blame, before: Snapshot, after: Snapshot, by_callee: Mapping[int, int]
 ) -> None:
     """A flip changes how many calls a callee has, and so the answers about it elsewhere."""
-    old, new = (s.decisions["site"] + s.decisions["action"] for s in (before, after))
-    differing = np.concatenate(
-        [before.decisions[~np.isin(old, new)], after.decisions[~np.isin(new, old)]]
-    )
+    differing = differing_decisions(before, after)
     pairs = list(
         dict.fromkeys(zip(differing["caller"].tolist(), differing["callee"].tolist(), strict=True))
     )

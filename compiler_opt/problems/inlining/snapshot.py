@@ -66,6 +66,14 @@ class Snapshot:
         )
 
 
+def differing_decisions(first: Snapshot, second: Snapshot) -> np.ndarray:
+    """Returns the decisions that one of the two took, and the other did not."""
+    one, other = (s.decisions["site"] + s.decisions["action"] for s in (first, second))
+    return np.concatenate(
+        [first.decisions[~np.isin(one, other)], second.decisions[~np.isin(other, one)]]
+    )
+
+
 def margins(policy: Policy, log: Log) -> np.ndarray:
     """Returns how much the network prefers inlining at each logged decision, in logits."""
     if not len(log.decisions):
@@ -90,9 +98,14 @@ class Prober:
         self._mode = mode | Mode.LOG_DECISIONS | Mode.LOG_FUNCTIONS
         self.known_sizes = known_sizes
 
-    def probe(self, overrides: Overrides) -> tuple[Snapshot, Log]:
+    def probe(self, overrides: Overrides, seed: int | None = None) -> tuple[Snapshot, Log]:
+        """Compiles once. With a seed, the network's answers are sampled."""
         request = plugin_wire.encode_request(
-            self._policy, self._mode, overrides=overrides, known_functions=self.known_sizes
+            self._policy,
+            self._mode if seed is None else self._mode | Mode.SAMPLE,
+            seed=seed or 0,
+            overrides=overrides,
+            known_functions=self.known_sizes,
         )
         content, log = self._server.compile(request)
         if not content.startswith(elf.MAGIC):
@@ -120,8 +133,10 @@ def probing(
     module: Module,
     policy: Policy | None,
     known_sizes: Mapping[int, int] | None = None,
+    extra: Mode | None = None,
 ) -> Iterator[Prober]:
-    mode = plugin.mode_for(runner.toolchain, policy.spec if policy else runner.spec)
+    """Yields a Prober, whose logs hold what the `extra` modes add."""
+    mode = plugin.mode_for(runner.toolchain, policy.spec if policy else runner.spec) | (extra or 0)
     arguments = [word for word in module.arguments() if word != "-fno-unique-section-names"]
     with plugin.serving(runner.toolchain, [*arguments, *_MEASURING_FLAGS], runner.limits) as server:
         yield Prober(server, policy, mode, dict(known_sizes or {}))
