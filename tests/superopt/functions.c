@@ -50,6 +50,18 @@ _Bool overflows(int a, int b) {
   return sum < (unsigned)a || (1ul << (b & 63) & 0x123456789abcdef) != 0;
 }
 
+unsigned short funnel(unsigned short x, unsigned short y) {
+  return x << 3 | y >> 13;
+}
+
+u64 exponent(double value) {
+  union {
+    double real;
+    u64 bits;
+  } u = {value};
+  return u.bits >> 52 & 0x7ff;
+}
+
 struct pair both(long a, long b) { return (struct pair){a + b, a & ~b}; }
 
 int punned(u64 x) {

@@ -29,8 +29,8 @@ int main(void) { printf("%u %u %d", lowest(40), lowest(0), counted(48)); }
 """
 
 
-def link_and_run(compiler, folder):
-    (folder / "main.c").write_text(MAIN)
+def link_and_run(compiler, folder, main=MAIN):
+    (folder / "main.c").write_text(main)
     subprocess.run([compiler, "main.c", "out/rewrite.s"], cwd=folder, check=True)
     return subprocess.run(folder / "a.out", capture_output=True, text=True, check=True).stdout
 
@@ -111,6 +111,24 @@ def test_code_that_cannot_be_bettered_comes_back_unchanged(llvm22, tmp_path):
     job = InputFile(llvm22, tmp_path / "f.s").job(None, parse_set("edi"), parse_set("eax"))
     superoptimize(llvm22, job, parse_cost("size"), SearchConfig(math.inf, 50_000)).save(tmp_path)
     assert (tmp_path / "rewrite.s").read_text() == text
+
+
+def test_a_switch_and_a_changed_stack_argument_are_valid_c(llvm22, tmp_path):
+    parameters = "int a, int b, int c, int d, int e, int f, int g, char h"
+    cases = " ".join(f"case {n}: return {x} + g;" for n, x in enumerate("bcdeh"))
+    (tmp_path / "f.c").write_text(
+        f"int pick({parameters}) {{ g += f; switch (a) {{{cases}}} return g; }}"
+    )
+    job = InputFile(llvm22, tmp_path / "f.c", cflags=["-O0"]).job()
+    rewrite = superoptimize(llvm22, job, parse_cost("size"), SearchConfig(math.inf, 40_000))
+    assert rewrite.after.instructions < rewrite.before.instructions
+    rewrite.save(tmp_path / "out")
+    main = f"""
+    #include <stdio.h>
+    int pick({parameters});
+    int main(void) {{ for (int a = 0; a < 6; ++a) printf("%d ", pick(a, 1, 2, 3, 4, 10, 20, -5)); }}
+    """
+    assert link_and_run("gcc", tmp_path, main) == "31 32 33 34 25 30 "
 
 
 def test_slots_get_a_frame_where_no_red_zone_covers_them():

@@ -118,7 +118,8 @@ def test_rep_bsf_is_bsf_where_there_is_no_bmi():
         ("movl (%rdi), %eax", "only memory supported is stack slots"),
         ("movl table(%rip), %eax", "only memory supported is stack slots"),
         ("leaq -8(%rsp), %rax", "takes a stack address"),
-        ("movq %rdi, 8(%rsp)", "caller's stack"),
+        ("movq %rdi, -4(%rsp)", "return address"),
+        ("ud2", "'ud2' is not supported"),
         ("vpaddd %ymm0, %ymm1, %ymm2", "%ymm0 is not supported"),
         ("addl %rax, %ebx", "not supported with these operands"),
         ("addb $256, %al", "not supported with these operands"),
@@ -136,6 +137,11 @@ def test_an_error_points_to_its_line(llvm22, tmp_path, line, complaint):
     with pytest.raises(AssemblyError, match=rf"bad\.s:4: .*{complaint}") as caught:
         InputFile(llvm22, path).job()
     assert str(caught.value).endswith(line)
+
+
+def test_a_trap_at_the_end_is_named_as_the_cause():
+    with pytest.raises(AssemblyError, match="code:3: The instruction 'ud2' is not supported"):
+        parse_program("f: js 1f\nret\n1: ud2\n")
 
 
 def test_an_error_in_c_points_to_the_line_of_c(llvm22, tmp_path):

@@ -9,6 +9,8 @@ from compiler_opt.problems.superopt.source import Function, Statement
 
 RETURNS = ("ret", "retq", "rep ret", "rep retq")
 _JUMPS = ("jmp", "jmpq")
+# Code may end in one of these. Lowering refuses each, with the true reason.
+_MAY_NOT_RETURN = ("call", "ud", "int", "hlt")
 
 
 @dataclasses.dataclass(eq=False)
@@ -82,7 +84,7 @@ def _link(function: Function, blocks: list[Block], block: Block) -> None:
         return
     if block is not blocks[-1]:
         block.falls_to = blocks[block.position + 1]
-    elif function.name and not mnemonic.startswith("call"):
+    elif function.name and not mnemonic.startswith(_MAY_NOT_RETURN):
         raise function.source.error(last.line, f"{function.name} runs off its end. Add a `ret`.")
 
 

@@ -86,12 +86,14 @@ def compile_c(toolchain: Toolchain, path: Path, cpu: str, cflags: Sequence[str])
         copy = Path(scratch, path.name)
         quoted = str(path).replace("\\", "\\\\").replace('"', '\\"')
         files.write_text(copy, f'#line 1 "{quoted}"\n{text}')
-        # With no .addrsig directive, the GNU assembler takes the output too.
+        # With no .addrsig directive, the GNU assembler takes the output too. With no tables, a
+        # switch becomes branches.
         command = [
             toolchain.clang,
             TRIPLE,
             f"-march={cpu}",
             "-fno-addrsig",
+            "-fno-jump-tables",
             f"-iquote{path.parent}",
         ]
         command += [*cflags, "-S", "-o", "-", str(copy)]

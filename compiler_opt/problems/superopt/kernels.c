@@ -1,5 +1,5 @@
 // Twenty-five bit-twiddling kernels after Hacker's Delight, in plain shifts,
-// masks and arithmetic. They are the benchmark, and the default training set.
+// masks and arithmetic. They are the benchmark, and training never sees them.
 
 typedef unsigned int u32;
 typedef int i32;

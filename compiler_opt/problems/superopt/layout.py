@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from compiler_opt.problems.superopt.program import Program, slots_of
 from compiler_opt.problems.superopt.registers import (
@@ -18,16 +18,20 @@ _MAX_SLOTS = 250
 
 
 class Layout:
-    """The locations of a machine state that can run any of `programs`.
+    """The locations of a machine state that can run any of `programs`, the target first.
 
     Attributes:
       slots: The offset and bits of each stack slot.
+      writable: Those of the slots that a rewrite may store to.
       cells: The offset and bits of each location from FIRST_CELL on; none is over 64 bits.
       bits: The width of each location.
     """
 
-    def __init__(self, programs: Iterable[Program]) -> None:
+    def __init__(self, programs: Sequence[Program]) -> None:
         self.slots = sorted({slot for program in programs for slot in slots_of(program)})
+        # A stack argument belongs to the callee, but a slot that is only read may not be one.
+        own = {slot for slot in self.slots if slot[0] < 0}
+        self.writable = own | slots_of(programs[0], only_written=True)
         spans = [(offset, offset + bits // 8) for offset, bits in self.slots]
         cuts = sorted({cut for start, end in spans for cut in (*range(start, end, 8), end)})
         self.cells = [

@@ -175,12 +175,8 @@ class _Lowerer:
                 continue
             if abs(operand.offset) > 2**20:
                 raise BadInstruction("This stack slot is more than 1 MB away. Check its offset.")
-            above = operand.offset + parameter.bits // 8 > 0
-            if above and (parameter.written or operand.offset < 8):
-                raise BadInstruction(
-                    "This touches the return address or writes to the caller's stack, which is "
-                    "not supported. Copy a stack argument before changing it."
-                )
+            if -parameter.bits // 8 < operand.offset < 8:
+                raise BadInstruction("This touches the return address. Check its offset.")
         self.output.append(instruction)
 
     def _resolve(self, operand: Written, address_only: bool) -> Written:

@@ -68,7 +68,7 @@ class Instruction:
 Program = tuple[Instruction, ...]
 
 
-def slots_of(program: Sequence[Instruction]) -> set[tuple[int, int]]:
+def slots_of(program: Sequence[Instruction], only_written: bool = False) -> set[tuple[int, int]]:
     """Returns the offset and the bits of each stack slot that `program` names."""
     return {
         (operand.offset, parameter.bits)
@@ -76,7 +76,7 @@ def slots_of(program: Sequence[Instruction]) -> set[tuple[int, int]]:
         for operand, parameter in zip(
             instruction.operands, instruction.form.parameters, strict=True
         )
-        if isinstance(operand, Slot)
+        if isinstance(operand, Slot) and (parameter.written or not only_written)
     }
 
 

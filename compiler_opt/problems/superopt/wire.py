@@ -163,7 +163,7 @@ def slot_table(layout: Layout) -> np.ndarray:
     rows = []
     for offset, bits in layout.slots:
         cells = layout.cells_of(offset, bits)
-        rows.append((offset, bits, cells[0], len(cells), offset < 0))
+        rows.append((offset, bits, cells[0], len(cells), (offset, bits) in layout.writable))
     return np.array(rows, SLOT)
 
 

@@ -27,6 +27,7 @@ bool Chain::restart(const Settings &With, uint64_t Seed) {
 
 void Chain::setCases(const Cases &Scored, const Cases &HeldBack) {
   Active = Scored, Reserve = HeldBack;
+  std::memset(Floors, 0, sizeof(Floors));
   if (S.Strictness)
     Cost = Judge.score(current(), Flows[Now], Active, S.Strictness, NoBound,
                        CurrentTerms);
@@ -64,9 +65,14 @@ int64_t Chain::advance(unsigned Set, int64_t Count) {
     double Bound = Cost - __builtin_logf(Uniform) / S.Beta;
     bool Changed = Flow.Hash != Flows[Now].Hash;
     if (Changed || !S.Shortcuts) {
+      Floor &Known = Floors[Flow.Hash % NumFloors];
+      if (S.Shortcuts && Known.Hash == Flow.Hash && Known.Cost > Bound &&
+          Flow.Hash)
+        continue;
       Terms T;
       int64_t New = Judge.score(P, Flow, Active, S.Strictness,
                                 S.Shortcuts ? Bound : NoBound, T);
+      Known = {Flow.Hash, New};
       if (New > Bound)
         continue;
       Cost = New, CurrentTerms = T;

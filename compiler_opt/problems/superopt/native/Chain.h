@@ -58,6 +58,16 @@ public:
 private:
   int64_t record();
 
+  /// A program that was scored lately costs at least this. A chain spends most
+  /// of its time in one place, and proposes the same few changes over and over.
+  /// A Hash of zero marks an empty entry.
+  struct Floor {
+    uint64_t Hash;
+    int64_t Cost;
+  };
+  static constexpr int NumFloors = 2048;
+  Floor Floors[NumFloors] = {};
+
   Settings S = {};
   Random Rng;
   Program Programs[2];

@@ -92,7 +92,9 @@ Lanes Scorer::errors(const Program &P, const Dataflow &Flow, const Cases &On,
     Lanes Closest = distance(Wanted.Location, &Wanted, Expected + N, Words);
     Locations Others =
         Used & (Words == 2 ? LowXmmHalves : Registers) & ~only(Wanted.Location);
-    while (Wanted.Relaxed && Others) {
+    if (!Wanted.Relaxed || !sum(Closest))
+      Others = 0;
+    while (Others) {
       Lanes Other = distance(takeLowest(Others), &Wanted, Expected + N, Words) +
                     WrongRegisterPenalty;
       Closest = Other < Closest ? Other : Closest;

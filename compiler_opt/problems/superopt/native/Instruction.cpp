@@ -111,6 +111,10 @@ bool Architecture::complete(Instruction &I) const {
       I.Kills |= Whole ? Touched : 0;
     }
   }
+  // The result is undefined once the count exceeds the width.
+  if ((F.Operation == Op::Shld || F.Operation == Op::Shrd) && F.Bits == 16 &&
+      (I.Constant & 31) > 15)
+    return false;
   if (!HasConstant)
     I.Constant = 0;
   for (int N = F.NumOperands; N < MaxOperands; ++N)

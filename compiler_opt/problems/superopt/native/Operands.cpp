@@ -7,15 +7,15 @@ namespace superopt {
 int64_t Proposer::drawConstant(const Instruction &I, const Parameter &For) {
   if (For.ByteImmediate && Rng.percent(30))
     return Rng.below(I.F->isVector() && Rng.percent(50) ? 256 : I.F->Bits);
+  bool IsCount = For.ByteImmediate && !I.F->isVector();
+  uint64_t Mask = IsCount ? I.F->Bits - 1 : ~uint64_t(0);
   if (I.Constant && Rng.percent(30)) {
     uint64_t Old = I.Constant, Bit = uint64_t(1) << Rng.below(I.F->Bits);
     uint64_t Near[] = {Old + 1, Old - 1, -Old,      ~Old,
                        Old * 2, Old / 2, Old ^ Bit, Old ^ Bit};
-    return Near[Rng.below(8)];
+    return Near[Rng.below(8)] & Mask;
   }
-  int64_t Value = From.Constants[Rng.below(From.NumConstants)];
-  bool Scalar = !I.F->isVector();
-  return For.ByteImmediate && Scalar ? Value & (I.F->Bits - 1) : Value;
+  return From.Constants[Rng.below(From.NumConstants)] & Mask;
 }
 
 bool Proposer::drawRegister(uint8_t &Number, uint8_t Kind, const Parameter &For,
