@@ -57,8 +57,8 @@ def run(arguments: list[str]) -> None:
     def linked_size(*extra_flags: str) -> int:
         print(f"\nBuilding {_TEST_PROJECT} from source.", *extra_flags, flush=True)
         with common_flags.local_executor("The build from source") as executor:
-            objects = rebuild(databases[_TEST_PROJECT], extra_flags, executor)
-        return native_size(toolchain, link_objects(toolchain, list(objects.values())))
+            objects = list(rebuild(databases[_TEST_PROJECT], extra_flags, executor))
+        return native_size(toolchain, link_objects(toolchain, objects))
 
     started = time.monotonic()
     before = linked_size()

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from compiler_opt.core.executor import Executor, all_or_raise
+from compiler_opt.core.executor import Executor, Failure
 from compiler_opt.llvm import process
 
 
@@ -20,9 +20,11 @@ def _compile(job: tuple[str, list[str]]) -> bytes:
         return output.read_bytes()
 
 
-def rebuild(database: Path, extra_flags: Sequence[str], executor: Executor) -> dict[str, bytes]:
-    """Returns each source file's object. `database` is one that `samples.fetch` wrote."""
+def rebuild(database: Path, extra_flags: Sequence[str], executor: Executor) -> Iterator[bytes]:
+    """Yields each source file's object. `database` is one that `samples.fetch` wrote."""
     entries = json.loads(database.read_text(encoding="utf-8"))
     jobs = [(entry["directory"], [*entry["arguments"], *extra_flags]) for entry in entries]
-    objects: list[bytes] = all_or_raise(executor.map(_compile, jobs))
-    return {entry["file"]: content for entry, content in zip(entries, objects, strict=True)}
+    for outcome in executor.map(_compile, jobs):
+        if isinstance(outcome, Failure):
+            raise outcome.error
+        yield outcome

@@ -1,0 +1,192 @@
+"""Measures inlining policies on the ten sample projects, and prints docs/results.md's tables.
+
+    python tools/benchmarks/inlining.py WORK_DIR [PART ...]
+
+All the parts take about three hours on two cores. Results are kept in WORK_DIR, so an interrupted
+run goes on where it was. Training is timed in CPU-seconds, two to a second on two cores; `tune`
+is timed by the clock, and so needs an idle machine.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from inlining_builds import from_source, plain_sizes, policy_sizes
+from inlining_training import train_with_marks, tune
+from workbench import Sizes, Workbench
+
+from compiler_opt.core import files
+from compiler_opt.evaluation import page
+from compiler_opt.llvm.toolchain import find_toolchain
+from compiler_opt.policy import store
+from compiler_opt.rewards.relative import mean_percent_saved, percent_saved
+
+CXX = ("fasttext", "libsass", "double-conversion", "box2d", "bullet", "highs-ipm")
+C = ("lua", "zstd", "hiredis", "brotli")
+HELD_OUT = ("fasttext", "bullet", "lua")
+TRAINING = tuple(sorted({*CXX, *C}.difference(HELD_OUT)))
+THRESHOLDS = (0, 15, 30, 50)
+LATER_RELEASES = {"lua": "lua-5.5.1", "zstd": "zstd-1.5.7"}
+_KINDS = ("object_bytes", "linked_bytes", "code_bytes")
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    def cell(value: object) -> str:
+        if isinstance(value, str):
+            return value
+        return f"{value:,}" if isinstance(value, int) else f"{value:.2f}"
+
+    print(f"\n## {title}\n\n| {' | '.join(header)} |\n|---|{'---:|' * (len(header) - 1)}")
+    for row in rows:
+        print(f"| {' | '.join(map(cell, row))} |", flush=True)
+
+
+class Benchmark:
+    """Each part measures what is not in the workbench yet, and prints its table."""
+
+    PARTS = ("plain", "pretrained", "thresholds", "learners", "seeds", "flips", "tuned", "builds")
+
+    def __init__(self, bench: Workbench, options: argparse.Namespace) -> None:
+        self._bench = bench
+        self._options = options
+
+    def _saved(self, project: str, sizes: Sizes, kind: str = "linked_bytes") -> float:
+        return percent_saved(cost=sizes[kind], baseline=plain_sizes(self._bench, project)[kind])
+
+    def _scored(self, folder: Path, project: str) -> Sizes:
+        policy = store.load_policy(folder)
+        # The name of the weights tells a retrained policy from the one that was measured.
+        name = f"{folder.name}-{next(folder.glob('weights-*')).stem}"
+        return policy_sizes(self._bench, name, policy, project)
+
+    def _print_savings(
+        self, title: str, sizes: Mapping[str, Sizes], extra: Mapping[str, str] | None = None
+    ) -> None:
+        extra = extra or {}
+        rows: list[list[object]] = []
+        for project, own in sizes.items():
+            cells = [f"{own[k]:,} ({self._saved(project, own, k):.2f}%)" for k in _KINDS]
+            rows.append([project, *cells, *(round(own[key]) for key in extra)])
+        for name, group in (("C++", CXX), ("C", C), ("C without brotli", C[:3])):
+            means = [mean_percent_saved(self._saved(p, sizes[p], k) for p in group) for k in _KINDS]
+            rows.append([f"**{name}**", *(f"**{m:.2f}%**" for m in means), *[""] * len(extra)])
+        print_table(title, ["Project", "Object", "Linked", "Code only", *extra.values()], rows)
+
+    def plain(self) -> None:
+        rows = (
+            [p, len(self._bench.corpus(p).modules), *map(plain_sizes(self._bench, p).get, _KINDS)]
+            for p in CXX + C
+        )
+        print_table("Plain -Oz", ["Project", "Modules", "Object", "Linked", "Code only"], rows)
+
+    def pretrained(self) -> None:
+        for name in ("inlining", "inlining-standard"):
+            sizes = {p: self._scored(store.PRETRAINED_DIR / name, p) for p in CXX + C}
+            self._print_savings(f"Pretrained: {name}", sizes)
+
+    def _threshold_savings(self, threshold: int, projects: Sequence[str]) -> list[float]:
+        return [self._saved(p, plain_sizes(self._bench, p, threshold)) for p in projects]
+
+    def thresholds(self) -> None:
+        columns = [self._threshold_savings(threshold, CXX + C) for threshold in THRESHOLDS]
+        rows = [*zip(CXX + C, *columns, strict=True), ["All", *map(mean_percent_saved, columns)]]
+        print_table("-inline-threshold, % linked", ["Project", *map(str, THRESHOLDS)], rows)
+
+    def _trained(self, learner: str, seed: int, marks: Sequence[int]) -> list[list[object]]:
+        """Returns, for each mark: CPU-seconds, compiles, and the held-out projects' savings."""
+        rows = []
+        for folder in train_with_marks(self._bench, learner, seed, TRAINING, marks):
+            spent = json.loads((folder / "spent.json").read_text())
+            saved = [self._saved(p, self._scored(folder, p)) for p in HELD_OUT]
+            costs = [round(spent["cpu_seconds"]), round(spent["compiles"])]
+            rows.append([*costs, *saved, mean_percent_saved(saved[:2])])
+        return rows
+
+    def learners(self) -> None:
+        marks = self._options.marks
+        curves = {name: self._trained(name, 0, marks) for name in ("counterfactual", "ppo")}
+        best = max(
+            THRESHOLDS, key=lambda t: mean_percent_saved(self._threshold_savings(t, TRAINING))
+        )
+        saved = self._threshold_savings(best, HELD_OUT)
+        level = mean_percent_saved(saved[:2])
+        rows = [[f"{name}.gin", *row] for name, curve in curves.items() for row in curve]
+        rows.append([f"-inline-threshold={best}", "", "", *saved, level])
+        header = ["Policy", "CPU-seconds", "Compiles", *HELD_OUT, "The first two"]
+        print_table("Trained without these three, % linked", header, rows)
+
+        figure, axes = page.new_plot()
+        for (name, curve), colour in zip(curves.items(), (page.GOOD, page.BAD), strict=True):
+            minutes = [0, *(row[0] / 60 for row in curve)]
+            axes.plot(minutes, [0, *(r[-1] for r in curve)], "o-", c=colour, label=f"{name}.gin")
+        axes.axhline(level, color=page.MUTED, linestyle="--", label=f"-inline-threshold={best}")
+        axes.set(xlabel="CPU-minutes of training", ylabel="fasttext and bullet, % smaller linked")
+        axes.legend(frameon=False)
+        files.write_bytes(self._bench.root / "saving-against-cpu.svg", page.to_svg(figure))
+
+    def seeds(self) -> None:
+        mark = [self._options.seed_mark]
+        rows = ([str(seed), *self._trained("counterfactual", seed, mark)[0]] for seed in range(3))
+        header = ["Seed", "CPU-seconds", "Compiles", *HELD_OUT, "The first two"]
+        print_table("Spread over seeds, % linked", header, rows)
+
+    def flips(self) -> None:
+        (folder,) = train_with_marks(self._bench, "counterfactual", 0, CXX + C, [360])
+        spent = json.loads((folder / "spent.json").read_text())
+        row = [round(spent[key]) for key in ("flips", "compiles", "cpu_seconds")]
+        header = ["Flips", "Compiles", "CPU-seconds", "Flips per CPU-second"]
+        print_table("A whole run on the ten projects", header, [[*row, row[0] / row[2]]])
+
+    def tuned(self) -> None:
+        seconds = self._options.tune_seconds
+        runs = {project: tune(self._bench, project, seconds) for project in CXX + C}
+        spent = {"compiles": "Compiles", "cpu_seconds": "CPU-seconds"}
+        self._print_savings(f"tune, {seconds} s", {p: run[0] for p, run in runs.items()}, spent)
+        rows = []
+        for project, later in LATER_RELEASES.items():
+            sizes, root = runs[project]
+            policies = (root / "saved_policy", store.PRETRAINED_DIR / "inlining")
+            carried = [self._saved(later, self._scored(folder, later)) for folder in policies]
+            rows.append([project, self._saved(project, sizes), later, *carried])
+        header = ["Tuned on", "Saves there", "Later release", "Saves there", "Pretrained there"]
+        print_table("A later release, % linked", header, rows)
+
+    def builds(self) -> None:
+        cases = {p: ("pretrained", store.PRETRAINED) for p in ("fasttext", "box2d", "zstd")}
+        for project in ("lua", "brotli"):
+            cases[project] = "tuned", tune(self._bench, project, self._options.tune_seconds)[1]
+        rows = []
+        for project, (name, path) in cases.items():
+            built = from_source(self._bench, name, store.load_policy(path), project)
+            saved = percent_saved(cost=built["plugin_bytes"], baseline=built["plain_bytes"])
+            ratio = built["plugin_cpu_seconds"] / built["plain_cpu_seconds"]
+            verdicts = [str(built.get(key, "")) for key in ("reproducible", "checks")]
+            rows.append([project, name, saved, ratio, *verdicts])
+        header = ["Project", "Policy", "% linked", "CPU time ratio", "Same bytes", "Own checks"]
+        print_table("From source, with policy.so", header, rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work_dir", type=Path)
+    parser.add_argument("parts", nargs="*", help=f"Of {', '.join(Benchmark.PARTS)}; default: all.")
+    parser.add_argument("--clang_path", default="clang-22")
+    parser.add_argument("--num_workers", type=int, default=2)
+    parser.add_argument("--marks", type=int, nargs="+", default=[120, 360, 1200, 3600])
+    parser.add_argument("--seed_mark", type=int, default=1200)
+    parser.add_argument("--tune_seconds", type=int, default=180)
+    options = parser.parse_args()
+    if unknown := set(options.parts).difference(Benchmark.PARTS):
+        parser.error(f"There is no part {min(unknown)}.")
+    toolchain = find_toolchain(options.clang_path)
+    bench = Workbench(options.work_dir.absolute(), toolchain, options.num_workers)
+    benchmark = Benchmark(bench, options)
+    for part in options.parts or Benchmark.PARTS:
+        getattr(benchmark, part)()
+
+
+if __name__ == "__main__":
+    main()
