@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from compiler_opt.rewards.relative import mean_percent_saved, percent_saved
 
 # A project smaller than this cannot spare a module.
 _MIN_MODULES_TO_SPLIT = 4
+
+_Item = TypeVar("_Item")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,12 +38,13 @@ class SplitConfig:
 
     Attributes:
       fraction: The share of each project's modules. With 0, training modules validate.
-      max_modules: A cap on their number, so that validating a large corpus stays quick.
+      max_modules: A cap on their number, so that a round costs no more on a large corpus. Each
+        project's share is rounded up, and no more than this many projects take part.
       projects: Whole projects to validate on instead.
     """
 
     fraction: float = 0.15
-    max_modules: int = 200
+    max_modules: int = 64
     projects: Sequence[str] = ()
 
     def split(self, corpora: Sequence[Corpus]) -> Split:
@@ -49,14 +53,22 @@ class SplitConfig:
             return self._split_by_project(corpora)
         if not 0 <= self.fraction < 1:
             raise ConfigError(f"The validation fraction must be in [0, 1), not {self.fraction}.")
-        cap = self.max_modules / sum(len(corpus.modules) for corpus in corpora)
+        if self.max_modules < 1:
+            raise ConfigError("Validation needs a module. Set Validation.max_modules to 1 or more.")
         large = [corpus for corpus in corpora if len(corpus.modules) >= _MIN_MODULES_TO_SPLIT]
         everything = [module for corpus in corpora for module in corpus.modules]
         if not large or not self.fraction:
-            return Split(everything, [_sample(c, min(1, cap)) for c in corpora], held_out=False)
-        validation = [_sample(corpus, min(self.fraction, cap, 0.75)) for corpus in large]
+            return Split(everything, self._samples(corpora, 1, len(everything)), held_out=False)
+        validation = self._samples(large, min(self.fraction, 0.75), len(everything))
         taken = {module.label for corpus in validation for module in corpus.modules}
         return Split([module for module in everything if module.label not in taken], validation)
+
+    def _samples(self, corpora: Sequence[Corpus], fraction: float, total: int) -> list[Corpus]:
+        fraction = min(fraction, self.max_modules / total)
+        return [
+            dataclasses.replace(c, modules=_pick(c.modules, math.ceil(fraction * len(c.modules))))
+            for c in _pick(corpora, self.max_modules)
+        ]
 
     def _split_by_project(self, corpora: Sequence[Corpus]) -> Split:
         names = [corpus.name for corpus in corpora]
@@ -69,10 +81,9 @@ class SplitConfig:
         return Split(training, [corpus for corpus in corpora if corpus.name in self.projects])
 
 
-def _sample(corpus: Corpus, fraction: float) -> Corpus:
-    count = math.ceil(fraction * len(corpus.modules))
-    chosen = sorted(np.random.default_rng(0).permutation(len(corpus.modules))[:count])
-    return dataclasses.replace(corpus, modules=tuple(corpus.modules[index] for index in chosen))
+def _pick(items: Sequence[_Item], count: int) -> tuple[_Item, ...]:
+    chosen = sorted(np.random.default_rng(0).permutation(len(items))[:count])
+    return tuple(items[index] for index in chosen)
 
 
 class LinkedSizeJudge:
