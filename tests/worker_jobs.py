@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 import time
-from pathlib import Path
 
 import psutil
 
@@ -20,14 +19,10 @@ def act(job):
         raise CorpusError(rest[0])
     if verb == "bug":
         raise ZeroDivisionError(rest[0])
-    if verb == "die" or (verb == "die once" and not Path(rest[0]).exists()):
-        for marker in rest:
-            Path(marker).touch()
+    if verb == "die":
         os.kill(os.getpid(), signal.SIGKILL)
     if verb == "run":
         return process.run(rest).text
-    if verb == "wait for":
-        wait_until(Path(rest[0]).exists)
     if verb == "seconds left":
         return current_deadline().remaining()
     if verb == "imported":

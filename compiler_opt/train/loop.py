@@ -15,7 +15,7 @@ from compiler_opt.core.errors import OutOfTimeError, ProcessError, TrainingError
 from compiler_opt.core.executor import Executor, Failure
 from compiler_opt.core.problem import Judge
 from compiler_opt.core.run_folder import RunFolder
-from compiler_opt.policy import store
+from compiler_opt.policy import lite, store
 from compiler_opt.policy.policy import Policy
 from compiler_opt.train.learner import Learner
 
@@ -183,9 +183,10 @@ class Trainer:
             self.best = dataclasses.replace(policy, metadata=self.metadata).with_metadata(
                 rounds=progress.rounds, validation={**validation, **score.details}
             )
+            # These are written when a run ends, so they hold an older network.
+            for stale in ("saved_model.pb", lite.MODEL):
+                (self.run.root / "saved_policy" / stale).unlink(missing_ok=True)
             store.save_policy(self.best, self.run.root / "saved_policy")
-            # It is written when a run ends, so this one holds an older network.
-            (self.run.root / "saved_policy" / "saved_model.pb").unlink(missing_ok=True)
         return {"validation_saving": score.saving}
 
     def _checkpoint(self, behaviour: Policy | None) -> None:

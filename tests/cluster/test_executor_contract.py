@@ -82,7 +82,7 @@ def test_a_failure_names_the_users_own_files(executor, llvm22, graded, tmp_path)
 def test_a_compiler_that_is_killed_from_outside_runs_again(executor, tmp_path):
     once = script(tmp_path / "once", 'test -e "$0.ran" || { touch "$0.ran"; kill $$; }; echo ok')
     always = script(tmp_path / "always", 'echo >> "$0.ran"; kill -9 $$')
-    recovered, failure = executor.map(act, [("run", once), ("run", always)])
+    recovered, failure = executor.map(act, [("run", str(once)), ("run", str(always))])
     assert recovered == "ok\n"
     assert "always crashed (Killed)" in failure.message
     assert (tmp_path / "always.ran").read_text() == "\n\n\n"
@@ -111,7 +111,7 @@ def test_closing_stops_a_running_compiler_and_its_children(kind, tmp_path):
     wrapper = script(
         tmp_path / "wrapper", 'sleep 600 & echo $! > "$0.new"; mv "$0.new" "$0.pid"; wait'
     )
-    outcomes = executor.map(act, [("run", wrapper)])
+    outcomes = executor.map(act, [("run", str(wrapper))])
     wait_until((tmp_path / "wrapper.pid").exists)
     sleeper = psutil.Process(int((tmp_path / "wrapper.pid").read_text()))
     executor.close()

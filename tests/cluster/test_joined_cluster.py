@@ -12,12 +12,12 @@ from pathlib import Path
 import dask
 import pytest
 from dask_cluster import Cluster
-from inlining_programs import constant_policy, make_corpus, misjudged
+from inlining_programs import constant_policy, misjudged
 from worker_jobs import act, baseline, script, wait_until, where
 
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ConfigError
-from compiler_opt.corpus.corpus import FlagEdits
+from compiler_opt.corpus.corpus import FlagEdits, Module
 from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.executors import dispatcher
 from compiler_opt.executors.dask_executor import DaskConfig, DaskExecutor, Tls
@@ -93,16 +93,11 @@ def test_a_worker_needs_no_headers_and_builds_the_same_bytes(cluster, graded, ll
     profile.write_text("first_m0_0:100:1\n 1: 100\n")
     edits = FlagEdits(add=(f"-fprofile-sample-use={profile}",))
     profiled = dataclasses.replace(graded.modules[0], edits=edits)
-    thin = make_corpus(tmp_path, llvm22, {"t.c": misjudged("t")}, ["-Oz", "-flto=thin"]).modules[0]
+    (tmp_path / "t.c").write_text(misjudged("t"))
     summary = [llvm22.tool("ld.lld"), "-shared", "--thinlto-index-only", "t.bc"]
-    subprocess.run([llvm22.clang, "-Oz", "-flto=thin", "-c", "src/t.c", "-ot.bc"], cwd=tmp_path)
-    subprocess.run(summary, cwd=tmp_path, check=True)
-    thin = dataclasses.replace(
-        thin,
-        bitcode=tmp_path / "t.bc",
-        thinlto_index=tmp_path / "t.bc.thinlto.bc",
-        command=("-Oz",),
-    )
+    for command in ([llvm22.clang, "-Oz", "-flto=thin", "-c", "t.c", "-ot.bc"], summary):
+        subprocess.run(command, cwd=tmp_path, check=True)
+    thin = Module("thin", "t", tmp_path / "t.bc", tmp_path / "t.bc.thinlto.bc", command=("-Oz",))
 
     def objects(executor):
         builder = Builder(runner, executor)
@@ -122,7 +117,7 @@ def test_jobs_wait_for_a_worker_and_outlive_it(cluster, tmp_path, said):
     with join(cluster) as executor:
         (late,) = executor.map(act, [("say",)], Deadline.after(0.2))
         assert late.out_of_time
-        outcomes = executor.map(act, [("run", held), *(("say", n) for n in range(20))])
+        outcomes = executor.map(act, [("run", str(held)), *(("say", n) for n in range(20))])
         cluster.add_workers("doomed")
         wait_until((tmp_path / "held.ran").exists)
         cluster.kill("doomed")
