@@ -21,14 +21,14 @@ from absl import flags
 from compiler_opt.cli import common_flags
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ConfigError, CorpusError, OutOfTimeError, ProcessError
-from compiler_opt.core.executor import Failure
+from compiler_opt.core.executor import Executor, Failure
 from compiler_opt.corpus.corpus import DESCRIPTION, Module, load_corpora
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.export.plugin import export_plugin
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.store import PRETRAINED, load_policy
-from compiler_opt.problems.pass_order import binding, features, passes, shipped, worker
+from compiler_opt.problems.pass_order import binding, passes, shipped, worker
 from compiler_opt.problems.pass_order.objective import BYTES, OBJECTIVES
 from compiler_opt.problems.pass_order.program import Command, module_from_file
 from compiler_opt.search.pass_order import batch, results, starts, strategies
@@ -44,7 +44,11 @@ common_flags.define_path("output_dir", "Where to write pipeline.txt, output.o an
 flags.DEFINE_enum("objective", BYTES, OBJECTIVES, "What to make smallest.")
 flags.DEFINE_enum("search", strategies.DEFAULT, strategies.STRATEGIES, "How to search.")
 flags.DEFINE_string("policy_path", PRETRAINED, "The pass-ordering policy that guides the search.")
-flags.DEFINE_string("starts_path", None, "A starts.json to begin from. Default: the shipped one.")
+flags.DEFINE_string(
+    "starts_path",
+    None,
+    "A starts.json to begin from. Default: the shipped one, plus your own policy's best.",
+)
 flags.DEFINE_string(
     "inlining_policy_path", None, "Start from the output of this inlining policy, or 'pretrained'."
 )
@@ -72,9 +76,7 @@ def run(arguments: list[str]) -> None:
     toolchain = common_flags.toolchain(corpora)
     policy = _policy()
     masked = binding.report_missing(policy, passes.catalogue(toolchain)) if policy else []
-    known = starts.read_starts(
-        Path(FLAGS.starts_path or shipped.folder(FLAGS.objective) / starts.FILE).expanduser()
-    )
+    known = _starts(policy)
     modules = [module for corpus in corpora for module in corpus.modules]
     first: list[Command] = []
     if not is_corpus:
@@ -103,11 +105,7 @@ def run(arguments: list[str]) -> None:
 
     records: list[dict[str, Any]] = []
     failures: dict[str, Failure] = {}
-    with (
-        common_flags.local_executor("Ordering passes")
-        if is_corpus
-        else contextlib.closing(InlineExecutor())
-    ) as executor:
+    with _executor(modules, is_corpus) as executor:
         if FLAGS.time_budget is None and FLAGS.max_tries is None:
             deadline = Deadline.after(
                 _SECONDS_A_MODULE * math.ceil(len(modules) / executor.num_workers)
@@ -147,17 +145,28 @@ def _check_input(source: Path, output_dir: Path, is_corpus: bool, arguments: Seq
         raise ConfigError(f"The results would overwrite {source}. Choose another --output_dir.")
 
 
+def _executor(
+    modules: Sequence[Module], is_corpus: bool
+) -> contextlib.AbstractContextManager[Executor]:
+    if not is_corpus:
+        if given := common_flags.executor_flags():
+            _LOG.warning("One file is searched on one core here, so %s has no effect.", given[0])
+        return contextlib.closing(InlineExecutor())
+    if any(module.side_files for module in modules):
+        # The commands that we print would name a worker's copy of the profile.
+        return common_flags.local_executor("Ordering passes with a profile")
+    return common_flags.executor()
+
+
 def _policy() -> Policy | None:
-    if FLAGS.search not in strategies.USES_POLICY:
+    if FLAGS.search != strategies.GUIDED:
         if FLAGS["policy_path"].present:
             raise ConfigError(
                 f"--search={FLAGS.search} uses no policy. Pass --search={strategies.GUIDED}, or "
                 "leave out --policy_path."
             )
         return None
-    path = shipped.folder(FLAGS.objective) if FLAGS.policy_path == PRETRAINED else FLAGS.policy_path
-    policy = load_policy(path, features.PROBLEM)
-    binding.check_policy(policy)
+    policy = shipped.load(FLAGS.policy_path, FLAGS.objective)
     if (trained_for := binding.Rules.of(policy).objective) != FLAGS.objective:
         _LOG.warning("The policy was trained for %s, and not %s.", trained_for, FLAGS.objective)
     if unsafe := [name for name in policy.spec.actions if not passes.is_safe(name)]:
@@ -165,10 +174,20 @@ def _policy() -> Policy | None:
     return policy
 
 
+def _starts(policy: Policy | None) -> starts.Starts:
+    if FLAGS.starts_path:
+        return starts.read_starts(Path(FLAGS.starts_path).expanduser())
+    known = starts.read_starts(shipped.folder(FLAGS.objective) / starts.FILE)
+    if policy is None or FLAGS.policy_path == PRETRAINED:
+        return known
+    return known.including(binding.best_sequences(policy))
+
+
 def _inliner(toolchain: Toolchain, output_dir: Path) -> Path | None:
     if not FLAGS.inlining_policy_path:
         return None
-    return export_plugin(load_policy(FLAGS.inlining_policy_path), toolchain, output_dir)
+    policy = load_policy(Path(FLAGS.inlining_policy_path).expanduser())
+    return export_plugin(policy, toolchain, output_dir)
 
 
 def _folder(output_dir: Path, module: Module) -> Path:
@@ -185,6 +204,8 @@ def _print_module(outcome: Outcome, record: dict[str, Any], folder: Path) -> Non
         print(
             f"The best of {outcome.tries:,} tries: {' '.join(outcome.passes) or 'no more passes'}"
         )
+        if not outcome.pruned:
+            print("There was no time to check that it needs every pass. Raise --time_budget.")
     print(f"To make {folder / 'output.o'} again:")
     for line in results.script(record["commands"], outcome.pipeline, folder).splitlines():
         print(f"  {line}")

@@ -15,7 +15,6 @@ from compiler_opt.corpus.corpus import Corpus, load_corpora
 from compiler_opt.evaluation.validation import SplitConfig
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.rebind import with_actions
-from compiler_opt.policy.store import PRETRAINED, load_policy
 from compiler_opt.problems.pass_order import binding, features, oz, passes, shipped, worker
 from compiler_opt.problems.pass_order.objective import BYTES
 
@@ -29,9 +28,9 @@ class PassOrderSetup:
     objective: str = BYTES
     actions: Sequence[str] = ()
     steps_left: bool = True
-    max_steps: int = 12
+    max_steps: int = 6
     prefix: Sequence[str] = (oz.CLANG_OZ,)
-    episodes_per_task: int = 4
+    episodes_per_task: int = 8
     loss_weight: float = 0.1
     reward_limit: float = 2.0
     max_bitcode_bytes: int = 0
@@ -42,15 +41,15 @@ class PassOrderSetup:
         from compiler_opt.problems.pass_order.problem import PassOrdering, PassOrderJudge
 
         rules = binding.Rules(self.objective, self.max_steps, tuple(self.prefix))
-        if not self.episodes_per_task:
+        if self.episodes_per_task < 1:
             raise ConfigError("PassOrder.episodes_per_task must be 1 or more.")
         corpora = self._small_enough(load_corpora(common_flags.path("data_path")))
         toolchain = common_flags.toolchain(corpora)
         catalogue = passes.catalogue(toolchain)
-        actions = tuple(self.actions) or catalogue.safe
+        actions = self.actions or catalogue.safe
         binding.check_actions(actions, catalogue)
-        catalogue.require(rules.prefix)
-        spec = Spec(features.PROBLEM, features.feature_names(self.steps_left), actions)
+        catalogue.require(self.prefix)
+        spec = Spec(features.PROBLEM, features.feature_names(self.steps_left), tuple(actions))
         start = self._fitted(start_from, spec, catalogue) if start_from else None
         worker.executable(toolchain)
         problem = PassOrdering(
@@ -101,9 +100,7 @@ class PassOrderSetup:
 
     def _fitted(self, path: str, wanted: Spec, catalogue: passes.Catalogue) -> Policy:
         """Keeps the policy's observation and its passes, even missing ones, and adds the new."""
-        folder = shipped.folder(self.objective) if path == PRETRAINED else path
-        policy = load_policy(folder, features.PROBLEM)
-        binding.check_policy(policy)
+        policy = shipped.load(path, self.objective)
         binding.report_missing(policy, catalogue)
         if policy.spec.features != wanted.features:
             _LOG.info(

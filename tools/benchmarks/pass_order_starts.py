@@ -7,7 +7,7 @@
 their common parts are then tried on other modules, and the few that do best there are kept.
 
 `polish` puts one more in front, for large modules, which have time for only a few tries: the first
-sequence with merging added, and less each part that does not help such modules on average.
+sequence with outlining and merging added, less each part that does not help such modules.
 """
 
 from __future__ import annotations
@@ -24,16 +24,31 @@ import numpy as np
 
 from compiler_opt.corpus.corpus import load_corpora
 from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
-from compiler_opt.problems.pass_order import passes
+from compiler_opt.problems.pass_order import passes, shipped
 from compiler_opt.problems.pass_order.evaluator import Evaluator
-from compiler_opt.problems.pass_order.objective import BYTES, OBJECTIVES
+from compiler_opt.problems.pass_order.objective import BYTES, INSTRUCTIONS, OBJECTIVES
 from compiler_opt.search.pass_order import starts, strategies
 from compiler_opt.search.pass_order.one_module import Outcome, Settings, compile_baseline, improve
 from compiler_opt.search.pass_order.starts import Passes, Starts
 
 # Merging pays most as a pair of passes, which a short search seldom draws.
-SEED = ("oz<slp>", "global-merge-func", "mergefunc")
-SHARES = (0.1, 0.15, 0.2, 0.3, 0.45)
+MERGING = ("iroutliner", "global-merge-func", "mergefunc")
+# Where `find` begins. Earlier runs of it, on the "extra" sample projects, led to those for bytes.
+_SEEDS = {
+    BYTES: """
+        oz<slp> global-merge-func mergefunc
+        sroa simplifycfg<hoist-common-insts;sink-common-insts> reg2mem loop-reduce \
+            oz<gvn-hoist;no-licm;no-load-pre;no-speculation;no-tailcallelim;sink;slp> \
+            iroutliner break-crit-edges
+        oz<gvn-hoist;gvn-sink;no-licm;no-load-pre;no-sink-common;no-speculation> \
+            iroutliner break-crit-edges mldst-motion<split-footer-bb> instcombine
+    """,
+    INSTRUCTIONS: """
+        oz<slp> global-merge-func mergefunc
+        sroa oz<gvn-hoist;no-load-pre;slp> default<Oz> iroutliner
+    """,
+}
+SHARES = (0.15, 0.25, 0.35, 0.5)
 # Bytes of bitcode, and instructions in it.
 SMALL = range(10_000, 120_000), range(500, 3500)
 LARGE = range(60_000, 300_000), range(3500, 10_000)
@@ -77,8 +92,8 @@ def take(modules: Iterator[Outcome], count: int) -> list[Outcome]:
 
 def polish(flags: argparse.Namespace, toolchain: Toolchain) -> Starts:
     known = starts.read_starts(flags.output)
-    merging = [name for name in SEED[1:] if name in passes.catalogue(toolchain)]
-    best = (*known.sequences[0], *merging)
+    merging = [name for name in MERGING if name in passes.catalogue(toolchain)]
+    best = (*(name for name in known.sequences[0] if name not in merging), *merging)
     modules = draw(flags.data_path, Settings(toolchain, flags.objective), LARGE)
     with judging(take(modules, flags.judged // 2)) as savings:
 
@@ -98,14 +113,16 @@ def polish(flags: argparse.Namespace, toolchain: Toolchain) -> Starts:
 
 def find(flags: argparse.Namespace, toolchain: Toolchain) -> Starts:
     modules = draw(flags.data_path, Settings(toolchain, flags.objective), SMALL)
-    seed = tuple(name for name in SEED if name in passes.catalogue(toolchain))
+    catalogue, lines = passes.catalogue(toolchain), _SEEDS[flags.objective].strip().splitlines()
+    seeds = [tuple(name for name in line.split() if name in catalogue) for line in lines]
+    policy = shipped.load(flags.policy_path, flags.objective)
 
     winners: list[Passes] = []
     for index, baseline in enumerate(itertools.islice(modules, flags.searched)):
         common = (starts.consensus(winners, 0.25),) if len(winners) >= 6 else ()
-        known = Starts((seed, *common), starts.count_wins(winners))
+        known = Starts((*seeds, *common), starts.count_wins(winners))
         settings = Settings(
-            toolchain, flags.objective, "guided", starts=known, seed=index, max_tries=flags.tries
+            toolchain, flags.objective, "guided", policy, known, seed=index, max_tries=flags.tries
         )
         found = improve((baseline, settings, math.inf))
         print(f"{found.program.label}: {baseline.cost} to {found.cost} by {' '.join(found.passes)}")
@@ -115,7 +132,7 @@ def find(flags: argparse.Namespace, toolchain: Toolchain) -> Starts:
         raise SystemExit("No search beat -Oz. Use more modules or more tries.")
 
     shared = (starts.consensus(winners, share) for share in SHARES)
-    candidates = list(dict.fromkeys([seed, *shared, *winners]))
+    candidates = list(dict.fromkeys([*seeds, *shared, *winners]))
     with judging(take(modules, flags.judged)) as savings:
         table = np.array([savings(candidate) for candidate in candidates]).clip(0, LARGEST_SAVING)
     chosen = starts.choose(table, flags.count)
@@ -132,8 +149,9 @@ def main() -> None:
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--objective", choices=OBJECTIVES, default=BYTES)
     parser.add_argument("--clang_path")
-    parser.add_argument("--searched", type=int, default=26, help="Modules to search.")
-    parser.add_argument("--tries", type=int, default=80, help="Sequences to try on each.")
+    parser.add_argument("--policy_path", default="pretrained", help="Guides the searches.")
+    parser.add_argument("--searched", type=int, default=14, help="Modules to search.")
+    parser.add_argument("--tries", type=int, default=50, help="Sequences to try on each.")
     parser.add_argument("--judged", type=int, default=16, help="Other modules to choose by.")
     parser.add_argument("--count", type=int, default=6, help="Sequences to keep.")
     flags = parser.parse_args()

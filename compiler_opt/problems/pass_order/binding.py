@@ -15,6 +15,9 @@ from compiler_opt.problems.pass_order import features
 from compiler_opt.problems.pass_order.objective import BYTES, check_objective
 from compiler_opt.problems.pass_order.passes import Catalogue
 
+# Where a policy's validation record keeps the sequences that did best.
+SEQUENCES = "sequences"
+
 _LOG = logging.getLogger(__name__)
 
 
@@ -45,6 +48,14 @@ class Rules:
             raise FormatError(
                 f"The policy's settings are damaged ({error!r}). Restore it or train it again."
             ) from error
+
+
+def best_sequences(policy: Policy) -> list[tuple[str, ...]]:
+    """Returns the sequences that did best when the policy was validated."""
+    try:
+        return [tuple(map(str, s)) for s in policy.metadata["validation"][SEQUENCES]]
+    except (KeyError, TypeError):
+        return []
 
 
 def feature_columns(spec: Spec) -> list[int]:

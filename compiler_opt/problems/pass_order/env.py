@@ -57,17 +57,17 @@ class PassOrderEnv(gymnasium.Env):
         """Opens a corpus's module, or a C, C++ or bitcode file with any compiler `flags`.
 
         Args:
-          actions: Names of passes. Default: those that keep a program's meaning.
+          actions: Names of passes. Default: `Catalogue.usual`, which is close to CompilerGym's.
           steps_left: Whether the steps left follow the 56 counts in an observation.
           prefix: Passes that have already run when an episode starts.
         """
         toolchain = toolchain or find_toolchain()
-        self.rules = Rules(objective, max_steps, tuple(prefix))
         self._passes = passes.catalogue(toolchain)
-        actions = self._passes.safe if actions is None else tuple(actions)
+        self._passes.require(prefix)
+        self.rules = Rules(objective, max_steps, tuple(prefix))
+        actions = self._passes.usual if actions is None else actions
         binding.check_actions(actions, self._passes)
-        self._passes.require(self.rules.prefix)
-        self._bind(Spec(features.PROBLEM, features.feature_names(steps_left), actions))
+        self._bind(Spec(features.PROBLEM, features.feature_names(steps_left), tuple(actions)))
         with contextlib.ExitStack() as stack:
             if not isinstance(module, Module):
                 scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()), "input.bc")
@@ -85,13 +85,19 @@ class PassOrderEnv(gymnasium.Env):
 
     @classmethod
     def for_policy(
-        cls, module: Module | str | Path, policy: Policy, **options: Any
+        cls, module: Module | str | Path, policy: Policy, *, quiet: bool = False, **options: Any
     ) -> PassOrderEnv:
         """Returns an environment with the observations, actions and rules of `policy`.
 
         `options` are `flags`, `toolchain` and `limits`, or rules to use in place of the policy's.
+        Unless `quiet`, a warning names the policy's passes that this LLVM lacks.
         """
         binding.check_policy(policy)
+        if fixed := sorted(options.keys() & {"actions", "steps_left"}):
+            raise ConfigError(f"The policy decides `{fixed[0]}`. Leave it out.")
+        options["toolchain"] = options.get("toolchain") or find_toolchain()
+        if not quiet:
+            binding.report_missing(policy, passes.catalogue(options["toolchain"]))
         env = cls(module, **{**dataclasses.asdict(Rules.of(policy)), **options})
         env._bind(policy.spec)
         return env
@@ -115,7 +121,7 @@ class PassOrderEnv(gymnasium.Env):
             self.baseline = Baseline(objective, count, unoptimised)
             self._worker.load(bitcode)
         for name in self.rules.prefix:
-            self._worker.run(self._passes.text(name))
+            self._run(name)
         self._start = self._worker.save()
         self._costs: dict[bytes, int] = {}
 
@@ -131,7 +137,11 @@ class PassOrderEnv(gymnasium.Env):
 
     def pipeline(self) -> str:
         """Returns the episode so far, as text for `opt -passes=`."""
-        return self._passes.pipeline(self.history, isolated=True)
+        prefix, steps = self.rules.prefix, self.history[len(self.rules.prefix) :]
+        if not (prefix and steps):
+            return self._passes.pipeline(prefix or steps)
+        # An episode starts from saved bitcode, which holds none of the prefix's analyses.
+        return f",{passes.FORGET_ANALYSES},".join(map(self._passes.pipeline, (prefix, steps)))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -166,15 +176,23 @@ class PassOrderEnv(gymnasium.Env):
         self._worker.close()
         self._intact = False
 
+    @property
+    def cpu_seconds(self) -> float:
+        """What the running worker has used, which this process's own clocks leave out."""
+        return self._worker.cpu_seconds
+
     def _apply(self, name: str) -> None:
         intact, self._intact = self._intact, False
         if not intact:
             self._worker.load(self._start)
             for earlier in self.history[len(self.rules.prefix) :]:
-                self._worker.run(self._passes.text(earlier))
-        counts = self._worker.run(self._passes.text(name))
+                self._run(earlier)
+        counts = self._run(name)
         self._counts, self._cost, self._intact = counts, self._measure(counts), True
         self.history.append(name)
+
+    def _run(self, name: str) -> np.ndarray:
+        return self._worker.run(self._passes.text(name), keep_analyses=True)
 
     def _measure(self, counts: np.ndarray) -> int:
         if self.rules.objective != BYTES:

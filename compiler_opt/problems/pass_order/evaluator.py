@@ -61,7 +61,7 @@ class Evaluator:
     ) -> None:
         self._worker = worker
         self._passes = passes
-        self._baseline = baseline
+        self.baseline = baseline
         self._room = kept_bytes
         self._start = bitcode
         self.root = State(worker.load(bitcode), None)
@@ -138,10 +138,10 @@ class Evaluator:
         self._load(state)
         if self._worker.verify() != self._exports:
             raise ProcessError("The exported symbols changed.")
-        if self._baseline.objective != BYTES:
+        if self.baseline.objective != BYTES:
             return state.instructions, 0
         sizes = self._worker.compile(self._bitcode_of(state))
-        return self._baseline.byte_cost(sizes), sizes.total
+        return self.baseline.byte_cost(sizes), sizes.total
 
     def _load(self, state: State) -> None:
         if self._loaded is not state or self._worker.pid is None:

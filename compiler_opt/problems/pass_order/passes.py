@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from compiler_opt.core.errors import ConfigError, did_you_mean
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.problems.pass_order import oz
+
+FORGET_ANALYSES = "invalidate<globals-aa>,invalidate<all>"
 
 # How a pass is nested, by the heading under which `opt --print-passes` lists it.
 _NESTING = {
@@ -57,6 +59,22 @@ _SAFE = """
     indvars lcssa licm loop-reduce loop-rotate
 """
 SAFE = tuple(_SAFE.split())
+# Each of these runs dozens of passes.
+_PIPELINES = (oz.OZ, "scc-oz-module-inliner", "function-simplification<Oz>")
+# The rest of CompilerGym's actions, less the kinds named above. They seldom help after -Oz, so a
+# search spends no time on them.
+_OTHER_ACTIONS = """
+    add-discriminators alignment-from-assumptions always-inline called-value-propagation
+    canonicalize-aliases coro-elide dce early-cse elim-avail-extern float2int forceattrs globalsplit
+    guard-widening hotcoldsplit infer-address-spaces inferattrs inject-tli-mappings instnamer irce
+    libcalls-shrinkwrap loop-data-prefetch loop-deletion loop-distribute loop-fusion loop-idiom
+    loop-instsimplify loop-interchange loop-load-elim loop-predication loop-simplify
+    loop-simplifycfg loop-sink loop-unroll loop-unroll-and-jam loop-vectorize loop-versioning
+    loop-versioning-licm lower-constant-intrinsics lower-expect lower-guard-intrinsic
+    lower-matrix-intrinsics lower-widenable-condition mem2reg mergereturn mldst-motion
+    partial-inliner partially-inline-libcalls pgo-memop-opt redundant-dbg-inst-elim
+    rpo-function-attrs simple-loop-unswitch strip-dead-prototypes
+"""
 _INLINING = frozenset({"scc-oz-module-inliner", "module-inline", "inline"})
 _MERGING = frozenset({"global-merge-func", "iroutliner", "mergefunc"})
 
@@ -64,8 +82,15 @@ _MERGING = frozenset({"global-merge-func", "iroutliner", "mergefunc"})
 class Catalogue:
     """The passes of one LLVM. A name is a pass as `opt` spells it, or a variant of -Oz."""
 
-    def __init__(self, version: str, nesting: Mapping[str, str], spelled_oz: str) -> None:
+    def __init__(
+        self,
+        version: str,
+        nesting: Mapping[str, str],
+        spelled_oz: str,
+        parses: Callable[[str], bool],
+    ) -> None:
         self._spelled_oz = spelled_oz
+        self._parses = functools.cache(parses)
         self.version = version
         self._nesting = dict(nesting)
 
@@ -79,11 +104,22 @@ class Catalogue:
         """The passes that keep a program's meaning and its exported symbols."""
         return tuple(name for name in SAFE if name in self)
 
+    @property
+    def usual(self) -> tuple[str, ...]:
+        """The environment's default actions, each a single pass."""
+        names = (*SAFE, *_OTHER_ACTIONS.split())
+        return tuple(name for name in names if name in self and name not in _PIPELINES)
+
     def __contains__(self, name: str) -> bool:
         match = re.fullmatch(r"([\w-]+)(<[\w;=-]*>)?", _OLD_NAMES.get(name, name))
-        return oz.is_oz(name) or (match is not None and match[1] in self._nesting)
+        if match is None or match[1] not in self._nesting:
+            return oz.is_oz(name)
+        # Options come and go between releases, as passes do.
+        return not match[2] or is_safe(name) or self._parses(self.text(name))
 
     def require(self, names: Iterable[str]) -> None:
+        if isinstance(names, str):
+            raise ConfigError(f"Passes go in a list, such as [{names!r}], and not in one string.")
         for name in names:
             if not isinstance(name, str) or name not in self:
                 raise ConfigError(
@@ -100,7 +136,7 @@ class Catalogue:
 
     def pipeline(self, names: Sequence[str], isolated: bool = False) -> str:
         """Returns the text for `opt -passes=`. If `isolated`, no analysis outlives its pass."""
-        separator = ",invalidate<globals-aa>,invalidate<all>," if isolated else ","
+        separator = f",{FORGET_ANALYSES}," if isolated else ","
         return separator.join(map(self.text, names)) or "verify"
 
 
@@ -119,7 +155,11 @@ def catalogue(toolchain: Toolchain) -> Catalogue:
         elif current and not _NOT_TRANSFORMS.match(name := line.strip().partition("<")[0]):
             needs_more = name in _NEED_MEMORY_SSA
             nesting.setdefault(name, "function(loop-mssa({}))" if needs_more else current)
-    return Catalogue(toolchain.version, nesting, spelled.strip())
+
+    def parses(text: str) -> bool:
+        return not process.run([opt, f"-passes={text}", *quietly], check=False).status
+
+    return Catalogue(toolchain.version, nesting, spelled.strip(), parses)
 
 
 def may_follow(name: str, earlier: Iterable[str]) -> bool:

@@ -21,7 +21,7 @@ from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.policy.policy import Policy, sample_actions
 from compiler_opt.policy.scaling import Scaling
-from compiler_opt.problems.pass_order.binding import Rules
+from compiler_opt.problems.pass_order.binding import SEQUENCES, Rules
 from compiler_opt.problems.pass_order.env import PassOrderEnv
 from compiler_opt.problems.pass_order.features import STEPS_LEFT
 from compiler_opt.problems.pass_order.objective import BYTES
@@ -29,6 +29,7 @@ from compiler_opt.rewards.relative import mean_percent_saved, percent_saved
 from compiler_opt.rollout import Rollout, roll_out
 
 _LOG = logging.getLogger(__name__)
+_KEPT_SEQUENCES = 4
 
 
 def search_rewards(percents: np.ndarray, loss_weight: float, limit: float) -> np.ndarray:
@@ -90,8 +91,10 @@ class PassOrdering:
                 "Pass ordering has no heuristic to clone. Set Ppo.clone_heuristic_steps = 0."
             )
         rng = None if seed is None else np.random.default_rng(seed)
-        options = {"toolchain": self.toolchain, "limits": self.limits}
-        env = PassOrderEnv.for_policy(task, policy, **options, **dataclasses.asdict(self.rules))
+        rules = dataclasses.asdict(self.rules)
+        env = PassOrderEnv.for_policy(
+            task, policy, quiet=True, toolchain=self.toolchain, limits=self.limits, **rules
+        )
         episodes = []
         with contextlib.closing(env):
             for _ in range(1 if rng is None else self.episodes_per_task):
@@ -112,16 +115,18 @@ class PassOrdering:
         return episodes
 
     def baseline_cost(self, task: Module) -> float:
-        options = {"toolchain": self.toolchain, "limits": self.limits}
-        with contextlib.closing(
-            PassOrderEnv(task, objective=self.rules.objective, **options)
-        ) as env:  # type: ignore[arg-type]
+        with PassOrderEnv(
+            task, objective=self.rules.objective, toolchain=self.toolchain, limits=self.limits
+        ) as env:
             return env.baseline.cost
 
 
 @dataclasses.dataclass
 class PassOrderJudge:
-    """Scores one episode a module of the policy's best actions, with no search."""
+    """Scores sampled episodes, since a search samples too. Every policy gets the same seeds.
+
+    The score's details hold the best sequences that it met, for searches to start from.
+    """
 
     problem: PassOrdering
     modules: Sequence[Module]
@@ -142,14 +147,12 @@ class PassOrderJudge:
         )
 
     def score(self, policy: Policy, deadline: Deadline) -> Score:
-        jobs = [Rollout(self.problem, module, policy, None) for module in self.modules]
-        savings, usable = [], []
+        jobs = [Rollout(self.problem, m, policy, seed) for seed, m in enumerate(self.modules)]
+        savings, usable, winners = [], [], []
         for job, outcome in zip(jobs, self.executor.map(roll_out, jobs, deadline), strict=True):
             if not isinstance(outcome, Failure):
-                (episode,) = outcome
-                savings.append(
-                    percent_saved(cost=episode.cost, baseline=episode.baseline_cost or 0)
-                )
+                savings += map(_saving, outcome)
+                winners.append(max(outcome, key=_saving))
                 usable.append(job.task)
             elif isinstance(outcome.error, ProcessError):
                 _LOG.warning("Not validating on %s: %s", job.task.label, outcome.message)
@@ -158,4 +161,17 @@ class PassOrderJudge:
         if not usable:
             raise TrainingError("Every validation module failed; see above. Check the corpus.")
         self.modules = usable
-        return Score(mean_percent_saved(savings))
+        winners = sorted((e for e in winners if _saving(e) > 0), key=_saving, reverse=True)
+        sequences = dict.fromkeys((*self.problem.rules.prefix, *_until_best(e)) for e in winners)
+        return Score(mean_percent_saved(savings), {SEQUENCES: list(sequences)[:_KEPT_SEQUENCES]})
+
+
+def _saving(episode: Episode) -> float:
+    return percent_saved(cost=episode.cost, baseline=episode.baseline_cost or 0)
+
+
+def _until_best(episode: Episode) -> list[str]:
+    """Returns the passes up to the episode's lowest cost: the last step that was paid."""
+    assert episode.rewards is not None
+    steps = max(np.flatnonzero(episode.rewards > 0), default=-1) + 1
+    return [episode.spec.actions[action] for action in episode.actions[:steps]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 import os
 import re
 import shlex
@@ -20,6 +21,7 @@ from compiler_opt.problems.pass_order.worker import Worker
 
 Command = tuple[str, ...]
 
+_LOG = logging.getLogger(__name__)
 _SOURCE_SUFFIXES = (".c", ".i", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".ii", ".m", ".mm")
 _NOT_FOR_THE_FRONT_END = re.compile(r"-[ocSE]|-M.*|-###|-fsyntax-only|-emit-llvm|-fpass-plugin")
 # clang adds passes for these, which a pipeline for opt would silently leave out.
@@ -89,9 +91,16 @@ def _own_target(
     """Keeps IR on its target, which clang would replace with its default."""
     if is_bitcode:
         try:
-            return [bitcode.inspect(path, toolchain, limits).flags[0]]
+            implied = bitcode.inspect(path, toolchain, limits).flags
         except CorpusError as error:
             raise CorpusError(f"{path}: {error}") from error
+        if "-O0" in implied:
+            _LOG.warning(
+                "%s was made at -O0, so LLVM's passes skip its functions. Make it with "
+                "`clang -Oz -c -emit-llvm -Xclang -disable-llvm-passes`.",
+                path,
+            )
+        return [implied[0]]
     if path.suffix != ".ll":
         return []
     triple = re.search(rb'^target triple = "(.+)"', words.read_bytes(path), re.MULTILINE)

@@ -60,9 +60,14 @@ class Worker:
         """Replaces the module, and returns its Autophase counts."""
         return np.frombuffer(self._ask("L", bitcode, "reading bitcode"), np.int64)
 
-    def run(self, pipeline: str) -> np.ndarray:
-        """Runs passes, with no analysis kept from earlier ones, and returns the new counts."""
-        return np.frombuffer(self._ask("R", pipeline.encode(), f"running {pipeline}"), np.int64)
+    def run(self, pipeline: str, keep_analyses: bool = False) -> np.ndarray:
+        """Runs passes, and returns the new counts.
+
+        Analyses kept from earlier runs save time, but then the result can depend on more than
+        the module's bitcode.
+        """
+        kind, doing = "K" if keep_analyses else "R", f"running {pipeline[:120]}"
+        return np.frombuffer(self._ask(kind, pipeline.encode(), doing), np.int64)
 
     def save(self) -> bytes:
         return self._ask("S", b"", "writing bitcode")

@@ -247,7 +247,7 @@ class _Attempt:
     def _search(self, bitcode: bytes, starts: list[Passes]) -> strategies.Search:
         settings, optimised = self._settings, bool(self._settings.inliner)
         evaluator = Evaluator(self._worker, self._catalogue, bitcode, self._fallback.baseline)
-        guided = settings.strategy in strategies.USES_POLICY
+        guided = settings.strategy == strategies.GUIDED
         proposer = Proposer(
             evaluator,
             self._catalogue.safe,

@@ -9,6 +9,7 @@ import numpy as np
 from compiler_opt.policy.policy import Policy
 from compiler_opt.problems.pass_order import binding, oz, passes
 from compiler_opt.problems.pass_order.evaluator import Evaluator, State
+from compiler_opt.problems.pass_order.objective import BYTES, INSTRUCTIONS
 from compiler_opt.search.pass_order.starts import Passes, first_oz
 
 # The share of draws that ignore the policy, which reach passes that it does not know.
@@ -16,6 +17,12 @@ _EXPLORATION = 0.2
 # Most passes change nothing in a given module. This many are tried for one that does.
 _DRAWS = 12
 _CHANCE_OF_ANOTHER_PASS = 0.4
+# Tweak, append, insert, prepend, splice, delete. To tweak or prepend runs -Oz again, which costs
+# about what code generation does, but dozens of times what counting instructions does.
+_MOVE_WEIGHTS = {
+    BYTES: np.array([30, 22, 18, 16, 8, 6]),
+    INSTRUCTIONS: np.array([8, 52, 18, 5, 12, 5]),
+}
 
 
 class Proposer:
@@ -42,13 +49,13 @@ class Proposer:
         self._early_weights = np.array([0.5 + wins.get(name, 0) for name in actions])
         if policy is not None:
             self._columns = binding.feature_columns(policy.spec)
-            self.rules = binding.Rules.of(policy)
+            self._max_steps = binding.Rules.of(policy).max_steps
             self._known = [i for i, name in enumerate(actions) if name in policy.spec.actions]
             self._outputs = [policy.spec.actions.index(actions[i]) for i in self._known]
 
     def neighbour(self, sequence: Passes) -> Passes:
         moves = (self._tweak, self._append, self._insert, self._prepend, self._splice, self._delete)
-        return moves[self._draw(np.array([30, 22, 18, 16, 8, 6]))](sequence)
+        return moves[self._draw(_MOVE_WEIGHTS[self._evaluator.baseline.objective])](sequence)
 
     def independent(self) -> Passes:
         """Returns a variant of -Oz, unless the module has had one, and up to eight passes."""
@@ -82,7 +89,7 @@ class Proposer:
             weights = self._early_weights.copy()
         elif self._policy is not None and self._known:
             taken = len(sequence) - first_oz(sequence) - 1
-            row = np.append(state.counts, max(1, self.rules.max_steps - taken))[self._columns]
+            row = np.append(state.counts, max(1, self._max_steps - taken))[self._columns]
             logits = self._policy.logits(row[None])[0, self._outputs]
             chances = np.exp(logits - logits.max())
             weights *= _EXPLORATION

@@ -41,7 +41,9 @@ def write_module(outcome: Outcome, folder: Path, first: Sequence[Command] = ()) 
     commands = [*first, *outcome.commands(folder)]
     files.write_text(folder / PIPELINE, outcome.pipeline + "\n")
     files.write_bytes(folder / one_module.OBJECT, outcome.object_file)
-    files.write_text(folder / SCRIPT, "set -e\n" + script(commands, outcome.pipeline, folder))
+    # A source file's flags may hold relative paths.
+    opening = f"set -e\ncd {shlex.quote(str(Path.cwd()))}\n" if first else "set -e\n"
+    files.write_text(folder / SCRIPT, opening + script(commands, outcome.pipeline, folder))
     return {**describe(outcome), "folder": str(folder), "commands": commands}
 
 

@@ -43,6 +43,11 @@ class Starts:
             found = [(), *(s[first_oz(s) + 1 :] for s in found)]
         return list(dict.fromkeys(found))
 
+    def including(self, sequences: Sequence[Passes]) -> Starts:
+        """Puts those of `sequences` that a search may use after the first two of these."""
+        sound = [s for s in sequences if passes.is_sound(s, optimised=False)]
+        return Starts((*self.sequences[:2], *sound, *self.sequences[2:]), self.wins)
+
 
 def first_oz(sequence: Sequence[str]) -> int:
     """Returns the position of the first -Oz, or -1."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
@@ -12,13 +11,7 @@ from compiler_opt.problems.pass_order.evaluator import FAILED, Cost, Evaluator
 from compiler_opt.search.pass_order.proposals import Proposer
 from compiler_opt.search.pass_order.starts import Passes
 
-GUIDED, HILL_CLIMBING, RANDOM, SAMPLING = STRATEGIES = (
-    "guided",
-    "hill_climbing",
-    "random",
-    "sampling",
-)
-USES_POLICY = (GUIDED, SAMPLING)
+GUIDED, HILL_CLIMBING, RANDOM = STRATEGIES = ("guided", "hill_climbing", "random")
 DEFAULT = GUIDED
 
 _LONGEST_SEQUENCE = 40
@@ -70,8 +63,6 @@ class Search:
         if strategy == RANDOM:
             while self._may_go_on():
                 self._try(self._proposer.independent)
-        elif strategy == SAMPLING:
-            self._sample()
         else:
             self._climb(self.best)
         self._prune()
@@ -87,20 +78,6 @@ class Search:
                 if wanders or cost < best_before:
                     stalled = 0
                 current, current_cost = sequence, cost
-
-    def _sample(self) -> None:
-        """Plays whole episodes of the policy, and keeps the best point of any."""
-        rules = self._proposer.rules
-        origin: Passes = () if self._optimised else rules.prefix
-        if not passes.is_sound(origin, self._optimised):
-            origin = (oz.CLANG_OZ,)
-        sequence = origin
-        for step in itertools.count(1):
-            if not self._may_go_on():
-                return
-            sequence, _ = self._try(lambda: self._proposer.extended(sequence, 1))  # noqa: B023
-            if step % min(rules.max_steps, _LONGEST_SEQUENCE - len(origin)) == 0:
-                sequence = origin
 
     def _prune(self) -> None:
         while self.best is not None and not self.pruned:

@@ -5,8 +5,8 @@
 
 #include "Autophase.h"
 #include "Backend.h"
+#include "PassRunner.h"
 #include "llvm-c/Support.h"
-#include "llvm-c/Transforms/PassBuilder.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/LLVMContext.h"
@@ -42,6 +42,7 @@ Error failure(const Twine &Message) {
 struct Unit {
   LLVMContext Context;
   std::unique_ptr<Module> M;
+  std::optional<PassRunner> Runner;
 
   static Expected<std::unique_ptr<Unit>> parse(StringRef Bitcode) {
     auto Result = std::make_unique<Unit>();
@@ -71,6 +72,9 @@ public:
       return failure("no module is loaded");
     switch (Kind) {
     case 'R':
+      Current->Runner.reset();
+      return run(Payload);
+    case 'K':
       return run(Payload);
     case 'S':
       return save();
@@ -88,9 +92,11 @@ private:
   }
 
   Expected<std::string> run(const std::string &Pipeline) {
-    if (LLVMErrorRef E = LLVMRunPasses(wrap(Current->M.get()), Pipeline.c_str(),
-                                       ForPasses, Options))
-      return unwrap(E);
+    if (!Current->Runner)
+      Current->Runner.emplace(reinterpret_cast<TargetMachine *>(ForPasses),
+                              *Current->M);
+    if (Error E = Current->Runner->run(Pipeline))
+      return std::move(E);
     return bytesOf(countAutophase(*Current->M));
   }
 
@@ -137,7 +143,6 @@ private:
   }
 
   LLVMTargetMachineRef ForPasses, ForCode;
-  LLVMPassBuilderOptionsRef Options = LLVMCreatePassBuilderOptions();
   std::unique_ptr<Unit> Current;
 };
 

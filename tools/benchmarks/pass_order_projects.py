@@ -1,0 +1,116 @@
+"""Builds Lua and brotli wholly from searched pipelines, and runs their own checks.
+
+Each project goes through `order_passes`, and its objects are linked into its command-line tool.
+The projects in `--with_inlining` are also built with the pretrained inlining policy, alone and
+followed by a search, to see whether the gains add up.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from workbench import Workbench, command
+
+from compiler_opt.corpus.corpus import Corpus
+from compiler_opt.llvm.toolchain import find_toolchain
+from compiler_opt.problems.pass_order.program import Program
+
+_CHECK_SECONDS = 600
+
+
+def check_lua(binary: Path, tree: Path) -> str:
+    with tempfile.TemporaryDirectory() as scratch:
+        tests = shutil.copytree(tree / "third-party/lua54/testes", Path(scratch, "testes"))
+        said = run([binary, "-e_U=true", "all.lua"], cwd=tests)
+    if b"final OK" not in said:
+        raise SystemExit(f"{binary} did not finish Lua's tests.")
+    return "final OK"
+
+
+def check_brotli(binary: Path, tree: Path) -> str:
+    samples = sorted(tree.glob("tests/testdata/*.compressed"))
+    if not samples:
+        raise SystemExit(f"{tree} has no test data.")
+    for sample in samples:
+        plain = sample.with_name(sample.name.partition(".compressed")[0]).read_bytes()
+        levels = ["0", "1", "2", "4", "5", "9"] + (["10", "11"] if len(plain) < 160_000 else [])
+        streams = [run([binary, "-c", "-q", level], input=plain) for level in levels]
+        for stream in [sample.read_bytes(), *streams]:
+            if run([binary, "-d", "-c"], input=stream) != plain:
+                raise SystemExit(f"{binary} does not round-trip {sample}.")
+    return f"{len(samples)} files decoded and round-tripped"
+
+
+CHECKS = {"lua": check_lua, "brotli": check_brotli}
+
+
+def run(words: list, **options: object) -> bytes:
+    options = {"check": True, "capture_output": True, "timeout": _CHECK_SECONDS, **options}
+    return subprocess.run(words, **options).stdout
+
+
+def searched(bench: Workbench, corpus: Corpus, folder: Path, *flags: str) -> list[Path]:
+    if not (folder / "results.json").exists():
+        paths = [f"--input={corpus.root}", f"--output_dir={folder}"]
+        subprocess.run(command("order_passes", *paths, *flags, *bench.flags), check=True)
+    records = json.loads((folder / "results.json").read_text())["modules"]
+    print(f"  {sum(r['by_opt'] for r in records)} of {len(records)} objects are from a pipeline")
+    return [Path(record["folder"], "output.o") for record in records]
+
+
+def compiled(bench: Workbench, corpus: Corpus, folder: Path, *flags: str) -> list[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    objects = [folder / f"{index}.o" for index in range(len(corpus.modules))]
+    for module, path in zip(corpus.modules, objects, strict=True):
+        run([*Program.of(module, bench.toolchain).baseline_command(path), *flags])
+    return objects
+
+
+def link(bench: Workbench, corpus: Corpus, objects: list[Path], binary: Path) -> tuple[int, int]:
+    """Returns the objects' code bytes, and llvm-size's first column for the program."""
+    linking = ["-fuse-ld=lld", "-Wl,-E,--gc-sections", "-lm", "-ldl", "-o", binary]
+    run([bench.toolchain.clang, *objects, *linking])
+    with contextlib.closing(Program.of(corpus.modules[0], bench.toolchain).start_worker()) as w:
+        code = sum(w.measure(path.read_bytes()).code for path in objects)
+        return code, w.measure(binary.read_bytes()).text
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--root_dir", type=Path, required=True)
+    parser.add_argument("--clang_path")
+    parser.add_argument("--num_workers", type=int, default=1)
+    parser.add_argument("--projects", nargs="+", choices=CHECKS, default=list(CHECKS))
+    parser.add_argument("--with_inlining", nargs="*", choices=CHECKS, default=["lua"])
+    parser.add_argument("--max_tries", type=int, default=6)
+    flags = parser.parse_args()
+    bench = Workbench(flags.root_dir, find_toolchain(flags.clang_path), flags.num_workers)
+    tries = f"--max_tries={flags.max_tries}"
+    for project in flags.projects:
+        print(project)
+        corpus, tree = bench.corpus(project), bench.root / "sources" / project / "tree"
+        root = bench.root.absolute() / "runs" / f"pass-order-{project}-{flags.max_tries}"
+        builds = {
+            "-Oz": compiled(bench, corpus, root / "oz"),
+            "search": searched(bench, corpus, root / "search", tries),
+        }
+        if project in flags.with_inlining:
+            both = searched(
+                bench, corpus, root / "both", tries, "--inlining_policy_path=pretrained"
+            )
+            plugin = f"-fpass-plugin={root / 'both' / 'policy.so'}"
+            builds |= {"inlining": compiled(bench, corpus, root / "inlining", plugin), "both": both}
+        for name, objects in builds.items():
+            code, linked = link(bench, corpus, objects, root / project)
+            verdict = CHECKS[project](root / project, tree) if name in ("search", "both") else ""
+            print(f"  {name:<9}{code:>9,} code bytes{linked:>9,} linked  {verdict}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
