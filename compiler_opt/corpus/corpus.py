@@ -30,6 +30,8 @@ class Module:
       thinlto_index: NAME.thinlto.bc, for a ThinLTO back end.
       side_files: The corpus's copies of the profiles that the command names, in its order.
       command: The corpus's global_command_override.
+      ignores_index: Whether to compile without `thinlto_index`. Given one, clang 19 to 22 load
+        no plugin. The bitcode has its imports already, so only CFI and devirtualisation need it.
     """
 
     project: str
@@ -39,6 +41,7 @@ class Module:
     side_files: tuple[Path, ...] = ()
     command: tuple[str, ...] | None = None
     edits: FlagEdits = NO_EDITS
+    ignores_index: bool = False
 
     @property
     def label(self) -> str:
@@ -57,7 +60,7 @@ class Module:
         arguments = [*options.spell(kept), "-w"]
         if not options.is_front_end(kept):
             arguments += ["-fintegrated-cc1", "-fno-crash-diagnostics", "-c"]
-        if self.thinlto_index:
+        if self.thinlto_index and not self.ignores_index:
             arguments += [
                 f"-fthinlto-index={self.thinlto_index}",
                 "-mllvm",
@@ -118,6 +121,11 @@ class Corpus:
     modules: tuple[Module, ...]
     clang: str | None = None
     lto: str | None = None
+
+    def with_indices(self) -> Corpus:
+        """Returns the corpus with its ThinLTO indices in use, for compiles that need no plugin."""
+        modules = (dataclasses.replace(module, ignores_index=False) for module in self.modules)
+        return dataclasses.replace(self, modules=tuple(modules))
 
 
 def load_corpora(data_path: str | Path, edits: FlagEdits = NO_EDITS) -> list[Corpus]:
@@ -183,6 +191,7 @@ def _load(folder: Path, document: dict[str, Any], edits: FlagEdits) -> Corpus:
             tuple(folder / file for file in side_files.get(name, ())),
             command,
             edits,
+            ignores_index=True,
         )
         for name in dict.fromkeys(document["modules"])
     )

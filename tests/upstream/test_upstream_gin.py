@@ -1,0 +1,171 @@
+"""ml-compiler-opt's gin files and bindings set what they set there, or say that they do not."""
+
+import logging
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from compiler_opt.cli import configuration, gin_reader, upstream_gin
+from compiler_opt.cli.inlining_setup import InliningSetup
+from compiler_opt.core.errors import ConfigError
+
+THEIRS = "compiler_opt/rl/inlining/gin_configs"
+COMMON = """
+import compiler_opt.rl.inlining.env
+config_registry.get_configuration.implementation=@configs.InliningConfig
+clang_path=None
+launcher_path=None
+runners.InliningRunner.clang_path=%clang_path
+runners.InliningRunner.launcher_path=%launcher_path
+problem_config.flags_to_delete.delete_flags=('-a', '-b',)
+problem_config.flags_to_replace.replace_flags={'-fprofile-use': 'p'}
+"""
+PPO = f"""
+import gin.tf.external_configurables
+import tf_agents.agents.ppo.ppo_agent
+include '{THEIRS}/common.gin'
+
+RATE = 0.5
+train_eval.agent_config_type=@agents.PPOAgentConfig
+train_eval.warmstart_policy_dir=''
+train_eval.num_policy_iterations=7
+train_eval.num_modules=11
+train_eval.num_iterations=13
+train_eval.batch_size=8
+train_eval.train_sequence_length=4
+ActorDistributionNetwork.fc_layer_params=(5, 6)
+ActorDistributionNetwork.activation_fn=@tf.keras.activations.relu
+tf.train.AdamOptimizer.learning_rate = %RATE
+PPOAgent.optimizer = @tf.train.AdamOptimizer()
+PPOAgent:
+  entropy_regularization = 0.25
+  gradient_clipping = None
+  num_epochs = 2
+  normalize_rewards = False
+"""
+
+
+@pytest.fixture
+def notes(caplog):
+    logger = logging.getLogger(configuration.__name__)
+    logger.addHandler(caplog.handler)
+    yield caplog
+    logger.removeHandler(caplog.handler)
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    (tmp_path / THEIRS).mkdir(parents=True)
+    (tmp_path / THEIRS / "common.gin").write_text(COMMON)
+    (tmp_path / THEIRS / "ppo_nn_agent.gin").write_text(PPO)
+    monkeypatch.chdir(tmp_path)
+
+
+def training(files, *bindings):
+    from compiler_opt.cli.registry import CONFIGS
+
+    return configuration.load(CONFIGS, ["train_eval"], files, bindings)[0]
+
+
+def test_an_upstream_file_sets_up_ppo(checkout, notes):
+    config = training([f"{THEIRS}/ppo_nn_agent.gin"], "clang_path='clang-19'", "RATE=0.125")
+    ppo, problem = config.learner, config.problem
+    assert (config.num_policy_iterations, ppo.tasks_per_round, ppo.steps_per_round) == (7, 11, 13)
+    assert (ppo.batch_size, ppo.hidden, ppo.learning_rate) == (32, (5, 6), 0.125)
+    assert (ppo.entropy_regularization, ppo.gradient_clipping, ppo.num_epochs) == (0.25, 0, 2)
+    assert (problem.features, problem.clang_path) == ("standard", "clang-19")
+    assert problem.delete_flags == ("-a", "-b")
+    assert problem.replace_flags == {"-fprofile-use": "p"}
+    assert notes.text == ""
+
+
+def test_upstream_s_paths_work_with_no_checkout(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ours = training(["gin_configs/inlining/ppo.gin"])
+    assert training([f"{THEIRS}/common.gin", f"/gone/{THEIRS}/ppo_nn_agent.gin"]) == ours
+
+
+def test_the_same_names_reach_the_cloner():
+    from compiler_opt.train.cloning import CloningConfig
+
+    bindings = ["train_eval.num_iterations=9", "train_eval.batch_size=3"]
+    bindings += ["train_eval.agent_name=%constant.AgentName.BEHAVIORAL_CLONE"]
+    bindings += ["QNetwork.fc_layer_params=(2,)"]
+    (config,) = configuration.load({"Cloning": CloningConfig}, ["Cloning"], [], bindings)
+    assert (config.steps, config.batch_size, config.hidden) == (9, 3, (2,))
+
+
+@pytest.mark.parametrize(
+    ("learner", "binding", "note"),
+    [
+        ("ppo", "PPOAgent.normalize_rewards=True", "always False here: PPOAgent.normalize_rewards"),
+        ("ppo", "RandomNetworkDistillation.learning_rate=1.0", "no random network distillation"),
+        ("ppo", "QNetwork.activation_fn=@tf.nn.tanh", "always relu here"),
+        ("ppo", "Cloning.steps=1", "does not use Cloning: Cloning.steps"),
+        ("counterfactual", "PPOAgent.discount_factor=0.5", "does not use Ppo"),
+        ("counterfactual", "Ppo.learning_rate=0.5", "does not use Ppo: Ppo.learning_rate"),
+    ],
+)
+def test_a_binding_with_no_effect_is_reported(notes, learner, binding, note):
+    training([f"gin_configs/inlining/{learner}.gin"], binding)
+    assert note in notes.text
+
+
+def test_a_command_that_trains_nothing_takes_a_training_file(checkout, notes):
+    files = ["gin_configs/inlining/ppo.gin", f"{THEIRS}/ppo_nn_agent.gin"]
+    (setup,) = configuration.load({"Inlining": InliningSetup}, ["Inlining"], files, [])
+    assert setup.delete_flags == ("-a", "-b")
+    assert "train_eval.num_modules" in notes.text
+    configuration.load({}, [], files, ["clang_path='clang'"])
+    assert "clang_path" in notes.text
+
+
+@pytest.mark.parametrize(
+    ("binding", "message"),
+    [
+        ("PPOAgent.entropy_regularisation=1", "Did you mean 'PPOAgent.entropy_regularization'?"),
+        ("clang_pth='x'", "Did you mean 'clang_path'?"),
+        ("clang_path=/usr/bin/clang", "quotes around text"),
+        ("config_registry.get_configuration.implementation=@configs.Regalloc", "InliningConfig"),
+        ("train_eval.agent_config_type=@agents.DQNAgentConfig", "PPOAgentConfig"),
+        ("train_eval.batch_size='8'", "whole numbers above 0"),
+        ("train_eval.num_modules=%N", "nothing defines %N"),
+        ("N=%N", "defined by itself"),
+        ("problem_config.flags_to_add.add_flags='-O2'", "must be a list"),
+        ("include 'compiler_opt/rl/regalloc/gin_configs/common.gin'", "There is no gin file"),
+    ],
+)
+def test_a_binding_that_cannot_work_is_an_error(binding, message):
+    with pytest.raises(ConfigError) as caught:
+        training(["gin_configs/inlining/ppo.gin"], binding)
+    assert message in str(caught.value)
+
+
+def test_every_parameter_of_the_ppo_agent_is_known():
+    import inspect
+
+    from tf_agents.agents.ppo.ppo_agent import PPOAgent
+
+    # Upstream's code supplies these, so no gin file can.
+    supplied = {"time_step_spec", "action_spec", "actor_net", "value_net", "train_step_counter"}
+    names = set(inspect.signature(PPOAgent.__init__).parameters) - supplied - {"self"}
+    assert {f"PPOAgent.{name}" for name in names} - set(upstream_gin.KNOWN) == set()
+
+
+def test_a_file_from_windows_includes_its_neighbour_but_not_itself(tmp_path):
+    (tmp_path / "a.gin").write_bytes("include 'b.gin'\r\nA.x = 1 # é\r\n".encode("utf-16"))
+    (tmp_path / "b.gin").write_bytes(b"\xef\xbb\xbfB.y = (\r\n 2,)")
+    read = gin_reader.read([str(tmp_path / "a.gin")], [])
+    assert [(binding.target, binding.value) for binding in read] == [("B.y", (2,)), ("A.x", 1)]
+    (tmp_path / "b.gin").write_text("include 'a.gin'")
+    with pytest.raises(ConfigError, match="includes itself"):
+        gin_reader.read([str(tmp_path / "a.gin")], [])
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.lists(st.text(), max_size=3))
+def test_any_text_reaches_the_flags_unchanged(added):
+    bindings = [f"FLAGS={added!r}", "problem_config.flags_to_add.add_flags=%FLAGS"]
+    (setup,) = configuration.load({"Inlining": InliningSetup}, ["Inlining"], [], bindings)
+    assert setup.add_flags == added
