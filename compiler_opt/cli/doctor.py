@@ -46,7 +46,7 @@ def run(arguments: list[str]) -> None:
             _examine(other, "choose it with --clang_path")
     print(
         "\nA policy.so loads only in the LLVM version that it was exported for. Any other says\n"
-        "'unable to load plugin ... undefined symbol'. Export it again with that compiler as\n"
+        "'Could not load library ... undefined symbol'. Export it again with that compiler as\n"
         "--clang_path; `doctor --plugin_path=policy.so` says which one it is for."
     )
     if not (can_train and usable):

@@ -34,6 +34,7 @@ flags.DEFINE_string(
     "For aot: the machine that the compiler will run on.",
 )
 inlining_setup.define_inlining_flags()
+inlining_setup.define_link_flags()
 flags.FLAGS["data_path"].help = "The corpus to distil on, if the format cannot hold the policy."
 flags.FLAGS["clang_path"].help = "Default: the LLVM that the policy knows, else the newest."
 common_flags.define_seed()
@@ -91,11 +92,14 @@ def _toolchain(policy: Policy) -> Toolchain:
 def _write_plugin(policy: Policy, output_dir: Path) -> None:
     toolchain = _toolchain(policy)
     plugin = export_plugin(policy, toolchain, output_dir)
+    option = f"--load-pass-plugin={plugin}"
+    # -Wl, would split the path at a comma.
+    linking = ["-Xlinker", option] if "," in option else [f"-Wl,{option}"]
     print(
         f"Add this to the compile flags of clang {toolchain.major}:\n"
         f"  {shlex.quote(f'-fpass-plugin={plugin}')}\n"
         "With -flto or -flto=thin, add this to the link flags too:\n"
-        f"  -fuse-ld=lld {shlex.quote(f'-Wl,--load-pass-plugin={plugin}')}\n"
+        f"  -fuse-ld=lld {shlex.join(linking)}\n"
         "-Rpass=inline shows the policy at work. For another LLVM, export with --clang_path."
     )
 
@@ -137,11 +141,12 @@ def _distilled(teacher: Policy, deadline: Deadline) -> Policy:
     corpora, runner = inlining_setup.InliningSetup().load()
     modules = [module for corpus in corpora for module in corpus.modules]
     with common_flags.executor() as executor:
+        # A bad link command should not come to light only after the training.
+        builder = inlining_setup.builder(runner, executor)
+        baselines = builder.baselines(corpora, deadline)
         student, agreement = distil(
             teacher, runner, executor, modules, DistillationConfig(), FLAGS.seed, deadline
         )
-        builder = inlining_setup.builder(runner, executor)
-        baselines = builder.baselines(corpora, deadline)
         baseline = _linked_bytes(baselines)
         before, after = (
             _linked_bytes(builder.under(policy, baselines, deadline))

@@ -47,6 +47,11 @@ def run(arguments: list[str]) -> None:
     bindings = ["Inlining.features='standard'", *FLAGS.gin_bindings]
     classes = {"Inlining": inlining_setup.InliningSetup}
     (setup,) = configuration.load(classes, ["Inlining"], gin_bindings=bindings)
+    if FLAGS.output_performance_path and setup.reward != "final":
+        raise ConfigError(
+            "--output_performance_path lists llvm-size's sizes, which this reward does not "
+            "measure. Leave out one of the two."
+        )
     corpora, runner = setup.load()
     policy = policies.load(FLAGS.policy_path) if FLAGS.policy_path else None
     runner.check(policy)
@@ -65,15 +70,15 @@ def run(arguments: list[str]) -> None:
         if FLAGS.output_path:
             from compiler_opt import traces
 
-            traces.write_trace(Path(FLAGS.output_path), episodes)
+            traces.write_trace(common_flags.path("output_path"), episodes)
         else:
             list(episodes)
     if FLAGS.output_performance_path:
         table = io.StringIO()
         csv.writer(table, lineterminator="\n").writerows((_as_text(r[0]), *r[1:]) for r in rows)
-        files.write_text(Path(FLAGS.output_performance_path), table.getvalue())
+        files.write_text(common_flags.path("output_performance_path"), table.getvalue())
     if FLAGS.keys_file:
-        files.write_text(Path(FLAGS.keys_file), f"{_KEY}\n" * len(rows))
+        files.write_text(common_flags.path("keys_file"), f"{_KEY}\n" * len(rows))
     print(f"Compiled {len(rows)} of {len(modules)} modules.")
 
 

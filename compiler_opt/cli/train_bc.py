@@ -41,7 +41,7 @@ def run(arguments: list[str]) -> None:
     features = tuple(name for name in episodes[0].spec.features if name != DEFAULT_FEATURE)
     scaling = None
     if vocabulary := FLAGS.vocab_dir or config.vocabulary_dir:
-        features, scaling = read_vocabulary(Path(vocabulary), features)
+        features, scaling = read_vocabulary(Path(vocabulary).expanduser(), features)
     spec = dataclasses.replace(episodes[0].spec, features=features)
     rng = np.random.default_rng(FLAGS.seed)
     policy, agreement = clone_episodes(episodes, spec, config, rng, scaling)

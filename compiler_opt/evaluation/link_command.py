@@ -128,7 +128,7 @@ class LinkCommand:
                 shown=[self.program, *_spell(self.arguments)],
             )
             said = "".join(f"\n  {line[:300]}" for line in finished.stderr.splitlines()[:12])
-            # lld 19 goes on without a plugin that it cannot load.
+            # lld goes on without a library that loads but is no plugin to it.
             if plugin is not None and re.search(r"load-pass-plugin|Failed to load|Could not", said):
                 raise ToolchainError(
                     "The linker did not load the policy. LTO needs the lld of the same LLVM as "

@@ -39,6 +39,10 @@ class _Modules:
         for name in names:
             self._by_file_name[PurePath(name).name].append(name)
 
+    def has_namesake(self, path: str) -> bool:
+        """Builds give objects all sorts of suffixes, such as .sho, .os and .pico."""
+        return bool(PurePath(path).suffix) and PurePath(path).name in self._by_file_name
+
     def of_files(self, paths: Iterable[Path]) -> dict[Path, str]:
         found: dict[str, Path] = {}
         # Of a/x.o and x.o, a module called x.o is the second.
@@ -111,9 +115,9 @@ def substitute(
         path.write_bytes(content)
         return str(path)
 
-    inputs = list(_inputs(arguments, directory))
-    texts = [word.text for word in arguments]
     modules = _Modules(objects, directory)
+    inputs = list(_inputs(arguments, directory, modules))
+    texts = [word.text for word in arguments]
     replaced: dict[int, list[str]] = {}
     used: set[str] = set()
     if OBJECTS not in texts:
@@ -161,7 +165,9 @@ def _file_name(module: str) -> str:
     return name if name.endswith(".o") else f"{name}.o"
 
 
-def _inputs(arguments: Sequence[Word], directory: Path) -> Iterator[tuple[list[int], Path]]:
+def _inputs(
+    arguments: Sequence[Word], directory: Path, modules: _Modules
+) -> Iterator[tuple[list[int], Path]]:
     """Yields each object, source and archive, with the places of the words that name it."""
     texts = [*(word.text for word in arguments), ""]
     search = [directory / (t[2:] or texts[i + 1]) for i, t in enumerate(texts) if t[:2] == "-L"]
@@ -177,7 +183,9 @@ def _inputs(arguments: Sequence[Word], directory: Path) -> Iterator[tuple[list[i
             path = next(filter(os.path.isfile, paths), None)
             if path is not None and path.suffix == ".a":
                 yield [place] if text[2:] else [place, place + 1], Path(os.path.normpath(path))
-        elif text.endswith(_INPUT_SUFFIXES) and text[0] != "-" and texts[place - 1] != "-l":
+        elif text.startswith("-") or texts[place - 1] == "-l":
+            continue
+        elif text.endswith(_INPUT_SUFFIXES) or modules.has_namesake(text):
             yield [place], Path(os.path.normpath(directory / text))
 
 

@@ -39,8 +39,9 @@ class Build:
     """One project, built one way.
 
     Attributes:
-      objects: Each module that compiled, by name, in link order. They are native under LTO too.
-      failures: Why each of the others did not.
+      objects: Each module that compiled and that the link takes, by name, in link order. They are
+        native under LTO too.
+      failures: Why each module that did not compile failed.
       link: "default", or with a link command "command", "full LTO" or "thin LTO".
       link_inputs: What the linker was given for each module: its object, or bitcode under LTO.
     """
@@ -171,6 +172,9 @@ class Builder:
                     "--link_command takes %d of the %d modules of %s, with %s.",
                     *(len(used), len(inputs), corpus.name, link if lto else "no LTO"),
                 )
+                # The build's other programs and libraries need not be compiled again, or tuned.
+                objects = {name: objects[name] for name in objects if name in used}
+                inputs = {name: inputs[name] for name in objects}
         object_bytes = sum(native_size(toolchain, content) for content in objects.values())
         sizes = Sizes(object_bytes, *binary_sizes(toolchain, binary))
         return Build(corpus, objects, failures, binary, sizes, link, inputs)

@@ -17,7 +17,7 @@ def export_plugin(policy: Policy, toolchain: Toolchain, output_dir: Path) -> Pat
     """Writes `policy.so` for `toolchain`'s LLVM, and returns its absolute path."""
     CompilationRunner.create(toolchain, "plugin").check(policy)
     request = plugin_wire.encode_request(policy, plugin.mode_for(toolchain, policy.spec))
-    output = output_dir.absolute() / "policy.so"
+    output = output_dir.resolve() / "policy.so"
     check = [f"-DBUILT_FOR_LLVM={toolchain.major}", str(_VERSION_CHECK)]
     plugin.link_plugin(toolchain, request, output, check)
     return output
