@@ -1,0 +1,98 @@
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+from inlining_programs import misjudged
+from pass_order_programs import code_bytes, front_end, instructions_after, oz_code_bytes, repetitive
+
+
+@pytest.fixture
+def order(cli, llvm22, tmp_path):
+    """Runs order_passes into a folder whose name needs quoting."""
+
+    def run(source, *flags, **options):
+        folder = tmp_path / "it's $out"
+        paths = [f"--input={source}", f"--output_dir={folder}", f"--clang_path={llvm22.clang}"]
+        result = cli("order_passes", *paths, *flags, **options)
+        written = folder / "results.json"
+        return result, json.loads(written.read_text()) if written.exists() else None
+
+    return run
+
+
+def assert_reproduces(record, script=None):
+    folder = Path(record["folder"])
+    expected = (folder / "output.o").read_bytes()
+    (folder / "output.o").unlink()
+    subprocess.run(["sh", "-ec", script] if script else ["sh", folder / "commands.sh"], check=True)
+    assert (folder / "output.o").read_bytes() == expected
+
+
+def test_a_file_shrinks_and_the_printed_commands_make_the_same_object(
+    order, source, llvm22, tmp_path
+):
+    result, results = order(source, "--max_tries=10")
+    (record,) = results["modules"]
+    assert record["baseline_cost"] == oz_code_bytes(llvm22, source, tmp_path)
+    assert record["cost"] == code_bytes(llvm22, Path(record["folder"], "output.o"))
+    assert results["percent_saved"] > 40
+    assert record["bytes"]["total"] <= record["baseline_bytes"]["total"]
+    assert_reproduces(record, result.stdout.partition("again:\n")[2])
+
+
+def test_the_script_finds_relative_includes_from_any_folder(order, tmp_path):
+    (tmp_path / "include").mkdir()
+    (tmp_path / "include" / "twins.h").write_text(repetitive("h"))
+    (tmp_path / "user.c").write_text('#include "twins.h"')
+    _, results = order("user.c", "--max_tries=2", "--", "-Iinclude", "-O2", "-g", cwd=tmp_path)
+    assert_reproduces(results["modules"][0])
+
+
+def test_instructions_are_those_that_opt_leaves(order, source, llvm22, tmp_path):
+    bitcode = front_end(llvm22, source, tmp_path / "bare.bc")
+    _, results = order(bitcode, "--objective=instructions", "--max_tries=10")
+    pipeline = Path(results["modules"][0]["folder"], "pipeline.txt").read_text().strip()
+    start, at_oz, found = (
+        instructions_after(llvm22, text, bitcode) for text in ("verify", "default<Oz>", pipeline)
+    )
+    assert (results["baseline_cost"], results["cost"]) == (at_oz, found)
+    assert results["score"] == pytest.approx((start - found) / (start - at_oz))
+    assert found < at_oz
+
+
+@pytest.mark.parametrize("executor", ["local", "dask"])
+def test_each_module_of_a_corpus_gets_an_object_no_worse_than_oz(order, small_corpus, executor):
+    flags = ["--max_tries=2", "--num_workers=1", f"--executor={executor}"]
+    _, results = order(small_corpus.root, *flags)
+    assert (len(results["modules"]), results["failed"]) == (4, {})
+    assert results["cost"] < results["baseline_cost"]
+    for record in results["modules"]:
+        assert record["cost"] <= record["baseline_cost"]
+        assert_reproduces(record)
+
+
+def test_a_search_can_start_from_the_inlining_policys_output(order, tmp_path):
+    (tmp_path / "both.c").write_text(misjudged("m") + "\n" + repetitive("m"))
+    _, results = order(tmp_path / "both.c", "--inlining_policy_path=pretrained", "--max_tries=10")
+    (record,) = results["modules"]
+    assert record["cost"] < record["inlined_cost"]
+    assert any(word.startswith("-fpass-plugin=") for word in record["commands"][1])
+    assert_reproduces(record)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "message"),
+    [
+        ("absent.c", [], "does not exist"),
+        ("broken.c", [], "does not compile"),
+        ("broken.c", ["--policy_path=nowhere"], "is not a policy"),
+        ("broken.c", ["--search=random", "--policy_path=x"], "uses no policy"),
+        (".", ["--", "-DX"], "A corpus has its own compiler flags"),
+    ],
+)
+def test_bad_input_is_explained(order, tmp_path, name, flags, message):
+    (tmp_path / "broken.c").write_text("int f( {")
+    result, results = order(tmp_path / name, *flags, ok=False)
+    assert message in result.stderr
+    assert results is None
