@@ -1,4 +1,4 @@
-"""The job that runs a policy on a task, in a worker."""
+"""The jobs that run a policy on a task, in a worker."""
 
 from __future__ import annotations
 
@@ -33,3 +33,23 @@ def roll_out(job: Rollout) -> list[Episode]:
                 baseline = job.problem.baseline_cost(job.task)
             episodes[index] = dataclasses.replace(episode, baseline_cost=baseline)
     return episodes
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Duel:
+    """Two policies that take their best actions on one task. The result repeats `number`."""
+
+    problem: Problem
+    task: Any
+    policies: tuple[Policy, Policy]
+    number: int
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class DuelResult:
+    number: int
+    episodes: list[list[Episode]]
+
+
+def play_duel(job: Duel) -> DuelResult:
+    return DuelResult(job.number, [job.problem.run(job.task, p, None) for p in job.policies])

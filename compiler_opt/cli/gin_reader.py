@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -106,8 +107,8 @@ def _read_file(name: str, including: tuple[Path, ...]) -> Iterator[Binding]:
     if path.resolve() in including:
         raise ConfigError(f"{name} includes itself. Remove the loop.")
     try:
-        text = words.read_text(path, _MAX_FILE_BYTES)
-        text.encode()
+        # A gin file is UTF-8 in any locale.
+        text = os.fsencode(words.read_text(path, _MAX_FILE_BYTES)).decode()
     except UnicodeError as error:
         raise ConfigError(f"{name} is not UTF-8 text. Save it as UTF-8.") from error
     except CompilerOptError as error:

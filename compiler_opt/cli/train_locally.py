@@ -31,6 +31,7 @@ common_flags.define_time_budget(
 )
 flags.DEFINE_integer("num_rounds", None, "Stop when this many rounds are done.", lower_bound=1)
 flags.DEFINE_string("policy_path", None, "A policy to start from, or 'pretrained'.")
+flags.DEFINE_string("estimator_path", None, "What train_ir2native saved, for the IR2Native reward.")
 flags.DEFINE_string("trace_dir", None, "Where to save each round's episodes, as SequenceExamples.")
 
 FLAGS = flags.FLAGS
@@ -44,7 +45,7 @@ def run(arguments: list[str]) -> None:
     root = common_flags.path("root_dir")
     # TensorFlow takes seconds to import, which --help and the workers are spared.
     from compiler_opt import traces
-    from compiler_opt.cli.registry import CONFIGS
+    from compiler_opt.cli.registry import CONFIGS, require_fitting_reward
     from compiler_opt.export.mlgo_model import write_trained_policy
     from compiler_opt.train.learner import Setting
     from compiler_opt.train.loop import Trainer
@@ -56,6 +57,7 @@ def run(arguments: list[str]) -> None:
             "The gin files must set train_eval.problem and train_eval.learner. "
             "Start from gin_configs/inlining/counterfactual.gin."
         )
+    require_fitting_reward(config)
     num_rounds = FLAGS.num_rounds or config.num_policy_iterations
     if FLAGS.time_budget is None and num_rounds is None:
         deadline = default_deadline

@@ -39,6 +39,11 @@ def _data_uri(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(to_svg(figure)).decode()
 
 
+def _number(value: float | None, digits: int = 0, unit: str = "") -> str:
+    # Adding zero turns the -0.0 that rounding leaves into 0.0.
+    return "n/a" if value is None else f"{round(value, digits) + 0:,.{digits}f}{unit}"
+
+
 def write_page(path: Path, template: str, **values: Any) -> None:
     """Renders `templates/<template>`, escaping every value. `figure | uri` embeds a plot."""
     environment = jinja2.Environment(
@@ -46,5 +51,5 @@ def write_page(path: Path, template: str, **values: Any) -> None:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters |= {"uri": _data_uri, "thousands": "{:,}".format}
+    environment.filters |= {"uri": _data_uri, "thousands": "{:,}".format, "number": _number}
     files.write_text(path, environment.get_template(template).render(**values))

@@ -1,6 +1,9 @@
 """ml-compiler-opt's gin files and bindings set what they set there, or say that they do not."""
 
 import logging
+import os
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -161,6 +164,14 @@ def test_a_file_from_windows_includes_its_neighbour_but_not_itself(tmp_path):
     (tmp_path / "b.gin").write_text("include 'a.gin'")
     with pytest.raises(ConfigError, match="includes itself"):
         gin_reader.read([str(tmp_path / "a.gin")], [])
+
+
+def test_a_file_is_utf_8_in_any_locale(tmp_path):
+    (tmp_path / "a.gin").write_bytes("A.x = 'é'  # Café.".encode())
+    script = "from compiler_opt.cli.gin_reader import *; print(ascii(read(['a.gin'], [])[0].value))"
+    ascii_only = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=ascii_only)
+    assert printed == b"'\\xe9'\n"
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)

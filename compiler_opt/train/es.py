@@ -1,0 +1,113 @@
+"""Evolution strategies (Salimans et al., 2017), which need only each episode's final cost.
+
+A direction in the weights is tried both ways on one task. The two costs are each other's
+baseline, so tasks of any size can be mixed and the heuristic's cost is never needed.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from compiler_opt.core.episode import Episode
+from compiler_opt.policy import store
+from compiler_opt.policy.policy import Overrides, Policy
+from compiler_opt.policy.scaling import Scaling
+from compiler_opt.rewards.relative import final_reward
+from compiler_opt.rollout import Duel, DuelResult, play_duel
+from compiler_opt.train import learner
+from compiler_opt.train.cloning import CloningConfig, clone_episodes
+from compiler_opt.train.learner import Setting, Work
+from compiler_opt.train.warm_start import require_exploration, with_exploration
+
+
+@dataclasses.dataclass(frozen=True)
+class EsConfig:
+    """See gin_configs/inlining/es.gin for what each field means."""
+
+    hidden: Sequence[int] = ()
+    clone_heuristic_steps: int = 1000
+    exploration: float = 0.1
+    directions_per_round: int = 8
+    noise: float = 0.05
+    learning_rate: float = 0.05
+
+    def create(self, setting: Setting) -> EsLearner:
+        learner.require_positive("Es", self, "directions_per_round", "noise")
+        require_exploration("Es.exploration", self.exploration)
+        return EsLearner(self, setting)
+
+
+def signed_ranks(values: np.ndarray) -> np.ndarray:
+    """Keeps each value's sign, and replaces its size by the share of non-zero ones no larger."""
+    sizes = np.sort(np.abs(values[values != 0]))
+    return np.sign(values) * np.searchsorted(sizes, np.abs(values), "right") / max(len(sizes), 1)
+
+
+def _moved(policy: Policy, step: np.ndarray) -> Policy:
+    arrays, start = [], 0
+    for array in (array for layer in policy.layers for array in layer):
+        arrays.append(array + step[start : start + array.size].reshape(array.shape).astype("f4"))
+        start += array.size
+    return dataclasses.replace(policy, layers=tuple(zip(arrays[::2], arrays[1::2], strict=True)))
+
+
+class EsLearner:
+    def __init__(self, config: EsConfig, setting: Setting) -> None:
+        self._config = config
+        self._setting = setting
+        self._policy = setting.start and dataclasses.replace(setting.start, overrides=Overrides())
+        if self._policy is None and not config.clone_heuristic_steps:
+            spec = setting.problem.spec
+            scaling = Scaling.identity(len(spec.features), "log")
+            self._policy = Policy.initial(spec, scaling, config.hidden, setting.seed)
+
+    def policy(self) -> Policy | None:
+        return self._policy
+
+    def _direction(self, policy: Policy, round_index: int, number: int) -> np.ndarray:
+        size = sum(array.size for layer in policy.layers for array in layer)
+        return self._setting.rng(round_index, 2, number).standard_normal(size)
+
+    def propose(self, round_index: int, policy: Policy | None) -> Work:
+        setting, count = self._setting, self._config.directions_per_round
+        if policy is None:
+            return learner.sample_rollouts(setting, round_index, None, 2 * count, {})
+        tasks = learner.sample_tasks(setting, count, setting.rng(round_index, 0))
+        jobs = []
+        for number, task in enumerate(tasks):
+            step = self._config.noise * self._direction(policy, round_index, number)
+            pair = _moved(policy, step), _moved(policy, -step)
+            jobs.append(Duel(setting.problem, task, pair, number))
+        return Work(play_duel, jobs, [task.label for task in tasks])
+
+    def learn(
+        self, round_index: int, results: Sequence[DuelResult | list[Episode]]
+    ) -> Mapping[str, float]:
+        duels = [result for result in results if isinstance(result, DuelResult)]
+        runs = [result for result in results if isinstance(result, list)]
+        runs += [side for duel in duels for side in duel.episodes]
+        episodes, metrics = learner.gather_episodes(self._setting, round_index, runs)
+        config = self._config
+        if self._policy is None and episodes:
+            cloning = CloningConfig(config.hidden, "log", config.clone_heuristic_steps)
+            clone, metrics["agreement"] = clone_episodes(
+                episodes, self._setting.problem.spec, cloning, self._setting.rng(round_index, 1)
+            )
+            self._policy = with_exploration(clone, episodes, config.exploration)
+        elif self._policy is not None and duels:
+            costs = [[sum(e.cost for e in side) for side in duel.episodes] for duel in duels]
+            gains = np.array([final_reward(cost=plus, baseline=minus) for plus, minus in costs])
+            directions = [self._direction(self._policy, round_index, d.number) for d in duels]
+            gradient = signed_ranks(gains) @ np.array(directions) / len(duels)
+            self._policy = _moved(self._policy, config.learning_rate * gradient)
+            metrics["tied_directions"] = float(np.mean(gains == 0))
+        return metrics
+
+    def state(self) -> dict[str, np.ndarray]:
+        return store.pack_policy("policy", self._policy)
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self._policy = store.unpack_policy("policy", state)
