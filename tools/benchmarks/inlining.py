@@ -155,7 +155,7 @@ class Benchmark:
         print_table("A later release, % linked", header, rows)
 
     def builds(self) -> None:
-        cases = {p: ("pretrained", store.PRETRAINED) for p in ("fasttext", "box2d", "zstd")}
+        cases = dict.fromkeys(("fasttext", "box2d", "zstd"), ("pretrained", store.PRETRAINED))
         for project in ("lua", "brotli"):
             cases[project] = "tuned", tune(self._bench, project, self._options.tune_seconds)[1]
         rows = []
