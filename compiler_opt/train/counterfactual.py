@@ -40,11 +40,11 @@ class CounterfactualConfig:
     max_stake_bytes: float = 1000.0
     project_balance: float = 0.5
     max_rows: int = 400_000
-    steps_per_round: int = 400
+    steps_per_round: int = 1000
     batch_size: int = 256
     learning_rate: float = 2e-3
-    weight_decay: float = 1.0
-    input_noise: float = 0.4
+    weight_decay: float = 2.5
+    input_noise: float = 0.1
     caution_bytes: float = 1.0
 
     def create(self, setting: Setting) -> CounterfactualLearner:

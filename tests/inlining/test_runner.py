@@ -169,3 +169,23 @@ def test_a_functions_size_is_what_it_adds_to_the_binary(llvm22):
     )
     # The linker pads .eh_frame's last entry.
     assert sizes[b"second"] == pytest.approx(with_it - without, abs=4)
+
+
+def test_growth_counts_every_use_and_the_callee_that_would_go(each_llvm, tmp_path):
+    source = """
+    static int twice(int *p) { return ((p[0] + 3) ^ p[1]) + (p[2] & p[3]) - p[4]; }
+    __attribute__((visibility("hidden")))
+    int stays(int *p) { return ((p[0] + 4) ^ p[1]) + (p[2] & p[3]) - p[4]; }
+    int a(int *p) { return twice(p); }
+    int b(int *p) { return twice(p) + 1; }
+    int c(int *p) { return stays(p) + stays(p + 1); }
+    """
+    module = make_corpus(tmp_path, each_llvm, {"a.c": source}).modules[0]
+    episode = CompilationRunner.create(each_llvm).compile(module, None).episode
+    names = ("callee_is_local", "uses_refused", "callee_code_size", "site_growth", "total_growth")
+    assert set(zip(*(episode.feature(name).tolist() for name in names), strict=True)) == {
+        (1, 0, 11, 8, 2 * 8 - (11 + 8)),
+        (1, 1, 11, 8, 2 * 8),
+        (0, 0, 11, 8, 2 * 8),
+        (0, 2, 11, 8, 2 * 8),
+    }

@@ -1,4 +1,5 @@
 #include "Features.h"
+#include "Growth.h"
 #include "llvm/ADT/SmallPtrSet.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/IntrinsicInst.h"
@@ -144,6 +145,7 @@ void describeSite(const CallBase &Call,
 void appendExtendedNames(std::vector<std::string> &Names) {
 #define APPEND(Name) Names.push_back(#Name);
   SITE_FIELDS(APPEND)
+  GROWTH_FIELDS(APPEND)
 #undef APPEND
 #define APPEND(Name)                                                           \
   Names.insert(Names.end(), {"callee_" #Name, "caller_" #Name});
@@ -157,6 +159,10 @@ void appendExtendedValues(const SiteFeatures &Site,
                           std::vector<int64_t> &Values) {
 #define APPEND(Name) Values.push_back(Site.Name);
   SITE_FIELDS(APPEND)
+#undef APPEND
+  Growth Estimate = estimateGrowth(Site, Callee);
+#define APPEND(Name) Values.push_back(Estimate.Name);
+  GROWTH_FIELDS(APPEND)
 #undef APPEND
 #define APPEND(Name) Values.insert(Values.end(), {Callee.Name, Caller.Name});
   SUMMARY_FIELDS(APPEND)
