@@ -52,16 +52,18 @@ def measure_departures(job: DepartureJob) -> Departures:
         if not len(actions):
             return Departures(job.module.label, (), log.observations, actions, savings, {})
         departs = actions != log.observations[:, log.feature_names.index(DEFAULT_FEATURE)]
+        # The heuristic inlines a static function's last call, which departures may have made it.
+        is_last = log.observations[:, log.feature_names.index("last_call_to_static_bonus")] != 0
         flips = []
         for flip in FlipPlanner(before).flips():
             # A callee's departures go back together. One by one, each would claim its removal.
-            rows = tuple(row for row in flip.rows if departs[row])
-            if flip.site is None and rows:
+            if flip.site is None and departs[list(flip.rows)].any():
+                rows = tuple(row for row in flip.rows if departs[row] or is_last[row])
                 flips.append(dataclasses.replace(flip, rows=rows))
         flips.sort(key=lambda flip: -len(flip.rows))
         for reversal in reverse(prober, before, flips, job.compiles):
-            rows = reversal.flip.rows
-            savings[list(rows)] = reversal.growth / len(rows)
+            rows = [row for row in reversal.flip.rows if departs[row]]
+            savings[rows] = reversal.growth / len(rows)
             callees |= dict.fromkeys(rows, function_name(reversal.flip.callee, log, reversal.log))
     return Departures(
         job.module.label, log.feature_names, log.observations, actions, savings, callees
