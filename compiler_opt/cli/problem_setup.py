@@ -53,6 +53,7 @@ class TrainConfig:
       learner: A LearnerConfig.
       num_policy_iterations: The default for --num_rounds.
       warmstart_policy_dir: The default for --policy_path.
+      keep_last: Saves the last policy and not the best, for a run that holds no module out.
     """
 
     problem: Any = None
@@ -60,6 +61,7 @@ class TrainConfig:
     validate_every: int = 8
     num_policy_iterations: int | None = None
     warmstart_policy_dir: str | None = None
+    keep_last: bool = False
 
 
 def corpus_identity(corpora: Sequence[Corpus]) -> str:

@@ -90,6 +90,7 @@ def run(arguments: list[str]) -> None:
                 Monitor(root, deadline, num_rounds),
                 max(1, config.validate_every),
                 {**prepared.metadata, "seed": FLAGS.seed, "gin": settings},
+                config.keep_last,
             )
             best = trainer.train(deadline.earlier_by(_CLOSING_SECONDS), num_rounds)
             write_trained_policy(best, root)

@@ -62,6 +62,7 @@ class Trainer:
     Attributes:
       validate_every: Rounds between validations; until then, each power of two is validated.
       metadata: Goes into every saved policy.
+      keep_last: Whether the newest policy counts as the best, whatever it scores.
     """
 
     learner: Learner
@@ -71,6 +72,7 @@ class Trainer:
     listener: Listener
     validate_every: int = 8
     metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    keep_last: bool = False
 
     def __post_init__(self) -> None:
         self.progress = Progress()
@@ -177,7 +179,7 @@ class Trainer:
         seconds = time.monotonic() - self._clock_origin
         point = {"round": progress.rounds, "seconds": seconds, "saving": score.saving}
         progress.curve.append({**point, **progress.totals})
-        if progress.best_saving is None or score.saving >= progress.best_saving:
+        if self.keep_last or progress.best_saving is None or score.saving >= progress.best_saving:
             progress.best_saving = score.saving
             validation = {"measure": self.judge.description, "percent_saved": score.saving}
             self.best = dataclasses.replace(policy, metadata=self.metadata).with_metadata(

@@ -79,11 +79,13 @@ class HigherIsBetter:
         return Score(number_of(policy))
 
 
-def train(root, num_rounds, learner=None):
+def train(root, num_rounds, learner=None, **options):
     """Returns the last number, the saved one, and the tasks that were set aside."""
     learner = learner or Summing()
     with open_run(root, {}) as run:
-        trainer = Trainer(learner, HigherIsBetter(), InlineExecutor(), run, lambda *_: None)
+        trainer = Trainer(
+            learner, HigherIsBetter(), InlineExecutor(), run, lambda *_: None, **options
+        )
         trainer.train(NEVER, num_rounds)
     return learner.number, number_of(store.load_policy(root)), list(trainer.progress.set_aside)
 
@@ -92,6 +94,11 @@ def train(root, num_rounds, learner=None):
 def said(caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("compiler_opt"), "propagate", True)
     return caplog
+
+
+@pytest.mark.parametrize(("keep_last", "saved"), [(False, 367), (True, 71)])
+def test_the_saved_policy_is_the_best_or_if_asked_the_last(tmp_path, keep_last, saved):
+    assert train(tmp_path, 6, keep_last=keep_last)[:2] == (71, saved)
 
 
 def test_a_round_runs_the_policy_of_two_rounds_before(tmp_path):

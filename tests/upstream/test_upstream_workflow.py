@@ -41,7 +41,7 @@ def saved(tmp_path_factory):
     def bucketed(value):
         return tf.cast(tf.raw_ops.Bucketize(input=value[:, None], boundaries=[0.0]), tf.float32)
 
-    layers = {"cost_estimate": bucketed, "inlining_default": lambda v: tf.zeros([len(v), 0])}
+    layers = {"cost_estimate": bucketed, "inlining_default": lambda v: tf.zeros([tf.size(v), 0])}
     observation = {name: tf.TensorSpec([], tf.int64, name) for name in layers}
     action = tensor_spec.BoundedTensorSpec([], tf.int64, 0, 1, "inlining_decision")
     network = actor_distribution_network.ActorDistributionNetwork(

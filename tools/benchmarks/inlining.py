@@ -19,6 +19,7 @@ from inlining_training import train_with_marks, tune
 from workbench import Sizes, Workbench
 
 from compiler_opt.core import files
+from compiler_opt.corpus import samples
 from compiler_opt.evaluation import page
 from compiler_opt.llvm.toolchain import find_toolchain
 from compiler_opt.policy import store
@@ -27,7 +28,8 @@ from compiler_opt.rewards.relative import mean_percent_saved, percent_saved
 CXX = ("fasttext", "libsass", "double-conversion", "box2d", "bullet", "highs-ipm")
 C = ("lua", "zstd", "hiredis", "brotli")
 HELD_OUT = ("fasttext", "bullet", "lua")
-TRAINING = tuple(sorted({*CXX, *C}.difference(HELD_OUT)))
+# Nothing that is scored here is trained on.
+TRAINING = tuple(r.name for r in samples.load_recipes().values() if r.group == "extra")
 THRESHOLDS = (0, 15, 30, 50)
 LATER_RELEASES = {"lua": "lua-5.5.1", "zstd": "zstd-1.5.7"}
 _KINDS = ("object_bytes", "linked_bytes", "code_bytes")
@@ -107,7 +109,7 @@ class Benchmark:
 
     def learners(self) -> None:
         marks = self._options.marks
-        curves = {name: self._trained(name, 0, marks) for name in ("counterfactual", "ppo")}
+        curves = {name: self._trained(name, 0, marks) for name in ("pretrained", "ppo")}
         best = max(
             THRESHOLDS, key=lambda t: mean_percent_saved(self._threshold_savings(t, TRAINING))
         )
@@ -129,7 +131,7 @@ class Benchmark:
 
     def seeds(self) -> None:
         mark = [self._options.seed_mark]
-        rows = ([str(seed), *self._trained("counterfactual", seed, mark)[0]] for seed in range(3))
+        rows = ([str(seed), *self._trained("pretrained", seed, mark)[0]] for seed in range(3))
         header = ["Seed", "CPU-seconds", "Compiles", *HELD_OUT, "The first two"]
         print_table("Spread over seeds, % linked", header, rows)
 
