@@ -10,49 +10,18 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
-import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
+from self_checks import passes_own_checks
 from workbench import Workbench, command
 
 from compiler_opt.corpus.corpus import Corpus
+from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import find_toolchain
 from compiler_opt.problems.pass_order.program import Program
 
-_CHECK_SECONDS = 600
-
-
-def check_lua(binary: Path, tree: Path) -> str:
-    with tempfile.TemporaryDirectory() as scratch:
-        tests = shutil.copytree(tree / "third-party/lua54/testes", Path(scratch, "testes"))
-        said = run([binary, "-e_U=true", "all.lua"], cwd=tests)
-    if b"final OK" not in said:
-        raise SystemExit(f"{binary} did not finish Lua's tests.")
-    return "final OK"
-
-
-def check_brotli(binary: Path, tree: Path) -> str:
-    samples = sorted(tree.glob("tests/testdata/*.compressed"))
-    if not samples:
-        raise SystemExit(f"{tree} has no test data.")
-    for sample in samples:
-        plain = sample.with_name(sample.name.partition(".compressed")[0]).read_bytes()
-        levels = ["0", "1", "2", "4", "5", "9"] + (["10", "11"] if len(plain) < 160_000 else [])
-        streams = [run([binary, "-c", "-q", level], input=plain) for level in levels]
-        for stream in [sample.read_bytes(), *streams]:
-            if run([binary, "-d", "-c"], input=stream) != plain:
-                raise SystemExit(f"{binary} does not round-trip {sample}.")
-    return f"{len(samples)} files decoded and round-tripped"
-
-
-CHECKS = {"lua": check_lua, "brotli": check_brotli}
-
-
-def run(words: list, **options: object) -> bytes:
-    options = {"check": True, "capture_output": True, "timeout": _CHECK_SECONDS, **options}
-    return subprocess.run(words, **options).stdout
+PROJECTS = ("lua", "brotli")
 
 
 def searched(bench: Workbench, corpus: Corpus, folder: Path, *flags: str) -> list[Path]:
@@ -68,14 +37,14 @@ def compiled(bench: Workbench, corpus: Corpus, folder: Path, *flags: str) -> lis
     folder.mkdir(parents=True, exist_ok=True)
     objects = [folder / f"{index}.o" for index in range(len(corpus.modules))]
     for module, path in zip(corpus.modules, objects, strict=True):
-        run([*Program.of(module, bench.toolchain).baseline_command(path), *flags])
+        process.run([*Program.of(module, bench.toolchain).baseline_command(path), *flags])
     return objects
 
 
 def link(bench: Workbench, corpus: Corpus, objects: list[Path], binary: Path) -> tuple[int, int]:
     """Returns the objects' code bytes, and llvm-size's first column for the program."""
     linking = ["-fuse-ld=lld", "-Wl,-E,--gc-sections", "-lm", "-ldl", "-o", binary]
-    run([bench.toolchain.clang, *objects, *linking])
+    process.run([bench.toolchain.clang, *objects, *linking])
     with contextlib.closing(Program.of(corpus.modules[0], bench.toolchain).start_worker()) as w:
         code = sum(w.measure(path.read_bytes()).code for path in objects)
         return code, w.measure(binary.read_bytes()).text
@@ -86,8 +55,8 @@ def main() -> None:
     parser.add_argument("--root_dir", type=Path, required=True)
     parser.add_argument("--clang_path")
     parser.add_argument("--num_workers", type=int, default=1)
-    parser.add_argument("--projects", nargs="+", choices=CHECKS, default=list(CHECKS))
-    parser.add_argument("--with_inlining", nargs="*", choices=CHECKS, default=["lua"])
+    parser.add_argument("--projects", nargs="+", choices=PROJECTS, default=PROJECTS)
+    parser.add_argument("--with_inlining", nargs="*", choices=PROJECTS, default=["lua"])
     parser.add_argument("--max_tries", type=int, default=6)
     flags = parser.parse_args()
     bench = Workbench(flags.root_dir, find_toolchain(flags.clang_path), flags.num_workers)
@@ -108,8 +77,10 @@ def main() -> None:
             builds |= {"inlining": compiled(bench, corpus, root / "inlining", plugin), "both": both}
         for name, objects in builds.items():
             code, linked = link(bench, corpus, objects, root / project)
-            verdict = CHECKS[project](root / project, tree) if name in ("search", "both") else ""
-            print(f"  {name:<9}{code:>9,} code bytes{linked:>9,} linked  {verdict}", flush=True)
+            contents = map(Path.read_bytes, objects)
+            if not passes_own_checks(project, tree, contents, bench.toolchain):
+                raise SystemExit(f"{project} fails its own checks when built with {name}.")
+            print(f"  {name:<9}{code:>9,} code bytes{linked:>9,} linked; checks pass", flush=True)
 
 
 if __name__ == "__main__":
