@@ -9,6 +9,9 @@ import numpy as np
 
 ScalingKind = Literal["linear", "log", "quantile"]
 
+# Rows that are scaled at once, so that a learner's whole store is not copied at each step.
+_BLOCK_ROWS = 1 << 13
+
 
 def signed_log(values: np.ndarray) -> np.ndarray:
     values = values.astype(np.float32)
@@ -52,6 +55,15 @@ class Scaling:
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
         """Maps [rows, features] to float32 [rows, width]."""
+        if len(observations) <= _BLOCK_ROWS:
+            return self._scale(observations)
+        inputs = np.empty((len(observations), self.width), np.float32)
+        for start in range(0, len(inputs), _BLOCK_ROWS):
+            block = slice(start, start + _BLOCK_ROWS)
+            inputs[block] = self._scale(observations[block])
+        return inputs
+
+    def _scale(self, observations: np.ndarray) -> np.ndarray:
         values = observations.astype(np.float32)
         if self.kind == "quantile":
             ranks = [
