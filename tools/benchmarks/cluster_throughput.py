@@ -65,7 +65,7 @@ def main() -> None:
     print(f"Dask costs {overhead:.1%} over the local pool; at most {MOST_OVERHEAD:.0%}.")
     if len(results) > 1:
         sys.exit("The three runs' results differ.")
-    sys.exit(speed_up < LEAST_SPEED_UP or overhead > MOST_OVERHEAD)
+    sys.exit(int(speed_up < LEAST_SPEED_UP or overhead > MOST_OVERHEAD))
 
 
 if __name__ == "__main__":

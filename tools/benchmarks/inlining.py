@@ -108,8 +108,8 @@ class Benchmark:
         return rows
 
     def learners(self) -> None:
-        marks = self._options.marks
-        curves = {name: self._trained(name, 0, marks) for name in ("pretrained", "ppo")}
+        marks = {"pretrained": self._options.marks, "ppo": self._options.ppo_marks}
+        curves = {name: self._trained(name, 0, own) for name, own in marks.items()}
         # The threshold is chosen on the projects that judge it, which favours it.
         best = max(
             THRESHOLDS, key=lambda t: mean_percent_saved(self._threshold_savings(t, CXX + C))
@@ -158,7 +158,7 @@ class Benchmark:
         print_table("A later release, % linked", header, rows)
 
     def builds(self) -> None:
-        cases = dict.fromkeys(("fasttext", "box2d", "zstd"), ("pretrained", store.PRETRAINED))
+        cases = dict.fromkeys(("fasttext", "box2d"), ("pretrained", store.PRETRAINED))
         for project in ("lua", "brotli"):
             cases[project] = "tuned", tune(self._bench, project, self._options.tune_seconds)[1]
         rows = []
@@ -178,8 +178,9 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help=f"Of {', '.join(Benchmark.PARTS)}; default: all.")
     parser.add_argument("--clang_path", default="clang-22")
     parser.add_argument("--num_workers", type=int, default=2)
-    parser.add_argument("--marks", type=int, nargs="+", default=[120, 360, 1200, 3600])
-    parser.add_argument("--seed_mark", type=int, default=1200)
+    parser.add_argument("--marks", type=int, nargs="+", default=[120, 360, 600, 3600])
+    parser.add_argument("--ppo_marks", type=int, nargs="+", default=[360, 1800])
+    parser.add_argument("--seed_mark", type=int, default=600)
     parser.add_argument("--tune_seconds", type=int, default=180)
     options = parser.parse_args()
     if unknown := set(options.parts).difference(Benchmark.PARTS):
