@@ -21,7 +21,8 @@ from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import find_toolchain
 from compiler_opt.problems.pass_order.program import Program
 
-PROJECTS = ("lua", "brotli")
+# Dropping needless passes takes minutes on brotli's largest modules, so the clock ends its search.
+PROJECTS = {"lua": "--max_tries=4", "brotli": "--time_budget=150"}
 
 
 def searched(bench: Workbench, corpus: Corpus, folder: Path, *flags: str) -> list[Path]:
@@ -55,23 +56,22 @@ def main() -> None:
     parser.add_argument("--root_dir", type=Path, required=True)
     parser.add_argument("--clang_path")
     parser.add_argument("--num_workers", type=int, default=1)
-    parser.add_argument("--projects", nargs="+", choices=PROJECTS, default=PROJECTS)
+    parser.add_argument("--projects", nargs="+", choices=PROJECTS, default=list(PROJECTS))
     parser.add_argument("--with_inlining", nargs="*", choices=PROJECTS, default=["lua"])
-    parser.add_argument("--max_tries", type=int, default=6)
     flags = parser.parse_args()
     bench = Workbench(flags.root_dir, find_toolchain(flags.clang_path), flags.num_workers)
-    tries = f"--max_tries={flags.max_tries}"
     for project in flags.projects:
         print(project)
         corpus, tree = bench.corpus(project), bench.root / "sources" / project / "tree"
-        root = bench.root.absolute() / "runs" / f"pass-order-{project}-{flags.max_tries}"
+        root = bench.root.absolute() / "runs" / f"pass-order-{project}"
+        limit = PROJECTS[project]
         builds = {
             "-Oz": compiled(bench, corpus, root / "oz"),
-            "search": searched(bench, corpus, root / "search", tries),
+            "search": searched(bench, corpus, root / "search", limit),
         }
         if project in flags.with_inlining:
             both = searched(
-                bench, corpus, root / "both", tries, "--inlining_policy_path=pretrained"
+                bench, corpus, root / "both", limit, "--inlining_policy_path=pretrained"
             )
             plugin = f"-fpass-plugin={root / 'both' / 'policy.so'}"
             builds |= {"inlining": compiled(bench, corpus, root / "inlining", plugin), "both": both}
