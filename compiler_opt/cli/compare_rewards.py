@@ -118,7 +118,8 @@ def _arm(name: str, setup: study_arms.StudySetup, base: CompilationRunner, split
 
 def _results(study: Study, settings: Mapping[str, Any]) -> dict[str, Any]:
     record, split = study.record, study.work.split
-    arms, failures = [], {}
+    arms = []
+    failures: dict[str, str] = {}
     for arm in study.arms:
         accounts = dict(zip(record.seeds, (r.account for r in study.runs[arm.name]), strict=True))
         curves = {seed: account.curve[: record.judged] for seed, account in accounts.items()}

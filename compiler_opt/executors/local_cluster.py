@@ -55,7 +55,9 @@ async def local_cluster(
 
         silence_dask()
         security = Security.temporary()
-        no_pages = {"distributed.scheduler.http.routes": []} if dashboard_port is None else {}
+        no_pages: dict[str, object] = {}
+        if dashboard_port is None:
+            no_pages["distributed.scheduler.http.routes"] = []
         with dask.config.set(_SETTINGS | no_pages):
             scheduler = Scheduler(
                 host=_HOST,

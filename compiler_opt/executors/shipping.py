@@ -218,5 +218,5 @@ def _paths_in(module: Module) -> list[str]:
     replaced = [f"{flag.rstrip('=')}={value}" for flag, value in module.edits.replace]
     parsed = options.parse([*module.stored_command(), *module.edits.add, *replaced])
     named = [option.value for option in parsed if option.role is options.Role.SIDE_FILE]
-    profiles = [path for path in (*module.side_files, *named) if os.path.isfile(path)]
+    profiles = list(filter(os.path.isfile, [*map(str, module.side_files), *named]))
     return [str(path) for path in (module.bitcode, module.thinlto_index, *profiles) if path]

@@ -96,8 +96,9 @@ def compile_interactively(
         with process.Child([*command, "-o", output], limits=limits, env=env, shown=shown) as child:
             names, rows, actions = _converse(_Stream(child, ends[1]), ends[0], advisor)
             child.wait()
-        observations = np.array(rows, np.int64).reshape(len(rows), len(names))
-        return Exchange(output.read_bytes(), names, observations, np.array(actions, np.int64))
+        content = output.read_bytes()
+    observations = np.array(rows, np.int64).reshape(len(rows), len(names))
+    return Exchange(content, names, observations, np.array(actions, np.int64))
 
 
 def _converse(

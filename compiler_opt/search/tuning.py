@@ -170,7 +170,7 @@ class Tuner:
     def _settle(self, outcomes: dict[Module, _Outcome]) -> None:
         self._current = outcomes
         self._linked = _link(outcomes)
-        self._margins = np.concatenate([outcome.margins for outcome in outcomes.values()])  # type: ignore[arg-type]
+        self._margins = np.concatenate([outcome.margins for outcome in outcomes.values()])
 
     def _try(
         self,

@@ -157,7 +157,8 @@ class Trainer:
         metrics = dict(self.learner.learn(index, results))
         self._learn_seconds = time.monotonic() - started
         policy = self.learner.policy()
-        numbers = [metrics.get("loss", 0.0), *(store.to_arrays(policy).values() if policy else ())]
+        weights = store.to_arrays(policy).values() if policy else ()
+        numbers = [np.array(metrics.get("loss", 0.0)), *weights]
         if not all(np.isfinite(values).all() for values in numbers):
             raise TrainingError(
                 f"The loss became NaN or infinite in round {index + 1}. The last good policy is "

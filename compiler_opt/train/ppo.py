@@ -211,7 +211,7 @@ class PpoLearner:
         steps = {
             "inputs": policy.scaling(observations),
             "mask": action_masks(episodes),
-            "logits": np.concatenate([e.logits for e in episodes]).astype(np.float32),  # type: ignore[arg-type]
+            "logits": np.concatenate([e.logits for e in episodes]).astype(np.float32),
             "action": np.concatenate([e.actions for e in episodes]).astype(np.int64),
             "value": np.zeros(len(observations), np.float32),
         }

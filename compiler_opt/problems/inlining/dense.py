@@ -61,7 +61,7 @@ class MeasuredRunner(CompilationRunner):
             before, log = prober.probe(policy.overrides if policy else Overrides(), seed)
             flips = FlipSampling().order(
                 FlipPlanner(before).flips(),
-                policy and margins(policy, log),
+                margins(policy, log) if policy else None,
                 np.random.default_rng(seed or 0),
             )
             totals, counts = np.zeros((2, len(log.decisions)), np.float32)

@@ -48,7 +48,8 @@ def measure_departures(job: DepartureJob) -> Departures:
     with probing(job.runner, job.module, job.policy, extra=Mode.EXTENDED) as prober:
         before, log = prober.probe(job.policy.overrides)
         actions = before.decisions["action"].astype(np.int64)
-        savings, callees = np.full(len(actions), np.nan), {}
+        savings = np.full(len(actions), np.nan)
+        callees: dict[int, str] = {}
         if not len(actions):
             return Departures(job.module.label, (), log.observations, actions, savings, {})
         departs = actions != log.observations[:, log.feature_names.index(DEFAULT_FEATURE)]
@@ -62,8 +63,8 @@ def measure_departures(job: DepartureJob) -> Departures:
                 flips.append(dataclasses.replace(flip, rows=rows))
         flips.sort(key=lambda flip: -len(flip.rows))
         for reversal in reverse(prober, before, flips, job.compiles):
-            rows = [row for row in reversal.flip.rows if departs[row]]
-            savings[rows] = reversal.growth / len(rows)
+            rows = tuple(row for row in reversal.flip.rows if departs[row])
+            savings[list(rows)] = reversal.growth / len(rows)
             callees |= dict.fromkeys(rows, function_name(reversal.flip.callee, log, reversal.log))
     return Departures(
         job.module.label, log.feature_names, log.observations, actions, savings, callees

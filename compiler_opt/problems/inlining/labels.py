@@ -61,7 +61,7 @@ def measure_flips(job: LabelJob) -> Labels:
         before, log = prober.probe(Overrides())
         planner = FlipPlanner(before)
         flips = planner.flips()
-        ordered = job.sampling.order(flips, job.policy and margins(job.policy, log), rng)
+        ordered = job.sampling.order(flips, margins(job.policy, log) if job.policy else None, rng)
         batches = pack(ordered, job.sampling.compiles)
         # A compile's time goes with the bytes of code, plus about a kilobyte's worth to start.
         worthwhile = job.sampling.min_flips_per_kilobyte * (1 + before.total / 1000)

@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def search_rewards(percents: np.ndarray, loss_weight: float, limit: float) -> np
 
 def play(
     env: PassOrderEnv, policy: Policy, rng: np.random.Generator | None = None
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
+) -> tuple[dict[str, Any], np.ndarray]:
     """Runs one episode. Returns its steps, by Episode's names, and the cost before and after each.
 
     With no `rng` the policy takes its best action. No action is taken twice on equal counts,
@@ -148,7 +149,8 @@ class PassOrderJudge:
 
     def score(self, policy: Policy, deadline: Deadline) -> Score:
         jobs = [Rollout(self.problem, m, policy, seed) for seed, m in enumerate(self.modules)]
-        savings, usable, winners = [], [], []
+        savings: list[float] = []
+        usable, winners = [], []
         for job, outcome in zip(jobs, self.executor.map(roll_out, jobs, deadline), strict=True):
             if not isinstance(outcome, Failure):
                 savings += map(_saving, outcome)
