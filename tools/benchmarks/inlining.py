@@ -180,7 +180,7 @@ def main() -> None:
     parser.add_argument("--num_workers", type=int, default=2)
     parser.add_argument("--marks", type=int, nargs="+", default=[120, 360, 600, 3600])
     parser.add_argument("--ppo_marks", type=int, nargs="+", default=[360, 1800])
-    parser.add_argument("--seed_mark", type=int, default=600)
+    parser.add_argument("--seed_mark", type=int, default=360)
     parser.add_argument("--tune_seconds", type=int, default=180)
     options = parser.parse_args()
     if unknown := set(options.parts).difference(Benchmark.PARTS):
