@@ -119,7 +119,19 @@ def test_a_policy_that_inlines_everything_cannot_exhaust_the_compiler(llvm22, tm
     source = f"void f0(void); {chain} void top(void) {{ f39(); }}"
     (module,) = make_corpus(tmp_path, llvm22, {"a.c": source}).modules
     runner = CompilationRunner.create(llvm22)
-    assert runner.compile(module, constant_policy(runner.spec, inline=True)).episode.cost < 500_000
+    # Unchecked, there would be 2**39 calls of five bytes each.
+    assert runner.compile(module, constant_policy(runner.spec, inline=True)).episode.cost < 50_000
+
+
+def test_callees_that_move_into_their_only_caller_do_not_count_as_growth(llvm22, tmp_path):
+    calls = "work();" * 200
+    chain = "".join(f"inline void f{i}() {{ {calls} f{i - 1}(); }}" for i in range(1, 16))
+    source = f"void work(), f0(); {chain} void top() {{ f15(); }}"
+    (module,) = make_corpus(tmp_path, llvm22, {"a.cpp": source}).modules
+    runner = CompilationRunner.create(llvm22)
+    episode = runner.compile(module, constant_policy(runner.spec, inline=True)).episode
+    assert episode.feature("inlining_default").tolist() == [0] * 15
+    assert episode.actions.tolist() == [1] * 15
 
 
 def test_exported_plugin_builds_from_source_what_was_measured_on_the_corpus(each_llvm, tmp_path):

@@ -105,14 +105,14 @@ public:
                 InlineContext Context)
       : InlineAdvisor(M, FAM, Context), Params(Params),
         D(R, Output, FAM, standardNames(InlineCostFeatures().size())),
-        Allowance(GrowthFactor * int64_t(M.getInstructionCount()) +
-                  GrowthFloor) {}
+        Allowance(int64_t(M.getInstructionCount()) / 2 + GrowthFloor) {}
 
 private:
-  // A policy that inlines without end must not exhaust the compiler's memory.
-  // Past this many inlined instructions, the heuristic takes over.
-  static constexpr int64_t GrowthFactor = 16;
-  static constexpr int64_t GrowthFloor = 20000;
+  // Compile time grows faster than a function does, so a policy that copies
+  // freely can take minutes over a module. The heuristic takes over once half
+  // the module, and this many instructions more, were copied against its
+  // advice. Moving a callee into its last use is no copy.
+  static constexpr int64_t GrowthFloor = 4000;
 
   std::unique_ptr<InlineAdvice> getAdviceImpl(CallBase &Call) override {
     Function &Callee = *Call.getCalledFunction();
@@ -126,7 +126,8 @@ private:
     if (!Costs)
       return std::make_unique<InlineAdvice>(this, Call, ORE, Default.Inline);
     Decider::Choice C = D.decide(Call, {Costs->begin(), Costs->end()}, Default);
-    if (C.Inline)
+    bool IsMove = Callee.isDiscardableIfUnused() && Callee.hasOneLiveUse();
+    if (C.Inline && !Default.Inline && !IsMove)
       Allowance -= FAM.getResult<SummaryAnalysis>(Callee).instructions;
     return std::make_unique<PolicyAdvice<InlineAdvice>>(this, Call, ORE, D, C);
   }
