@@ -2,7 +2,7 @@
 
     python tools/benchmarks/inlining.py WORK_DIR [PART ...]
 
-All the parts take about three hours on two cores. Results are kept in WORK_DIR, so an interrupted
+All the parts take about four hours on two cores. Results are kept in WORK_DIR, so an interrupted
 run goes on where it was. Training is timed in CPU-seconds, two to a second on two cores; `tune`
 is timed by the clock, and so needs an idle machine.
 """
@@ -179,8 +179,8 @@ def main() -> None:
     parser.add_argument("--clang_path", default="clang-22")
     parser.add_argument("--num_workers", type=int, default=2)
     parser.add_argument("--marks", type=int, nargs="+", default=[120, 360, 600, 3600])
-    parser.add_argument("--ppo_marks", type=int, nargs="+", default=[360, 1800])
-    parser.add_argument("--seed_mark", type=int, default=360)
+    parser.add_argument("--ppo_marks", type=int, nargs="+", default=[360, 1800, 3600])
+    parser.add_argument("--seed_mark", type=int, default=1200)
     parser.add_argument("--tune_seconds", type=int, default=180)
     options = parser.parse_args()
     if unknown := set(options.parts).difference(Benchmark.PARTS):
