@@ -19,11 +19,11 @@ from google.protobuf.message import DecodeError
 from compiler_opt.core import files
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.errors import FormatError
+from compiler_opt.core.savings import final_reward
 from compiler_opt.core.spec import Spec
-from compiler_opt.llvm import training_log
+from compiler_opt.decisions.inlining import training_log
+from compiler_opt.decisions.inlining.spec import PROBLEM, inlining_spec
 from compiler_opt.policy.lite import LOGITS
-from compiler_opt.problems.inlining.spec import PROBLEM, inlining_spec
-from compiler_opt.rewards.relative import final_reward
 
 _VERSION = 1
 _REWARD = "reward"

@@ -17,12 +17,12 @@ from compiler_opt.cli.problem_setup import corpus_identity
 from compiler_opt.core import files
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.run_folder import open_run
-from compiler_opt.evaluation import study_results
+from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.validation import LinkedSizeJudge, Split
-from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.studies import study_results
 
 if TYPE_CHECKING:
-    from compiler_opt.train.study import Arm, Study
+    from compiler_opt.studies.study import Arm, Study
 
 _DEFAULT_CPU_SECONDS = 300.0
 # What drawing the report and shutting down take.
@@ -58,9 +58,9 @@ def run(arguments: list[str]) -> None:
     root = common_flags.path("root_dir")
     common_flags.path("data_path")
     setup = study_arms.read_setup(FLAGS.arms, FLAGS.gin_files, FLAGS.gin_bindings)
-    from compiler_opt.evaluation import study_report
-    from compiler_opt.train.estimator_run import EstimatorRun
-    from compiler_opt.train.study import Study
+    from compiler_opt.studies import study_report
+    from compiler_opt.studies.estimator_run import EstimatorRun
+    from compiler_opt.studies.study import Study
 
     # Each run traces a graph of its own, which TensorFlow takes for a mistake.
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
@@ -100,8 +100,8 @@ def run(arguments: list[str]) -> None:
 
 
 def _arm(name: str, setup: study_arms.StudySetup, base: CompilationRunner, split: Split) -> Arm:
+    from compiler_opt.studies.study import Arm
     from compiler_opt.train.learner import Setting
-    from compiler_opt.train.study import Arm
 
     config = setup.arms[name]
     runner = CompilationRunner.create(

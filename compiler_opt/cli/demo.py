@@ -19,12 +19,12 @@ from absl import flags
 from compiler_opt.cli import common_flags
 from compiler_opt.core.errors import CompilerOptError
 from compiler_opt.core.lifetime import die_with_parent
+from compiler_opt.core.savings import percent_saved
 from compiler_opt.corpus import samples
 from compiler_opt.evaluation.from_source import rebuild
-from compiler_opt.llvm import plugin
 from compiler_opt.llvm.link import link_objects
 from compiler_opt.llvm.size import native_size
-from compiler_opt.rewards.relative import percent_saved
+from compiler_opt.plugin import server as plugin
 
 flags.DEFINE_string("root_dir", "demo-output", "Where to put the sources, corpora and policy.")
 common_flags.define_clang_path()

@@ -15,10 +15,10 @@ from absl import flags
 
 from compiler_opt.cli import common_flags
 from compiler_opt.core.errors import CompilerOptError, FormatError, ToolchainError
+from compiler_opt.decisions.inlining import channel
 from compiler_opt.export.plugin import built_for
-from compiler_opt.llvm import channel, plugin, process
+from compiler_opt.llvm import process
 from compiler_opt.llvm.link import link_objects
-from compiler_opt.llvm.plugin_wire import Mode
 from compiler_opt.llvm.toolchain import (
     OLDEST_LLVM,
     Toolchain,
@@ -26,6 +26,8 @@ from compiler_opt.llvm.toolchain import (
     install_hint,
     installed_toolchains,
 )
+from compiler_opt.plugin import server as plugin
+from compiler_opt.plugin.wire import Mode
 
 common_flags.define_clang_path()
 flags.DEFINE_string("plugin_path", None, "A policy.so to try in each compiler, and nothing else.")

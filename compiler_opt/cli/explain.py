@@ -7,10 +7,10 @@ from absl import flags
 from compiler_opt.cli import common_flags, inlining_setup, policies
 from compiler_opt.core import files
 from compiler_opt.core.errors import CorpusError, OutOfTimeError
-from compiler_opt.evaluation.explanation import explain
+from compiler_opt.decisions.inlining.departures import DepartureJob, measure_departures
 from compiler_opt.evaluation.results import compare
-from compiler_opt.problems.inlining.departures import DepartureJob, measure_departures
-from compiler_opt.problems.inlining.sweep import interleaved, those_that_succeed
+from compiler_opt.studies.explanation import explain
+from compiler_opt.studies.sweep import interleaved, those_that_succeed
 
 common_flags.define_path("policy_path", "A saved policy, or 'pretrained'.")
 common_flags.define_path("output_dir", "Where to write results.json and report.html.")
@@ -59,7 +59,7 @@ def run(arguments: list[str]) -> None:
     }
     files.write_json(output_dir / "results.json", "compiler-opt explanation", 1, results)
     # Matplotlib is slow to import, which --help is spared.
-    from compiler_opt.evaluation import explanation_report
+    from compiler_opt.studies import explanation_report
 
     explanation_report.write_report(results, output_dir)
     explanation_report.print_summary(results)

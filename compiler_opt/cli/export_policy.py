@@ -16,14 +16,14 @@ from absl import flags
 from compiler_opt.cli import common_flags, inlining_setup, policies
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ConfigError, SpecMismatchError
+from compiler_opt.core.savings import percent_saved
+from compiler_opt.decisions.inlining.built_in import why_not_built_in
 from compiler_opt.evaluation.sizes import Build
 from compiler_opt.export.plugin import export_plugin
 from compiler_opt.llvm.toolchain import Toolchain, installed_toolchains
 from compiler_opt.policy import store
 from compiler_opt.policy.lite import LitePolicy
 from compiler_opt.policy.policy import Policy
-from compiler_opt.problems.inlining.built_in import why_not_built_in
-from compiler_opt.rewards.relative import percent_saved
 
 common_flags.define_path("policy_path", "A saved policy, or 'pretrained'.")
 common_flags.define_path("output_dir", "Where to write it.")

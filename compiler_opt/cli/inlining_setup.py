@@ -17,13 +17,13 @@ from compiler_opt.cli.problem_setup import Prepared, corpus_identity
 from compiler_opt.core.errors import ConfigError, ToolchainError, did_you_mean
 from compiler_opt.core.executor import Executor
 from compiler_opt.corpus.corpus import Corpus, FlagEdits, load_corpora
+from compiler_opt.decisions.inlining.dense import EstimatedRunner, MeasuredRunner
+from compiler_opt.decisions.inlining.ir2native import Estimator, load_estimator
+from compiler_opt.decisions.inlining.runner import ROUTES, CompilationRunner
 from compiler_opt.evaluation.link_command import LinkCommand
 from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.evaluation.validation import LinkedSizeJudge, Split, SplitConfig
 from compiler_opt.llvm.toolchain import Toolchain
-from compiler_opt.problems.inlining.dense import EstimatedRunner, MeasuredRunner
-from compiler_opt.problems.inlining.runner import ROUTES, CompilationRunner
-from compiler_opt.rewards.ir2native import Estimator, load_estimator
 
 REWARDS = FINAL, IR2NATIVE, MEASURED = "final", "ir2native", "measured"
 

@@ -31,8 +31,8 @@ from compiler_opt.policy.store import PRETRAINED, load_policy
 from compiler_opt.problems.pass_order import binding, passes, shipped, worker
 from compiler_opt.problems.pass_order.objective import BYTES, OBJECTIVES
 from compiler_opt.problems.pass_order.program import Command, module_from_file
-from compiler_opt.search.pass_order import batch, results, starts, strategies
-from compiler_opt.search.pass_order.one_module import Outcome, Settings
+from compiler_opt.problems.pass_order.search import batch, results, starts, strategies
+from compiler_opt.problems.pass_order.search.one_module import Outcome, Settings
 
 TAKES_ARGUMENTS = True
 _SECONDS_A_MODULE = 10

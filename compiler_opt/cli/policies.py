@@ -8,11 +8,11 @@ from pathlib import Path
 
 from compiler_opt.core.executor import Executor
 from compiler_opt.corpus.corpus import Corpus
-from compiler_opt.llvm.channel import DEFAULT_FEATURE
+from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
+from compiler_opt.decisions.inlining.runner import CompilationRunner
+from compiler_opt.decisions.inlining.spec import inlining_spec
 from compiler_opt.policy import lite, store
 from compiler_opt.policy.policy import Policy
-from compiler_opt.problems.inlining.runner import CompilationRunner
-from compiler_opt.problems.inlining.spec import inlining_spec
 
 SAVED_MODEL = "saved_model.pb"
 

@@ -7,14 +7,14 @@ from compiler_opt.cli.pass_order_setup import PassOrderSetup
 from compiler_opt.cli.problem_setup import TrainConfig
 from compiler_opt.cli.superopt_setup import SuperoptSetup
 from compiler_opt.core.errors import ConfigError
+from compiler_opt.decisions.inlining.flips import FlipSampling
 from compiler_opt.evaluation.validation import SplitConfig
-from compiler_opt.problems.inlining.flips import FlipSampling
+from compiler_opt.studies.study import StudyConfig
 from compiler_opt.train.counterfactual import CounterfactualConfig
 from compiler_opt.train.dqn import DqnConfig
 from compiler_opt.train.es import EsConfig
 from compiler_opt.train.ir2native import Ir2NativeConfig
 from compiler_opt.train.ppo import PpoConfig
-from compiler_opt.train.study import StudyConfig
 
 CONFIGS: dict[str, type] = {
     "train_eval": TrainConfig,

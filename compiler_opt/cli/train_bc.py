@@ -10,7 +10,7 @@ from absl import flags
 
 from compiler_opt.cli import common_flags, configuration
 from compiler_opt.core.errors import FormatError
-from compiler_opt.llvm.channel import DEFAULT_FEATURE
+from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
 from compiler_opt.policy.vocabulary import read_vocabulary
 
 common_flags.define_path("data_path", "A trace or training log: a file, a folder or a wildcard.")

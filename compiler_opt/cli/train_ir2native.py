@@ -15,7 +15,7 @@ from compiler_opt.cli import common_flags, configuration, inlining_setup
 from compiler_opt.core import files
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.run_folder import open_run
-from compiler_opt.rewards.ir2native import FILE_NAME, save_estimator
+from compiler_opt.decisions.inlining.ir2native import FILE_NAME, save_estimator
 
 common_flags.define_path("root_dir", "Where to write estimator.npz, results.json and report.html.")
 inlining_setup.define_inlining_flags()
@@ -33,8 +33,8 @@ _CLOSING_SECONDS = 5.0
 def run(arguments: list[str]) -> None:
     deadline = common_flags.deadline()
     root = common_flags.path("root_dir")
-    from compiler_opt.evaluation import estimator_report
-    from compiler_opt.train.estimator_run import EstimatorRun
+    from compiler_opt.studies import estimator_report
+    from compiler_opt.studies.estimator_run import EstimatorRun
     from compiler_opt.train.ir2native import Ir2NativeConfig
 
     classes = {"Inlining": inlining_setup.InliningSetup, "Ir2Native": Ir2NativeConfig}

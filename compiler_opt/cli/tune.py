@@ -16,11 +16,11 @@ from compiler_opt.cli.problem_setup import corpus_identity
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.run_folder import open_run
+from compiler_opt.core.savings import percent_saved
 from compiler_opt.evaluation.results import compare, write_results
 from compiler_opt.policy import store
 from compiler_opt.policy.lite import LitePolicy
-from compiler_opt.rewards.relative import percent_saved
-from compiler_opt.search.tune_project import tune_project
+from compiler_opt.workflows.tune_project import tune_project
 
 _DEFAULT_SECONDS = 600
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from compiler_opt.core import files
+from compiler_opt.core.savings import mean_percent_saved, percent_saved
 from compiler_opt.evaluation.sizes import DEFAULT_LINK, Build, Sizes
 from compiler_opt.llvm import elf, process
 from compiler_opt.llvm.size import native_size
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.policy.policy import Policy
-from compiler_opt.rewards.relative import mean_percent_saved, percent_saved
 
 _FORMAT = "compiler-opt evaluation"
 _VERSION = 1

@@ -12,13 +12,13 @@ from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ProcessError
 from compiler_opt.core.executor import Executor, Failure
 from compiler_opt.corpus.corpus import Corpus, Module
+from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.evaluation.link_command import LinkCommand
-from compiler_opt.llvm import plugin
 from compiler_opt.llvm.link import binary_sizes, is_static_binary, is_static_code, link_objects
-from compiler_opt.llvm.plugin_wire import encode_request
 from compiler_opt.llvm.size import native_size
+from compiler_opt.plugin import server as plugin
+from compiler_opt.plugin.wire import encode_request
 from compiler_opt.policy.policy import Policy
-from compiler_opt.problems.inlining.runner import CompilationRunner
 
 DEFAULT_LINK = "default"
 
@@ -57,7 +57,7 @@ class Build:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Job:
-    runner: CompilationRunner
+    runner: Compiler
     module: Module
     policy: Policy | None
     lto: str | None
@@ -81,7 +81,7 @@ def _compile(job: _Job) -> _Outputs:
 class Builder:
     """Compiles on the executor, and links here: with `link_command`, or else by itself."""
 
-    runner: CompilationRunner
+    runner: Compiler
     executor: Executor
     link_command: LinkCommand | None = None
 

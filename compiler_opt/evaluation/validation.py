@@ -12,10 +12,10 @@ import numpy as np
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ConfigError, did_you_mean
 from compiler_opt.core.problem import Score
+from compiler_opt.core.savings import mean_percent_saved, percent_saved
 from compiler_opt.corpus.corpus import Corpus, Module
 from compiler_opt.evaluation.sizes import Build, Builder
 from compiler_opt.policy.policy import Policy
-from compiler_opt.rewards.relative import mean_percent_saved, percent_saved
 
 # A project smaller than this cannot spare a module.
 _MIN_MODULES_TO_SPLIT = 4

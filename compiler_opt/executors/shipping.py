@@ -21,8 +21,9 @@ from compiler_opt.corpus import options
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.executors import pickling
 from compiler_opt.executors.file_cache import name_for
-from compiler_opt.llvm import plugin, process
+from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
+from compiler_opt.plugin import server as plugin
 
 CLANG_VARIABLE = "COMPILER_OPT_CLANG"
 

@@ -16,11 +16,11 @@ from tf_agents.trajectories import policy_step, time_step, trajectory
 
 from compiler_opt.core import files
 from compiler_opt.core.errors import FormatError, SpecMismatchError
+from compiler_opt.decisions.inlining.built_in import why_not_built_in
+from compiler_opt.decisions.inlining.spec import PROBLEM
 from compiler_opt.export.saved_model import POLICY_SPECS, SIGNATURE, write_saved_model
 from compiler_opt.policy import lite
 from compiler_opt.policy.policy import Policy
-from compiler_opt.problems.inlining.built_in import why_not_built_in
-from compiler_opt.problems.inlining.spec import PROBLEM
 
 _DECISION = f"{PROBLEM}_decision"
 

@@ -5,18 +5,19 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from compiler_opt.llvm import plugin, plugin_wire
+from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.llvm.toolchain import Toolchain
+from compiler_opt.plugin import server as plugin
+from compiler_opt.plugin import wire
 from compiler_opt.policy.policy import Policy
-from compiler_opt.problems.inlining.runner import CompilationRunner
 
-_VERSION_CHECK = Path(__file__).parent / "VersionCheck.cpp"
+_VERSION_CHECK = Path(plugin.__file__).parent / "VersionCheck.cpp"
 
 
 def export_plugin(policy: Policy, toolchain: Toolchain, output_dir: Path) -> Path:
     """Writes `policy.so` for `toolchain`'s LLVM, and returns its absolute path."""
     CompilationRunner.create(toolchain, "plugin").check(policy)
-    request = plugin_wire.encode_request(policy, plugin.mode_for(toolchain, policy.spec))
+    request = wire.encode_request(policy, plugin.mode_for(toolchain, policy.spec))
     output = output_dir.resolve() / "policy.so"
     check = [f"-DBUILT_FOR_LLVM={toolchain.major}", str(_VERSION_CHECK)]
     plugin.link_plugin(toolchain, request, output, check)

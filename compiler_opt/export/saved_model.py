@@ -11,11 +11,11 @@ from typing import Any
 import tensorflow as tf
 
 from compiler_opt.core import files
+from compiler_opt.decisions.inlining.built_in import why_not_built_in
+from compiler_opt.decisions.inlining.spec import PROBLEM
 from compiler_opt.policy import lite, store
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
-from compiler_opt.problems.inlining.built_in import why_not_built_in
-from compiler_opt.problems.inlining.spec import PROBLEM
 
 SIGNATURE = "action"
 POLICY_SPECS = "policy_specs.pbtxt"

@@ -15,14 +15,14 @@ import numpy as np
 
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.llvm.channel import DEFAULT_FEATURE
+from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
+from compiler_opt.decisions.inlining.flips import FlipSampling
+from compiler_opt.decisions.inlining.labels import LabelJob, Labels, measure_flips
+from compiler_opt.decisions.inlining.runner import CompilationRunner
+from compiler_opt.flips.sharing import TERM, SharingCounts
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.policy.scaling import Scaling
-from compiler_opt.problems.inlining.flips import FlipSampling
-from compiler_opt.problems.inlining.labels import LabelJob, Labels, measure_flips
-from compiler_opt.problems.inlining.runner import CompilationRunner
-from compiler_opt.rewards.linked import TERM, SharingCensus
 from compiler_opt.train.cloning import Cloner
 from compiler_opt.train.learner import Setting, Work
 from compiler_opt.train.schedule import ProjectSchedule
@@ -68,7 +68,7 @@ class CounterfactualLearner:
             int(config.megabytes_per_round * 1e6),
             setting.seed,
         )
-        self._census = SharingCensus({n: len(m) for n, m in self._schedule.projects.items()})
+        self._census = SharingCounts({n: len(m) for n, m in self._schedule.projects.items()})
         self._cloner: Cloner | None = None
         self._observations = np.zeros((0, len(self._runner.spec.features)), np.float32)
         self._projects = np.zeros(0, np.int32)

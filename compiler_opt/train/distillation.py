@@ -16,11 +16,11 @@ from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ProcessError, TrainingError
 from compiler_opt.core.executor import Executor, Failure
 from compiler_opt.corpus.corpus import Module
+from compiler_opt.decisions.inlining.runner import CompilationRunner
+from compiler_opt.decisions.inlining.teaching import STUDENT_SPEC, Lesson, LessonJob, take_lesson
 from compiler_opt.policy.lite import LitePolicy
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
-from compiler_opt.problems.inlining.runner import CompilationRunner
-from compiler_opt.problems.inlining.teaching import STUDENT_SPEC, Lesson, LessonJob, take_lesson
 from compiler_opt.train.cloning import Cloner
 
 _LOG = logging.getLogger(__name__)

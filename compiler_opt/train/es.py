@@ -12,10 +12,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from compiler_opt.core.episode import Episode
+from compiler_opt.core.savings import final_reward
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.policy.scaling import Scaling
-from compiler_opt.rewards.relative import final_reward
 from compiler_opt.rollout import Duel, DuelResult, play_duel
 from compiler_opt.train import learner
 from compiler_opt.train.cloning import CloningConfig, clone_episodes

@@ -12,10 +12,10 @@ import tensorflow as tf
 
 from compiler_opt import networks
 from compiler_opt.core.errors import ConfigError, TrainingError
+from compiler_opt.decisions.inlining.ir2native import estimator_spec
+from compiler_opt.decisions.inlining.survey import Survey
 from compiler_opt.policy.policy import Layer, Policy
 from compiler_opt.policy.scaling import Scaling
-from compiler_opt.problems.inlining.survey import Survey
-from compiler_opt.rewards.ir2native import estimator_spec
 from compiler_opt.train.learner import require_positive
 
 # These say where a function comes from, which does not change its size.

@@ -11,8 +11,8 @@ import numpy as np
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.problem import Problem, Task
+from compiler_opt.core.savings import final_reward
 from compiler_opt.policy.policy import Policy
-from compiler_opt.rewards.relative import final_reward
 from compiler_opt.rollout import Rollout, roll_out
 
 

@@ -18,12 +18,12 @@ from worker_jobs import act, baseline, script, wait_until, where
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.corpus.corpus import FlagEdits, Module
+from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.executors import dispatcher
 from compiler_opt.executors.dask_executor import DaskConfig, DaskExecutor, Tls
 from compiler_opt.executors.dispatcher import ClusterError
 from compiler_opt.executors.inline import InlineExecutor
-from compiler_opt.problems.inlining.runner import CompilationRunner
 
 
 def join(cluster, **options):

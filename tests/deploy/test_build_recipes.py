@@ -11,7 +11,8 @@ from deploying import copy_project, run, size
 from inlining_programs import constant_policy, misjudged
 
 from compiler_opt.export import plugin as exporting
-from compiler_opt.llvm import plugin, plugin_wire
+from compiler_opt.plugin import server as plugin
+from compiler_opt.plugin import wire
 from compiler_opt.policy.store import save_policy
 
 REMARK = "by the compiler-opt policy"
@@ -154,7 +155,7 @@ def test_lld_refuses_another_version_s_policy_without_crashing(plugins, tmp_path
 
 
 def test_another_llvm_is_stopped_even_if_it_has_every_symbol(llvm22, always, tmp_path):
-    request = plugin_wire.encode_request(always, plugin_wire.Mode.EXTENDED)
+    request = wire.encode_request(always, wire.Mode.EXTENDED)
     pretence = ["-DBUILT_FOR_LLVM=21", exporting._VERSION_CHECK]
     plugin.link_plugin(llvm22, request, tmp_path / "policy.so", pretence)
     refused = load("clang-22", tmp_path / "policy.so")

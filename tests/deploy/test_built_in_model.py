@@ -12,12 +12,12 @@ from deploying import run
 from inlining_programs import TEMPLATES, arbitrary_policy, make_corpus, misjudged
 
 from compiler_opt.core.errors import ConfigError, FormatError, SpecMismatchError
-from compiler_opt.llvm import channel
+from compiler_opt.decisions.inlining import channel
+from compiler_opt.decisions.inlining.built_in import LLVM_FEATURES
+from compiler_opt.decisions.inlining.runner import CompilationRunner
+from compiler_opt.decisions.inlining.spec import heuristic_policy, inlining_spec
 from compiler_opt.policy import lite, store
 from compiler_opt.policy.policy import Overrides
-from compiler_opt.problems.inlining.built_in import LLVM_FEATURES
-from compiler_opt.problems.inlining.runner import CompilationRunner
-from compiler_opt.problems.inlining.spec import heuristic_policy, inlining_spec
 
 RUNTIME = (
     "tensorflow/compiler/tf2xla/xla_compiled_cpu_function.cc",
@@ -136,12 +136,13 @@ def test_a_model_that_llvm_would_feed_too_little_cannot_be_built_in(tmp_path):
 def test_a_tuned_policy_is_refused_or_else_distilled_with_its_loss(
     cli, llvm22, runner, always, tmp_path
 ):
-    from compiler_opt.llvm import plugin, plugin_wire
+    from compiler_opt.plugin import server as plugin
+    from compiler_opt.plugin import wire
 
     corpus = make_corpus(tmp_path, llvm22, {"a.c": misjudged("a")})
     with plugin.serving(llvm22, corpus.modules[0].arguments()) as server:
-        mode = plugin_wire.Mode.EXTENDED | plugin_wire.Mode.LOG_DECISIONS
-        sites = server.compile(plugin_wire.encode_request(always, mode))[1].decisions["site"]
+        mode = wire.Mode.EXTENDED | wire.Mode.LOG_DECISIONS
+        sites = server.compile(wire.encode_request(always, mode))[1].decisions["site"]
     # The network follows the heuristic, so all of the saving is in the rules.
     rules = Overrides(dict.fromkeys(sites.tolist(), True))
     store.save_policy(dataclasses.replace(heuristic_policy(), overrides=rules), tmp_path / "tuned")

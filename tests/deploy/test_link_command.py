@@ -183,7 +183,7 @@ def test_the_command_and_then_the_corpus_choose_the_kind_of_lto(tmp_path, flags,
 
 @pytest.mark.parametrize("linker", ["-fuse-ld=bfd", "--ld-path=ld.lld-22"])
 def test_a_linker_that_cannot_load_the_policy_is_an_error(llvm19, always, tmp_path, linker):
-    from compiler_opt.problems.inlining.runner import CompilationRunner
+    from compiler_opt.decisions.inlining.runner import CompilationRunner
 
     corpus = make_corpus(tmp_path, llvm19, {"a.c": misjudged("a", 1)})
     command = LinkCommand.parse(f"clang-19 -shared -flto {linker}", tmp_path)

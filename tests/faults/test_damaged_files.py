@@ -15,9 +15,11 @@ from compiler_opt.core.episode import Episode
 from compiler_opt.core.errors import FormatError, SpecMismatchError
 from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.core.spec import Spec
-from compiler_opt.llvm import plugin, plugin_wire, training_log
+from compiler_opt.decisions.inlining import training_log
 from compiler_opt.llvm.elf import ElfFile
-from compiler_opt.llvm.plugin_wire import Mode
+from compiler_opt.plugin import server as plugin
+from compiler_opt.plugin import wire
+from compiler_opt.plugin.wire import Mode
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.policy.scaling import Scaling
@@ -186,15 +188,15 @@ def test_a_plugin_log_that_is_cut_anywhere_is_refused(llvm22, tmp_path):
     module = make_corpus(tmp_path, llvm22, {"a.c": misjudged("a", 1)}).modules[0]
     mode = Mode.STANDARD | Mode.LOG_DECISIONS | Mode.LOG_FUNCTIONS
     with plugin.serving(llvm22, module.arguments()) as server:
-        log = server.compile(plugin_wire.encode_request(None, mode))[1]
+        log = server.compile(wire.encode_request(None, mode))[1]
         whole = (server._folder / "log").read_bytes()
     assert len(log.decisions) == 2
     for size in range(len(whole)):
         with pytest.raises(ValueError, match=r"cut short|not enough"):
-            plugin_wire.decode_log(whole[:size])
+            wire.decode_log(whole[:size])
     for content in damaged(whole, np.random.default_rng(5), 1500):
         with contextlib.suppress(ValueError):
-            log = plugin_wire.decode_log(content)
+            log = wire.decode_log(content)
             assert log.observations.shape == (len(log.decisions), len(log.feature_names))
             assert len(log.function_names) == len(log.functions)
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from inlining_programs import constant_policy
 
+from compiler_opt.decisions.inlining.attribution import attribute
+from compiler_opt.decisions.inlining.flips import FlipPlanner, FlipSampling, pack
+from compiler_opt.decisions.inlining.labels import LabelJob, measure_flips
+from compiler_opt.decisions.inlining.runner import CompilationRunner
+from compiler_opt.decisions.inlining.snapshot import probing
+from compiler_opt.flips.sharing import TERM, SharingCounts, Term
 from compiler_opt.policy.policy import Overrides
-from compiler_opt.problems.inlining.attribution import attribute
-from compiler_opt.problems.inlining.flips import FlipPlanner, FlipSampling, pack
-from compiler_opt.problems.inlining.labels import LabelJob, measure_flips
-from compiler_opt.problems.inlining.runner import CompilationRunner
-from compiler_opt.problems.inlining.snapshot import probing
-from compiler_opt.rewards.linked import TERM, SharingCensus, Term
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +82,7 @@ def test_labels_find_the_gain_that_comes_only_with_the_last_call(runner, modules
 )
 @pytest.mark.parametrize("passes", [1, 3])
 def test_a_shared_function_is_paid_once_over_the_project(kind, exponent, saving, passes):
-    census = SharingCensus({"app": 4, "other": 1})
+    census = SharingCounts({"app": 4, "other": 1})
     function, none = np.array([7], np.uint64), np.array([], np.uint64)
     for _ in range(passes):
         for emitted in (function, function, none, none):

@@ -13,10 +13,10 @@ from compiler_opt.problems.pass_order import binding, oz, passes, shipped
 from compiler_opt.problems.pass_order.evaluator import FAILED, Evaluator
 from compiler_opt.problems.pass_order.objective import OBJECTIVES
 from compiler_opt.problems.pass_order.program import module_from_file
-from compiler_opt.search.pass_order import batch, starts, strategies
-from compiler_opt.search.pass_order.one_module import Settings, compile_baseline, improve
-from compiler_opt.search.pass_order.proposals import Proposer
-from compiler_opt.search.pass_order.starts import Starts
+from compiler_opt.problems.pass_order.search import batch, starts, strategies
+from compiler_opt.problems.pass_order.search.one_module import Settings, compile_baseline, improve
+from compiler_opt.problems.pass_order.search.proposals import Proposer
+from compiler_opt.problems.pass_order.search.starts import Starts
 
 
 def baseline_of(path, toolchain, folder, *flags):

@@ -10,15 +10,15 @@ from inlining_programs import constant_policy, make_corpus, misjudged
 from compiler_opt import traces
 from compiler_opt.core import files
 from compiler_opt.core.errors import FormatError, SpecMismatchError
-from compiler_opt.llvm import plugin
-from compiler_opt.llvm.plugin_wire import Mode, encode_request
+from compiler_opt.decisions.inlining import ir2native
+from compiler_opt.decisions.inlining.dense import EstimatedRunner, MeasuredRunner
+from compiler_opt.decisions.inlining.ir2native import Estimator, load_estimator, save_estimator
+from compiler_opt.decisions.inlining.runner import CompilationRunner
+from compiler_opt.decisions.inlining.snapshot import probing
+from compiler_opt.plugin import server as plugin
+from compiler_opt.plugin.wire import Mode, encode_request
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.policy.scaling import Scaling
-from compiler_opt.problems.inlining.dense import EstimatedRunner, MeasuredRunner
-from compiler_opt.problems.inlining.runner import CompilationRunner
-from compiler_opt.problems.inlining.snapshot import probing
-from compiler_opt.rewards import ir2native
-from compiler_opt.rewards.ir2native import Estimator, load_estimator, save_estimator
 
 # The passes between decisions find nothing to simplify here, so only inlining changes the module.
 # `leaf` is in a comdat, whose deletion LLVM does not report, and `kept` is never deleted.

@@ -11,12 +11,12 @@ from compiler_opt.cli.study_arms import DEFAULT_ARMS, read_setup
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ConfigError, ProcessError, TrainingError
 from compiler_opt.core.run_folder import RunFolder
-from compiler_opt.evaluation import study_results
-from compiler_opt.evaluation.significance import welch_p_value
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.executors.metered import MeteredExecutor
+from compiler_opt.studies import study_results
+from compiler_opt.studies.race import Run, race
+from compiler_opt.studies.significance import welch_p_value
 from compiler_opt.train.learner import Work
-from compiler_opt.train.race import Run, race
 
 
 def test_a_job_is_charged_its_childrens_cpu_time_and_not_its_waiting():

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compiler_opt.core.errors import FormatError
-from compiler_opt.llvm.training_log import read_training_log
+from compiler_opt.decisions.inlining.training_log import read_training_log
 from compiler_opt.policy.vocabulary import read_vocabulary
 
 LOGITS = "CategoricalProjectionNetwork_logits"

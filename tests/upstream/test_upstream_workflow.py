@@ -10,12 +10,12 @@ from inlining_programs import constant_policy
 from compiler_opt.cli import policies
 from compiler_opt.core.errors import FormatError, SpecMismatchError
 from compiler_opt.corpus.corpus import load_corpora
+from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.export.plugin import export_plugin
 from compiler_opt.llvm.size import native_size
 from compiler_opt.policy.store import load_policy
-from compiler_opt.problems.inlining.runner import CompilationRunner
 
 THEIRS = "--gin_files=compiler_opt/rl/inlining/gin_configs"
 VOCABULARY = "inlining.config.get_observation_processing_layer_creator.quantile_file_dir"
@@ -169,8 +169,8 @@ def test_a_policy_that_cannot_be_used_is_explained(cli, saved, llvm22, tmp_path)
 
 
 def test_a_thinlto_corpus_goes_through_the_plugin(mlgo_thinlto_corpus, llvm22):
+    from compiler_opt.decisions.inlining.snapshot import probing
     from compiler_opt.policy.policy import Overrides
-    from compiler_opt.problems.inlining.snapshot import probing
 
     runner = CompilationRunner.create(llvm22, "plugin")
     (corpus,) = load_corpora(mlgo_thinlto_corpus)

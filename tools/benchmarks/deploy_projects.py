@@ -17,9 +17,9 @@ from pathlib import Path
 
 from workbench import command
 
+from compiler_opt.core.savings import percent_saved
 from compiler_opt.llvm.size import native_size
 from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
-from compiler_opt.rewards.relative import percent_saved
 
 
 def run(tree: Path, *words: object) -> str:

@@ -19,7 +19,9 @@ from pathlib import Path
 
 from workbench import Workbench, command
 
+from compiler_opt.core.savings import percent_saved
 from compiler_opt.corpus.corpus import Corpus, Module, load_corpora
+from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.link_command import LinkCommand
 from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.executors.inline import InlineExecutor
@@ -28,8 +30,6 @@ from compiler_opt.llvm.link import binary_sizes
 from compiler_opt.llvm.toolchain import find_toolchain
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.store import PRETRAINED, PRETRAINED_DIR, load_policy
-from compiler_opt.problems.inlining.runner import CompilationRunner
-from compiler_opt.rewards.relative import percent_saved
 
 LINKS = {"no LTO": "", "full LTO": "-flto=full", "ThinLTO": "-flto=thin -Wl,--thinlto-jobs=2"}
 TARGETS = {

@@ -19,11 +19,11 @@ from inlining_training import train_with_marks, tune
 from workbench import Sizes, Workbench
 
 from compiler_opt.core import files
+from compiler_opt.core.savings import mean_percent_saved, percent_saved
 from compiler_opt.corpus import samples
 from compiler_opt.evaluation import page
 from compiler_opt.llvm.toolchain import find_toolchain
 from compiler_opt.policy import store
-from compiler_opt.rewards.relative import mean_percent_saved, percent_saved
 
 CXX = ("fasttext", "libsass", "double-conversion", "box2d", "bullet", "highs-ipm")
 C = ("lua", "zstd", "hiredis", "brotli")

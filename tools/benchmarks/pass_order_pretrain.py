@@ -17,7 +17,7 @@ from compiler_opt.llvm.toolchain import find_toolchain
 from compiler_opt.policy.store import save_policy
 from compiler_opt.problems.pass_order import shipped
 from compiler_opt.problems.pass_order.objective import BYTES, INSTRUCTIONS, OBJECTIVES
-from compiler_opt.search.pass_order import starts
+from compiler_opt.problems.pass_order.search import starts
 
 ROUNDS = 16
 # A try costs far less when no code is generated.

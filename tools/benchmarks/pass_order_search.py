@@ -21,8 +21,8 @@ from compiler_opt.corpus.corpus import Module
 from compiler_opt.llvm.toolchain import find_toolchain
 from compiler_opt.problems.pass_order import shipped
 from compiler_opt.problems.pass_order.objective import BYTES, OBJECTIVES
-from compiler_opt.search.pass_order import results, starts, strategies
-from compiler_opt.search.pass_order.one_module import Settings, compile_baseline, improve
+from compiler_opt.problems.pass_order.search import results, starts, strategies
+from compiler_opt.problems.pass_order.search.one_module import Settings, compile_baseline, improve
 
 
 def draw(bench: Workbench, count: int) -> list[Module]:

@@ -27,9 +27,14 @@ from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
 from compiler_opt.problems.pass_order import passes, shipped
 from compiler_opt.problems.pass_order.evaluator import Evaluator
 from compiler_opt.problems.pass_order.objective import BYTES, INSTRUCTIONS, OBJECTIVES
-from compiler_opt.search.pass_order import starts, strategies
-from compiler_opt.search.pass_order.one_module import Outcome, Settings, compile_baseline, improve
-from compiler_opt.search.pass_order.starts import Passes, Starts
+from compiler_opt.problems.pass_order.search import starts, strategies
+from compiler_opt.problems.pass_order.search.one_module import (
+    Outcome,
+    Settings,
+    compile_baseline,
+    improve,
+)
+from compiler_opt.problems.pass_order.search.starts import Passes, Starts
 
 # Merging pays most as a pair of passes, which a short search seldom draws.
 MERGING = ("iroutliner", "global-merge-func", "mergefunc")

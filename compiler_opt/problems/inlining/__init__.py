@@ -1,1 +1,1 @@
-"""Inlining for size."""
+"""Moved to `compiler_opt.decisions.inlining`."""

@@ -16,6 +16,7 @@ from compiler_opt.core.episode import Episode
 from compiler_opt.core.errors import ProcessError, TrainingError
 from compiler_opt.core.executor import Executor, Failure
 from compiler_opt.core.problem import Score
+from compiler_opt.core.savings import mean_percent_saved, percent_saved
 from compiler_opt.core.spec import Spec
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.llvm import process
@@ -26,7 +27,6 @@ from compiler_opt.problems.pass_order.binding import SEQUENCES, Rules
 from compiler_opt.problems.pass_order.env import PassOrderEnv
 from compiler_opt.problems.pass_order.features import STEPS_LEFT
 from compiler_opt.problems.pass_order.objective import BYTES
-from compiler_opt.rewards.relative import mean_percent_saved, percent_saved
 from compiler_opt.rollout import Rollout, roll_out
 
 _LOG = logging.getLogger(__name__)

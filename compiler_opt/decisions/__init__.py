@@ -1,0 +1,1 @@
+"""The kinds of compiler decision that a policy can steer, one package each."""

@@ -1,0 +1,1 @@
+"""Inlining for size."""

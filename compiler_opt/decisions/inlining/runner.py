@@ -1,0 +1,202 @@
+"""Compiles a module under a policy, by either route, and measures the result."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from compiler_opt.core.episode import Episode
+from compiler_opt.core.errors import ConfigError, SpecMismatchError, ToolchainError
+from compiler_opt.core.spec import Spec
+from compiler_opt.corpus.corpus import Module
+from compiler_opt.decisions.inlining import channel
+from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
+from compiler_opt.decisions.inlining.spec import ACTIONS, inlining_spec
+from compiler_opt.llvm import process
+from compiler_opt.llvm.size import native_size
+from compiler_opt.llvm.toolchain import Toolchain, install_hint
+from compiler_opt.plugin import server as plugin
+from compiler_opt.plugin import wire
+from compiler_opt.plugin.wire import Mode
+from compiler_opt.policy.lite import LitePolicy
+from compiler_opt.policy.policy import Policy, sample_actions
+
+ROUTES = ("auto", "plugin", "channel")
+FEATURE_SETS = ("auto", "extended", "standard")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Compiled:
+    """An object file, and the episode that made it. The episode's cost is its llvm-size."""
+
+    object_file: bytes
+    episode: Episode
+
+
+@dataclasses.dataclass(frozen=True)
+class CompilationRunner:
+    """The inlining Problem. Make one with `create`.
+
+    Attributes:
+      route: "plugin" or "channel".
+      spec: The features of a new policy. Episodes hold at least these.
+    """
+
+    toolchain: Toolchain
+    route: str
+    spec: Spec
+    limits: process.Limits = process.DEFAULT_LIMITS
+
+    @classmethod
+    def create(
+        cls,
+        toolchain: Toolchain,
+        route: str = "auto",
+        features: str = "auto",
+        limits: process.Limits = process.DEFAULT_LIMITS,
+    ) -> CompilationRunner:
+        """Picks the plugin and its extended features where LLVM's headers exist."""
+        if route not in ROUTES or features not in FEATURE_SETS:
+            raise ConfigError(
+                f"The route must be one of {ROUTES} and the features one of {FEATURE_SETS}; "
+                f"got {route!r} and {features!r}."
+            )
+        if route == "auto":
+            route = "plugin" if toolchain.include_dir() or features == "extended" else "channel"
+        if route == "channel" and features == "extended":
+            raise ConfigError("Only the plugin has the extended features. Use --route=plugin.")
+        if route == "channel":
+            names = channel.feature_names(toolchain)
+        else:
+            mode = Mode.STANDARD if features == "standard" else Mode.EXTENDED
+            names = plugin.feature_names(toolchain, mode)
+        if route == "channel" or features == "standard":
+            # A model built into LLVM is not told the heuristic's answer.
+            names = tuple(name for name in names if name != DEFAULT_FEATURE)
+        return cls(toolchain, route, inlining_spec(names), limits)
+
+    def check(self, policy: Policy | None) -> None:
+        """Raises if `policy`, or following the heuristic, is beyond this compiler and route."""
+        if policy is not None and policy.spec.actions != ACTIONS:
+            raise SpecMismatchError(f"An inlining policy's actions are {ACTIONS}. Train it again.")
+        if self._uses_plugin(policy):
+            plugin.mode_for(self.toolchain, policy.spec if policy else self.spec)
+            return
+        offered = channel.feature_names(self.toolchain)
+        clang = f"clang {self.toolchain.version}"
+        remedy = f"Use the plugin, which needs LLVM's headers. {install_hint(self.toolchain.major)}"
+        if isinstance(policy, LitePolicy):
+            remedy = "Use the LLVM that it was trained with."
+        if policy is None and DEFAULT_FEATURE not in offered:
+            raise ToolchainError(
+                f"The interactive channel of {clang} reports the heuristic's answer wrongly, so "
+                f"it cannot be followed or cloned. Use clang 22, or another route. {remedy}"
+            )
+        if policy is not None:
+            policy.spec.columns_in(offered, f"the interactive channel of {clang}", remedy)
+            if policy.overrides:
+                raise SpecMismatchError(f"The channel cannot apply a tuned policy. {remedy}")
+
+    def _uses_plugin(self, policy: Policy | None) -> bool:
+        return self.route == "plugin" and not isinstance(policy, LitePolicy)
+
+    def require_plugin(self, purpose: str) -> None:
+        if self.route != "plugin":
+            raise ToolchainError(
+                f"{purpose} needs the plugin route, and so LLVM's headers. "
+                + install_hint(self.toolchain.major)
+            )
+
+    def target(self, module: Module) -> str:
+        """Returns the triple that the module's command line names, or else the compiler's own."""
+        named = re.search(
+            r"(?:--target=|-target\0|-triple\0)([^\0]+)", "\0".join(module.arguments())
+        )
+        return named[1] if named else self.toolchain.target
+
+    def baseline(self, module: Module) -> bytes:
+        """Returns the object that the compiler makes with no policy, plugin or channel."""
+        command = [*self.toolchain.command, *module.arguments(), "-o"]
+        with tempfile.TemporaryDirectory() as scratch:
+            output = Path(scratch, "output.o")
+            process.run(
+                [*command, output],
+                shown=[*command, os.devnull],
+                limits=self.limits,
+                env={"CLANG_CRASH_DIAGNOSTICS_DIR": scratch},
+            )
+            return output.read_bytes()
+
+    def output(self, module: Module, policy: Policy | None) -> bytes:
+        """Returns what the compiler writes, which may be bitcode; with no policy, the baseline."""
+        if policy is None:
+            return self.baseline(module)
+        return self._exchange(module, policy, None).object_file
+
+    def compile(self, module: Module, policy: Policy | None, seed: int | None = None) -> Compiled:
+        """Compiles under `policy`, or the heuristic. With a seed, actions are sampled."""
+        exchange = self._exchange(module, policy, seed)
+        spec = inlining_spec(exchange.feature_names or self.spec.features)
+        episode = Episode(
+            module.label,
+            spec,
+            exchange.observations.reshape(len(exchange.actions), len(spec.features)),
+            exchange.actions,
+            native_size(self.toolchain, exchange.object_file),
+        )
+        if policy is not None and seed is not None:
+            logits = np.zeros((0, len(ACTIONS)), np.float32)
+            if len(episode):
+                logits = policy.logits(episode.observations_for(policy.spec))
+            episode = dataclasses.replace(episode, logits=logits)
+        return Compiled(exchange.object_file, episode)
+
+    def run(self, task: Module, policy: Policy | None, seed: int | None) -> list[Episode]:
+        return [self.compile(task, policy, seed).episode]
+
+    def baseline_cost(self, task: Module) -> float:
+        return native_size(self.toolchain, self.baseline(task))
+
+    def _exchange(
+        self, module: Module, policy: Policy | None, seed: int | None
+    ) -> channel.Exchange:
+        self.check(policy)
+        route = self._through_plugin if self._uses_plugin(policy) else self._through_channel
+        return route(module, policy, seed)
+
+    def _through_plugin(
+        self, module: Module, policy: Policy | None, seed: int | None
+    ) -> channel.Exchange:
+        mode = plugin.mode_for(self.toolchain, policy.spec if policy else self.spec)
+        mode |= Mode.LOG_DECISIONS | (Mode(0) if seed is None else Mode.SAMPLE)
+        with plugin.serving(self.toolchain, module.arguments(), self.limits) as server:
+            content, log = server.compile(wire.encode_request(policy, mode, seed=seed or 0))
+        actions = log.decisions["action"].astype(np.int64)
+        return channel.Exchange(content, log.feature_names, log.observations, actions)
+
+    def _through_channel(
+        self, module: Module, policy: Policy | None, seed: int | None
+    ) -> channel.Exchange:
+        def advisor(names: tuple[str, ...]) -> Callable[[np.ndarray], int]:
+            if policy is None:
+                default = names.index(DEFAULT_FEATURE)
+                return lambda row: int(row[default])
+            columns = [names.index(name) for name in policy.spec.features]
+            if seed is None:
+                return lambda row: int(policy.decide(row[None, columns])[0])
+            rng = np.random.default_rng(seed)
+            return lambda row: int(sample_actions(policy.logits(row[None, columns]), rng)[0])
+
+        return channel.compile_interactively(
+            self.toolchain,
+            module.arguments(),
+            advisor,
+            with_default=DEFAULT_FEATURE in channel.feature_names(self.toolchain),
+            limits=self.limits,
+        )

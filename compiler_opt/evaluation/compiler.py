@@ -1,0 +1,31 @@
+"""What building a project needs of whatever compiles its modules."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from compiler_opt.corpus.corpus import Module
+from compiler_opt.llvm.process import Limits
+from compiler_opt.llvm.toolchain import Toolchain
+from compiler_opt.policy.policy import Policy
+
+
+class Compiler(Protocol):
+    """`decisions.inlining.runner.CompilationRunner` is one."""
+
+    @property
+    def toolchain(self) -> Toolchain: ...
+
+    @property
+    def limits(self) -> Limits: ...
+
+    def check(self, policy: Policy | None) -> None:
+        """Raises if it cannot follow `policy`."""
+
+    def require_plugin(self, purpose: str) -> None:
+        """Raises if it cannot use the plugin."""
+
+    def target(self, module: Module) -> str: ...
+
+    def output(self, module: Module, policy: Policy | None) -> bytes:
+        """Returns what the compiler writes, which may be bitcode; with no policy, the baseline."""

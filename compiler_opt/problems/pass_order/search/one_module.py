@@ -1,0 +1,270 @@
+"""Orders one module's passes. Whatever the search predicts, the stock tools have the last word."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+import resource
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from compiler_opt.core.deadline import Deadline, current_deadline
+from compiler_opt.core.errors import OutOfTimeError, ProcessError
+from compiler_opt.corpus.corpus import Module
+from compiler_opt.llvm import process
+from compiler_opt.llvm.toolchain import Toolchain
+from compiler_opt.policy.policy import Policy
+from compiler_opt.problems.pass_order import features, oz, passes
+from compiler_opt.problems.pass_order.evaluator import Evaluator
+from compiler_opt.problems.pass_order.objective import BYTES, Baseline, Sizes
+from compiler_opt.problems.pass_order.program import Command, Program
+from compiler_opt.problems.pass_order.search import strategies
+from compiler_opt.problems.pass_order.search.proposals import Proposer
+from compiler_opt.problems.pass_order.search.starts import Passes, Starts
+from compiler_opt.problems.pass_order.worker import Worker
+
+OBJECT, INLINED, OPTIMISED = "output.o", "inlined.bc", "optimised.bc"
+
+# In units of the time that -Oz took: building the result, one try, and a pass that has hung.
+_BUILD_TIME, _TRY_TIME, _HUNG_TIME = 2.0, 1.2, 20.0
+_LEAST_HUNG_SECONDS = 5.0
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Settings:
+    """How to search.
+
+    Attributes:
+      inliner: An exported inlining policy, from whose output to start.
+      cpu_clock: Whether seconds are CPU time, which suits benchmarks, and not wall time.
+    """
+
+    toolchain: Toolchain
+    objective: str = BYTES
+    strategy: str = strategies.DEFAULT
+    policy: Policy | None = None
+    starts: Starts = dataclasses.field(default_factory=Starts)
+    inliner: Path | None = None
+    seed: int = 0
+    max_tries: int | None = None
+    cpu_clock: bool = False
+    limits: process.Limits = process.DEFAULT_LIMITS
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Outcome:
+    """A module's best object so far.
+
+    Attributes:
+      oz_seconds: What compiling at -Oz took, by which the rest is planned.
+      by_opt: False if the object is plain clang's, which `pipeline` then only approximates.
+      inliner: The inlining policy that ran before `pipeline`, if one did.
+      inlined_cost: The cost after that policy alone.
+      pruned: Whether there was time to check that every pass and tweak is needed.
+      failures: How often the search met each failure of LLVM's.
+    """
+
+    program: Program
+    baseline: Baseline
+    passes: Passes
+    pipeline: str
+    object_file: bytes
+    sizes: Sizes
+    cost: int
+    oz_seconds: float
+    seconds: float = 0.0
+    by_opt: bool = True
+    inliner: Path | None = None
+    inlined_cost: int | None = None
+    tries: int = 0
+    pruned: bool = True
+    failures: Mapping[str, int] = dataclasses.field(default_factory=dict)
+
+    def commands(self, folder: Path) -> list[Command]:
+        """Returns the commands that make the object again, in `folder`."""
+        program = self.program
+        if not self.by_opt:
+            return [program.baseline_command(folder / OBJECT)]
+        source, first = program.bitcode, []
+        if self.inliner:
+            source = folder / INLINED
+            first = [program.inlining_command(self.inliner, source)]
+        return [*first, *_build_commands(program, self.pipeline, source, folder)]
+
+
+def _build_commands(program: Program, pipeline: str, source: Path, folder: Path) -> list[Command]:
+    return [
+        program.opt_command(pipeline, source, folder / OPTIMISED),
+        program.codegen_command(folder / OPTIMISED, folder / OBJECT),
+    ]
+
+
+def _stopwatch(settings: Settings, worker: Callable[[], float]) -> Callable[[], float]:
+    """`worker` gives the CPU time of the one child that is still running."""
+
+    def now() -> float:
+        if not settings.cpu_clock:
+            return time.monotonic()
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.process_time() + children.ru_utime + children.ru_stime + worker()
+
+    started = now()
+    return lambda: now() - started
+
+
+def compile_baseline(job: tuple[Module, Settings]) -> Outcome:
+    """Returns the outcome that a search has to beat."""
+    module, settings = job
+    catalogue = passes.catalogue(settings.toolchain)
+    program = Program.of(module, settings.toolchain, settings.limits)
+    with contextlib.closing(program.start_worker()) as worker:
+        elapsed = _stopwatch(settings, lambda: worker.cpu_seconds)
+        content = program.baseline_object()
+        sizes = worker.measure(content)
+        unoptimised = int(worker.load(program.read())[features.INSTRUCTIONS])
+        baseline = Baseline(settings.objective, sizes.code, unoptimised, sizes)
+        pipeline = catalogue.text(oz.CLANG_OZ)
+        outcome = Outcome(
+            program,
+            baseline,
+            (oz.CLANG_OZ,),
+            pipeline,
+            content,
+            sizes,
+            sizes.code,
+            elapsed(),
+            by_opt=False,
+        )
+        if settings.objective != BYTES:
+            outcome = _build(outcome, worker, program.bitcode, (oz.OZ,), oz.OZ, worker.verify())
+            baseline = dataclasses.replace(baseline, cost=outcome.cost)
+        return dataclasses.replace(outcome, baseline=baseline, seconds=elapsed())
+
+
+def _build(
+    like: Outcome, worker: Worker, source: Path, sequence: Passes, pipeline: str, exports: bytes
+) -> Outcome:
+    """Runs `pipeline` with opt and clang, and measures what they make."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for command in _build_commands(like.program, pipeline, source, Path(scratch)):
+            like.program.execute(command)
+        content = Path(scratch, OBJECT).read_bytes()
+        count = int(worker.load(Path(scratch, OPTIMISED).read_bytes())[features.INSTRUCTIONS])
+    if worker.verify() != exports:
+        raise ProcessError("The exported symbols changed.")
+    sizes = worker.measure(content)
+    cost = like.baseline.byte_cost(sizes) if like.baseline.objective == BYTES else count
+    return dataclasses.replace(
+        like,
+        passes=sequence,
+        pipeline=pipeline,
+        object_file=content,
+        sizes=sizes,
+        cost=cost,
+        by_opt=True,
+    )
+
+
+def improve(job: tuple[Outcome, Settings, float]) -> Outcome:
+    """Searches for that many seconds. The result is never worse than the outcome it is given."""
+    fallback, settings, seconds = job
+    limits = settings.limits
+    if not settings.cpu_clock:
+        hung = max(_LEAST_HUNG_SECONDS, _HUNG_TIME * fallback.oz_seconds)
+        limits = dataclasses.replace(limits, seconds=min(limits.seconds, hung))
+    worker = dataclasses.replace(fallback.program, limits=limits).start_worker()
+    with contextlib.closing(worker), tempfile.TemporaryDirectory() as scratch:
+        attempt = _Attempt(fallback, settings, worker, seconds)
+        try:
+            attempt.run(Path(scratch))
+        except OutOfTimeError:
+            pass
+        except ProcessError as error:
+            attempt.note(error)
+        return dataclasses.replace(
+            attempt.best,
+            seconds=fallback.seconds + attempt.elapsed(),
+            tries=attempt.tries,
+            failures=attempt.failures,
+            inlined_cost=attempt.inlined_cost,
+        )
+
+
+class _Attempt:
+    def __init__(self, fallback: Outcome, settings: Settings, worker: Worker, seconds: float):
+        self._fallback = fallback
+        self._settings = settings
+        self._worker = worker
+        self._catalogue = passes.catalogue(settings.toolchain)
+        self._seconds = min(seconds, current_deadline().remaining())
+        self.elapsed = _stopwatch(settings, lambda: worker.cpu_seconds)
+        self.best = fallback
+        self.tries = 0
+        self.failures: dict[str, int] = {}
+        self.inlined_cost: int | None = None
+
+    def note(self, error: ProcessError) -> None:
+        self.failures[str(error).partition("\n")[0]] = 1
+
+    def _seconds_to_search(self) -> float:
+        return self._seconds - self.elapsed() - _BUILD_TIME * self._fallback.oz_seconds
+
+    def run(self, scratch: Path) -> None:
+        program, inliner = self._fallback.program, self._settings.inliner
+        source = program.bitcode
+        self._worker.load(program.read())
+        exports = self._worker.verify()
+        if inliner:
+            source = scratch / INLINED
+            program.execute(program.inlining_command(inliner, source))
+        starts = self._settings.starts.fitted(self._catalogue, optimised=bool(inliner))
+        # With time for one try only, it is better spent on building than on predicting.
+        sequence, expected, pruned = starts[0], math.inf, False
+        if self._seconds_to_search() > _TRY_TIME * self._fallback.oz_seconds:
+            search = self._search(source.read_bytes(), starts)
+            if search.best is not None:
+                sequence, expected, pruned = search.best, search.cost[0], search.pruned
+        like = dataclasses.replace(self._fallback, inliner=inliner, pruned=pruned)
+        # The search gives each pass fresh analyses. That seldom matters, and clutters the text.
+        texts = [self._catalogue.pipeline(sequence, isolated) for isolated in (False, True)]
+        for text in dict.fromkeys(texts):
+            try:
+                built = _build(like, self._worker, source, sequence, text, exports)
+            except ProcessError as error:
+                self.note(error)
+                continue
+            tie_wins = self.best is self._fallback and self.best.passes != (oz.OZ,)
+            if built.cost < self.best.cost or (built.cost == self.best.cost and tie_wins):
+                self.best = built
+            if built.cost <= expected:
+                return
+
+    def _search(self, bitcode: bytes, starts: list[Passes]) -> strategies.Search:
+        settings, optimised = self._settings, bool(self._settings.inliner)
+        evaluator = Evaluator(self._worker, self._catalogue, bitcode, self._fallback.baseline)
+        guided = settings.strategy == strategies.GUIDED
+        proposer = Proposer(
+            evaluator,
+            self._catalogue.safe,
+            starts,
+            optimised,
+            np.random.default_rng(settings.seed),
+            settings.policy if guided else None,
+            settings.starts.wins if guided else None,
+        )
+        budget = strategies.Budget(self._seconds_to_search, settings.max_tries)
+        search = strategies.Search(evaluator, proposer, budget, optimised)
+        # A slow pass must not use up the time that building the result needs.
+        stop = Deadline.after(self._seconds_to_search() + self._fallback.oz_seconds / 2)
+        stop = current_deadline() if settings.cpu_clock else stop
+        with stop.applied(), contextlib.suppress(OutOfTimeError):
+            search.run(settings.strategy, starts)
+        self.tries, self.failures = search.tries, dict(evaluator.failures)
+        if optimised and evaluator.root.cost and math.isfinite(evaluator.root.cost[0]):
+            self.inlined_cost = int(evaluator.root.cost[0])
+        return search

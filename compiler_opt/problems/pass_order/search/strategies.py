@@ -1,0 +1,144 @@
+"""The ways to search one module's pass sequences."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+from compiler_opt.problems.pass_order import oz, passes
+from compiler_opt.problems.pass_order.evaluator import FAILED, Cost, Evaluator
+from compiler_opt.problems.pass_order.search.proposals import Proposer
+from compiler_opt.problems.pass_order.search.starts import Passes
+
+GUIDED, HILL_CLIMBING, RANDOM = STRATEGIES = ("guided", "hill_climbing", "random")
+DEFAULT = GUIDED
+
+_LONGEST_SEQUENCE = 40
+# A module with this many times the best one's instructions is not worth generating code for.
+_HOPELESS_GROWTH = 1.4
+# After this many tries with no gain, a climb takes a step that loses a little.
+_PATIENCE = 40
+_SMALL_LOSS = 1.01
+# After this many tries that reach no new module, there is nothing left to find.
+_EXHAUSTED = 300
+_LARGEST_PRUNING_SHARE = 0.25
+
+
+@dataclasses.dataclass(frozen=True)
+class Budget:
+    """`seconds_left` counts down by any clock. With `max_tries` alone, a search is repeatable."""
+
+    seconds_left: Callable[[], float] = lambda: math.inf
+    max_tries: int | None = None
+
+
+class Search:
+    """Tries the starting sequences, searches, and then drops the passes that add nothing.
+
+    `best` is valid at every moment, so a search may be cut short by an OutOfTimeError.
+    """
+
+    def __init__(
+        self, evaluator: Evaluator, proposer: Proposer, budget: Budget, optimised: bool
+    ) -> None:
+        self._evaluator = evaluator
+        self._proposer = proposer
+        self._budget = budget
+        self._optimised = optimised
+        self._seconds = budget.seconds_left()
+        self._try_seconds = 0.0
+        self._fruitless = 0
+        self.best: Passes | None = None
+        self.cost = FAILED
+        self.tries = 0
+        self.pruned = False
+
+    def run(self, strategy: str, starts: Sequence[Passes]) -> None:
+        for start in starts:
+            if self.best is None or self._may_go_on():
+                self._try(lambda start=start: start)  # type: ignore[misc]
+        if self.best is None:
+            return
+        if strategy == RANDOM:
+            while self._may_go_on():
+                self._try(self._proposer.independent)
+        else:
+            self._climb(self.best)
+        self._prune()
+
+    def _climb(self, current: Passes) -> None:
+        current_cost, stalled = self.cost, 0
+        while self._may_go_on():
+            best_before = self.cost
+            sequence, cost = self._try(lambda: self._proposer.neighbour(current))  # noqa: B023
+            stalled += 1
+            wanders = stalled >= _PATIENCE and cost[0] <= _SMALL_LOSS * self.cost[0]
+            if (cost, len(sequence)) < (current_cost, len(current)) or wanders:
+                if wanders or cost < best_before:
+                    stalled = 0
+                current, current_cost = sequence, cost
+
+    def _prune(self) -> None:
+        while self.best is not None and not self.pruned:
+            changed = False
+            for position in reversed(range(len(self.best))):
+                for simplify in simplifications(self.best, position):
+                    if self._budget.seconds_left() < self._try_seconds:
+                        return
+                    sequence = simplify(self.best)
+                    sound = passes.is_sound(sequence, self._optimised)
+                    if sound and (cost := self._evaluator.cost(sequence)) <= self.cost:
+                        shorter = len(sequence) < len(self.best)
+                        self.best, self.cost, changed = sequence, cost, True
+                        if shorter:
+                            break
+            self.pruned = not changed
+
+    def _may_go_on(self) -> bool:
+        if self._budget.max_tries is not None and self.tries >= self._budget.max_tries:
+            return False
+        parts = sum(1 + len(oz.tweaks_of(name) or ()) for name in self.best or ())
+        pruning = min(1.5 * parts * self._try_seconds, _LARGEST_PRUNING_SHARE * self._seconds)
+        in_time = self._budget.seconds_left() > pruning + self._try_seconds
+        return in_time and self._fruitless < _EXHAUSTED
+
+    def _try(self, propose: Callable[[], Passes]) -> tuple[Passes, Cost]:
+        before, known = self._budget.seconds_left(), len(self._evaluator)
+        sequence, cost = self._measure(propose())
+        self.tries += 1
+        self._fruitless = self._fruitless + 1 if len(self._evaluator) == known else 0
+        if not self._fruitless and math.isfinite(before):
+            spent = before - self._budget.seconds_left()
+            self._try_seconds += (spent - self._try_seconds) / min(self.tries, 10)
+        if cost != FAILED and (cost, len(sequence)) < (self.cost, len(self.best or ())):
+            self.best, self.cost = sequence, cost
+        return sequence, cost
+
+    def _measure(self, sequence: Passes) -> tuple[Passes, Cost]:
+        if not passes.is_sound(sequence, self._optimised):
+            return sequence, FAILED
+        state = self._evaluator.state(sequence)
+        best = None if self.best is None else self._evaluator.state(self.best)
+        if state is None or (
+            best and state.instructions > _HOPELESS_GROWTH * best.instructions + 10
+        ):
+            return sequence, FAILED
+        shorter = self._evaluator.without_idle_passes(sequence)
+        if passes.is_sound(shorter, self._optimised):
+            sequence = shorter
+        if len(sequence) > _LONGEST_SEQUENCE:
+            return sequence, FAILED
+        return sequence, self._evaluator.cost(sequence)
+
+
+def simplifications(sequence: Passes, at: int) -> Iterator[Callable[[Passes], Passes]]:
+    """Yields the removal of one pass, and then of each of its tweaks."""
+    yield lambda s: (*s[:at], *s[at + 1 :])
+    for tweak in sorted(oz.tweaks_of(sequence[at]) or ()):
+
+        def untweaked(s: Passes, tweak: str = tweak) -> Passes:
+            rest = (oz.tweaks_of(s[at]) or frozenset()) - {tweak}
+            return (*s[:at], oz.variant(rest), *s[at + 1 :])
+
+        yield untweaked

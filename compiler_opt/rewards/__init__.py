@@ -1,1 +1,0 @@
-"""Turns measured sizes into what a learner is paid."""

@@ -1,1 +1,0 @@
-"""Searches that improve one program directly."""

@@ -1,0 +1,1 @@
+"""The reward comparison, IR2Native and `explain`, each with its report."""

@@ -1,0 +1,145 @@
+"""Measures how wrong IR2Native is: about functions, and about what a decision does."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from compiler_opt.decisions.inlining.ir2native import Estimator
+from compiler_opt.decisions.inlining.survey import KINDS, Survey
+from compiler_opt.evaluation.results import demangled
+from compiler_opt.evaluation.validation import Split
+from compiler_opt.llvm.toolchain import Toolchain
+
+_KNOTS = 24
+_PLOTTED_POINTS = 1500
+_LISTED_CALLS = 10
+
+
+def _counts(survey: Survey) -> np.ndarray:
+    return survey.shapes[:, survey.names.index("instructions")]
+
+
+def fit_instruction_count(surveys: Sequence[Survey]) -> list[list[float]]:
+    """Returns the rival to beat: instruction counts, and the median bytes per instruction there.
+
+    Bytes per instruction fall with length, so this is stronger than a straight line.
+    """
+    surveys = [survey for survey in surveys if len(survey.sizes)]
+    counts = np.concatenate([_counts(survey) for survey in surveys])
+    ratios = np.concatenate([survey.sizes for survey in surveys]) / counts
+    edges = np.unique(np.quantile(counts, np.arange(_KNOTS) / _KNOTS, method="lower"))
+    bins = [np.digitize(counts, edges) == index + 1 for index in range(len(edges))]
+    return [[float(np.median(values[rows])) for rows in bins] for values in (counts, ratios)]
+
+
+def measure(
+    estimator: Estimator, surveys: Sequence[Survey], split: Split, toolchain: Toolchain
+) -> dict[str, Any]:
+    """`functions` and `decisions` are None where the surveys hold none."""
+    facts = estimator.metadata
+    projects = sorted({survey.project for survey in surveys})
+    if not split.held_out:
+        relation = "modules that it trained on"
+    elif {module.project for module in split.training}.intersection(projects):
+        relation = "held-out modules of the project that it trained on"
+    else:
+        relation = "modules of unseen projects"
+    return {
+        "trained_on": {k: facts[k] for k in ("projects", "modules", "functions", "cpu_seconds")},
+        "tested_on": {"projects": projects, "modules": len(surveys), "relation": relation},
+        "functions": _function_errors(estimator, [s for s in surveys if len(s.sizes)]),
+        "decisions": _decision_errors(estimator, surveys, toolchain),
+    }
+
+
+def _sample(*columns: np.ndarray) -> list[list[float]]:
+    rows = np.random.default_rng(0).permutation(len(columns[0]))[:_PLOTTED_POINTS]
+    return [np.round(column[rows].astype(float), 1).tolist() for column in columns]
+
+
+def _function_errors(estimator: Estimator, surveys: Sequence[Survey]) -> dict[str, Any] | None:
+    if not surveys:
+        return None
+    names = surveys[0].names
+    projects = np.concatenate([np.full(len(s.sizes), s.project) for s in surveys])
+    keys = np.concatenate([survey.keys for survey in surveys])
+    # A function that many of a project's modules have counts once.
+    rows = sorted({pair: row for row, pair in enumerate(zip(projects, keys, strict=True))}.values())
+    projects, shapes = projects[rows], np.concatenate([s.shapes for s in surveys])[rows]
+    true = np.concatenate([survey.sizes for survey in surveys])[rows]
+    estimated = estimator.sizes(names, shapes)
+    counts = shapes[:, names.index("instructions")]
+    knots, ratios = estimator.metadata["instruction_count_fit"]
+    by_count = counts * np.interp(np.log(counts), np.log(knots), ratios)
+
+    def summary(chosen: np.ndarray) -> dict[str, Any]:
+        ours, rival = (100 * np.abs(each / true - 1)[chosen] for each in (estimated, by_count))
+        return {
+            "count": len(ours),
+            "median_error_percent": float(np.median(ours)),
+            "p90_error_percent": float(np.quantile(ours, 0.9)),
+            "instruction_count_median_error_percent": float(np.median(rival)),
+        }
+
+    # Unseen projects may share the standard library's templates with the training ones.
+    own = shapes[:, names.index("is_std")] == 0
+    return {
+        **summary(np.ones(len(true), bool)),
+        "outside_standard_library": summary(own) if own.any() else None,
+        "projects": {str(name): summary(projects == name) for name in np.unique(projects)},
+        "points": dict(zip(("true", "estimated"), _sample(true, estimated), strict=True)),
+    }
+
+
+def _decision_errors(
+    estimator: Estimator, surveys: Sequence[Survey], toolchain: Toolchain
+) -> dict[str, Any] | None:
+    trials = [(survey, trial) for survey in surveys for trial in survey.trials]
+    if not trials:
+        return None
+    sizes = [estimator.sizes(survey.names, trial.shapes) for survey, trial in trials]
+    estimated = np.array([before - after + sum(removed) for before, after, *removed in sizes])
+    true = np.array([trial.saving for _, trial in trials])
+    heuristic = np.array([trial.heuristic_inlines for _, trial in trials])
+    kinds = np.array([trial.kind for _, trial in trials])
+    # The bytes lost at each call by inlining just where the estimate is a saving.
+    lost = np.abs(true) * ((estimated > 0) != (true > 0))
+
+    def summary(chosen: np.ndarray) -> dict[str, Any]:
+        matter = chosen & (true != 0)
+
+        def right(inlines: np.ndarray) -> float | None:
+            return float(100 * np.mean((inlines == (true > 0))[matter])) if matter.any() else None
+
+        return {
+            "count": int(chosen.sum()),
+            "count_with_effect": int(matter.sum()),
+            "right_sign_percent": right(estimated > 0),
+            "heuristic_right_sign_percent": right(heuristic),
+            "median_error_bytes": float(np.median(np.abs(estimated - true)[chosen])),
+            "median_effect_bytes": float(np.median(np.abs(true)[chosen])),
+            "median_bias_bytes": float(np.median((estimated - true)[chosen])),
+            "bytes_lost": int(lost[chosen].sum()),
+            "heuristic_bytes_lost": int(np.abs(true)[chosen & (heuristic != (true > 0))].sum()),
+        }
+
+    worst = [
+        {
+            "module": trials[index][0].module,
+            "name": trials[index][1].callee,
+            "kind": KINDS[kinds[index]],
+            "estimated": float(estimated[index]),
+            "true": int(true[index]),
+        }
+        for index in np.argsort(-lost, kind="stable")[:_LISTED_CALLS]
+        if lost[index]
+    ]
+    return {
+        **summary(np.ones(len(true), bool)),
+        "kinds": {KINDS[kind]: summary(kinds == kind) for kind in np.unique(kinds)},
+        "worst": demangled(worst, toolchain),
+        "points": dict(zip(("true", "estimated"), _sample(true, estimated), strict=True)),
+    }
