@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
 from compiler_opt.core.deadline import NEVER, Deadline
-from compiler_opt.core.errors import CompilerOptError, OutOfTimeError
+from compiler_opt.core.errors import CompilerOptError, OutOfTimeError, ProcessError
+
+_LOG = logging.getLogger(__name__)
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -63,3 +66,13 @@ def all_or_raise(outcomes: Iterable[Result | Failure]) -> list[Result]:
             raise outcome.error
         results.append(outcome)
     return results
+
+
+def skip_failed(label: str, outcome: Result | Failure) -> Result | None:
+    """Returns the result, or warns and returns None if a tool failed. Other errors are raised."""
+    if not isinstance(outcome, Failure):
+        return outcome
+    if not isinstance(outcome.error, ProcessError):
+        raise outcome.error
+    _LOG.warning("%s: %s", label, outcome.message)
+    return None
