@@ -119,9 +119,12 @@ class PassOrderEnv(gymnasium.Env):
         else:
             count = int(self._worker.run(oz.OZ)[features.INSTRUCTIONS])
             self.baseline = Baseline(objective, count, unoptimised)
-            self._worker.load(bitcode)
-        for name in self.rules.prefix:
-            self._run(name)
+        lower = self._worker.is_changed_by(passes.LOWERING, bitcode)
+        self._opening = ""
+        self._worker.load(bitcode)
+        if lower or self.rules.prefix:
+            self._opening = self._passes.pipeline(self.rules.prefix, lower=lower)
+            self._worker.run(self._opening)
         self._start = self._worker.save()
         self._costs: dict[bytes, int] = {}
 
@@ -137,11 +140,9 @@ class PassOrderEnv(gymnasium.Env):
 
     def pipeline(self) -> str:
         """Returns the episode so far, as text for `opt -passes=`."""
-        prefix, steps = self.rules.prefix, self.history[len(self.rules.prefix) :]
-        if not (prefix and steps):
-            return self._passes.pipeline(prefix or steps)
+        steps = ",".join(map(self._passes.text, self.history[len(self.rules.prefix) :]))
         # An episode starts from saved bitcode, which holds none of the prefix's analyses.
-        return f",{passes.FORGET_ANALYSES},".join(map(self._passes.pipeline, (prefix, steps)))
+        return f",{passes.FORGET_ANALYSES},".join(filter(None, (self._opening, steps))) or "verify"
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -17,7 +17,7 @@ import numpy as np
 from compiler_opt.core.errors import ProcessError
 from compiler_opt.problems.pass_order import features
 from compiler_opt.problems.pass_order.objective import BYTES, Baseline
-from compiler_opt.problems.pass_order.passes import Catalogue
+from compiler_opt.problems.pass_order.passes import LOWERING, Catalogue
 from compiler_opt.problems.pass_order.worker import Worker
 
 Cost = tuple[float, float]
@@ -64,6 +64,7 @@ class Evaluator:
         self.baseline = baseline
         self._room = kept_bytes
         self._start = bitcode
+        self._lower = worker.is_changed_by(LOWERING, bitcode)
         self.root = State(worker.load(bitcode), None)
         self._exports = worker.verify()
         self._loaded: State | None = self.root
@@ -123,10 +124,13 @@ class Evaluator:
         self._loaded = None
         self.failures[str(error).partition("\n")[0]] += 1
 
+    def _text(self, state: State, name: str) -> str:
+        return self._passes.pipeline([name], lower=self._lower and state is self.root)
+
     def _run(self, state: State, name: str) -> State | None:
         self._load(state)
         self._loaded = None
-        reached = State(self._worker.run(self._passes.text(name)), (state, name))
+        reached = State(self._worker.run(self._text(state, name)), (state, name))
         if reached.instructions > _LARGEST_GROWTH * max(self.root.instructions, 100):
             return None
         bitcode = self._worker.save()
@@ -156,14 +160,14 @@ class Evaluator:
         if state.origin is None:
             return self._start
         # It was evicted, so it is made again from the nearest state that was not.
-        names, earlier = [], state
+        texts, earlier = [], state
         while earlier.origin is not None and earlier not in self._bitcode:
             earlier, name = earlier.origin
-            names.append(name)
+            texts.append(self._text(earlier, name))
         self._loaded = None
         self._worker.load(self._bitcode.get(earlier, self._start))
-        for name in reversed(names):
-            self._worker.run(self._passes.text(name))
+        for text in reversed(texts):
+            self._worker.run(text)
         bitcode = self._worker.save()
         self._loaded = state
         self._keep(state, bitcode)

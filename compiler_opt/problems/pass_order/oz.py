@@ -53,6 +53,12 @@ def is_oz(name: str) -> bool:
     return tweaks_of(name) is not None
 
 
+def keeps_llvms_order(name: str) -> bool:
+    """Whether this is an -Oz that does nothing to an unsplit coroutine that LLVM's own does not."""
+    tweaks = tweaks_of(name)
+    return tweaks is not None and all(t == "slp" or t.startswith("no-") for t in tweaks)
+
+
 def variant(tweaks: Iterable[str]) -> str:
     joined = ";".join(sorted(tweaks))
     return f"oz<{joined}>" if joined else OZ

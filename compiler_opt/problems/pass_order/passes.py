@@ -13,6 +13,9 @@ from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.problems.pass_order import oz
 
 FORGET_ANALYSES = "invalidate<globals-aa>,invalidate<all>"
+# What clang leaves to LLVM and other passes may not meet, as -O0 does it. Inlining loses entry
+# hooks, and most passes do not know that a coroutine may resume on another stack or thread.
+LOWERING = "function(ee-instrument),coro-cond(coro-early,cgscc(coro-split),coro-cleanup,globaldce)"
 
 # How a pass is nested, by the heading under which `opt --print-passes` lists it.
 _NESTING = {
@@ -134,10 +137,16 @@ class Catalogue:
         name = _OLD_NAMES.get(name, name)
         return self._nesting[name.partition("<")[0]].format(_DEFAULT_OPTIONS.get(name, name))
 
-    def pipeline(self, names: Sequence[str], isolated: bool = False) -> str:
-        """Returns the text for `opt -passes=`. If `isolated`, no analysis outlives its pass."""
+    def pipeline(self, names: Sequence[str], isolated: bool = False, lower: bool = False) -> str:
+        """Returns the text for `opt -passes=`.
+
+        Args:
+          isolated: Whether no analysis outlives its pass.
+          lower: Whether the module needs LOWERING. That then comes first, unless -Oz does.
+        """
+        first = [LOWERING] if lower and not (names and oz.keeps_llvms_order(names[0])) else []
         separator = f",{FORGET_ANALYSES}," if isolated else ","
-        return separator.join(map(self.text, names)) or "verify"
+        return separator.join([*first, *map(self.text, names)]) or "verify"
 
 
 @functools.cache
@@ -178,7 +187,7 @@ def is_safe(name: str) -> bool:
 def is_sound(names: Sequence[str], optimised: bool) -> bool:
     """Whether a search may try this sequence on a module that is or is not yet `optimised`.
 
-    -Oz must run once: it also lowers coroutines and `always_inline`, which programs rely on.
+    -Oz must run once: it also resolves `always_inline` and `__builtin_constant_p`.
     """
     return (
         (optimised or any(map(oz.is_oz, names)))

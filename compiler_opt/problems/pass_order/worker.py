@@ -69,6 +69,13 @@ class Worker:
         kind, doing = "K" if keep_analyses else "R", f"running {pipeline[:120]}"
         return np.frombuffer(self._ask(kind, pipeline.encode(), doing), np.int64)
 
+    def is_changed_by(self, pipeline: str, bitcode: bytes) -> bool:
+        """Whether `pipeline` does anything to `bitcode`. This replaces the module."""
+        self.load(bitcode)
+        before = self.save()
+        self.run(pipeline)
+        return self.save() != before
+
     def save(self) -> bytes:
         return self._ask("S", b"", "writing bitcode")
 

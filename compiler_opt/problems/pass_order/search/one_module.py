@@ -222,6 +222,7 @@ class _Attempt:
         if inliner:
             source = scratch / INLINED
             program.execute(program.inlining_command(inliner, source))
+        lower = self._worker.is_changed_by(passes.LOWERING, source.read_bytes())
         starts = self._settings.starts.fitted(self._catalogue, optimised=bool(inliner))
         # With time for one try only, it is better spent on building than on predicting.
         sequence, expected, pruned = starts[0], math.inf, False
@@ -231,7 +232,7 @@ class _Attempt:
                 sequence, expected, pruned = search.best, search.cost[0], search.pruned
         like = dataclasses.replace(self._fallback, inliner=inliner, pruned=pruned)
         # The search gives each pass fresh analyses. That seldom matters, and clutters the text.
-        texts = [self._catalogue.pipeline(sequence, isolated) for isolated in (False, True)]
+        texts = [self._catalogue.pipeline(sequence, isolated, lower) for isolated in (False, True)]
         for text in dict.fromkeys(texts):
             try:
                 built = _build(like, self._worker, source, sequence, text, exports)
