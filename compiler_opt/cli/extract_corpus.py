@@ -17,10 +17,10 @@ from absl import flags
 
 from compiler_opt.cli import common_flags
 from compiler_opt.core.errors import ConfigError
-from compiler_opt.corpus import inputs
-from compiler_opt.corpus.capture import Settings
+from compiler_opt.corpus.capture import inputs
+from compiler_opt.corpus.capture.job import Settings
+from compiler_opt.corpus.capture.wrapper import record_build
 from compiler_opt.corpus.extract import extract
-from compiler_opt.corpus.wrapper import record_build
 from compiler_opt.llvm.toolchain import find_toolchain
 
 FLAGS = flags.FLAGS

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import webencodings
 from gin import config_parser
 
 import compiler_opt
-from compiler_opt.core.errors import CompilerOptError, ConfigError, did_you_mean
+from compiler_opt.core.errors import ConfigError, CorpusError, did_you_mean
 from compiler_opt.corpus import words
 
 _PACKAGE = Path(compiler_opt.__file__).parent
@@ -107,12 +107,9 @@ def _read_file(name: str, including: tuple[Path, ...]) -> Iterator[Binding]:
     if path.resolve() in including:
         raise ConfigError(f"{name} includes itself. Remove the loop.")
     try:
-        # A gin file is UTF-8 in any locale.
-        text = os.fsencode(words.read_text(path, _MAX_FILE_BYTES)).decode()
-    except UnicodeError as error:
-        raise ConfigError(f"{name} is not UTF-8 text. Save it as UTF-8.") from error
-    except CompilerOptError as error:
-        raise ConfigError(str(error)) from error
+        text, _ = webencodings.decode(words.read_bytes(path, _MAX_FILE_BYTES), "utf-8", "strict")
+    except (UnicodeError, CorpusError) as error:
+        raise ConfigError(f"Cannot read {name} as UTF-8 text: {error}") from error
     yield from _read_text("\n".join(text.splitlines()), name, (*including, path.resolve()))
 
 

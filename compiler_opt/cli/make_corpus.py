@@ -6,8 +6,9 @@ from absl import flags
 
 from compiler_opt.cli import common_flags
 from compiler_opt.core.errors import ConfigError
-from compiler_opt.corpus import inputs, objects, options, words
-from compiler_opt.corpus.capture import Settings
+from compiler_opt.corpus import options, words
+from compiler_opt.corpus.capture import inputs, objects
+from compiler_opt.corpus.capture.job import Settings
 from compiler_opt.corpus.extract import extract
 
 FLAGS = flags.FLAGS

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import json
 import os
 import threading
@@ -12,9 +11,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 
-from compiler_opt.core.errors import NO_ROOM, FormatError
+from compiler_opt.core.errors import NO_ROOM, CompilerOptError, FormatError
 from compiler_opt.core.lifetime import tied_path
 
 PARTIAL_SUFFIX = ".partial"
@@ -43,6 +43,19 @@ def replacing(path: Path) -> Iterator[Path]:
             raise
         finally:
             partial.unlink(missing_ok=True)
+
+
+def claim(folder: Path, work: str, flag: str, error: type[CompilerOptError]) -> Any:
+    """Makes `folder` and locks it, until the `with` block that takes the result ends."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return filelock.FileLock(folder / "lock").acquire(timeout=0)
+    except (FileExistsError, NotADirectoryError):
+        raise error(f"{folder} is not a folder. Correct {flag}.") from None
+    except filelock.Timeout:
+        raise error(
+            f"Another {work} is using {folder}. Wait for it, or choose another {flag}."
+        ) from None
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -92,16 +105,10 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
     """Reads an .npz file whole, checking its checksums."""
     try:
-        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
-            # zipfile silently loses the entries after a damaged one. The last record counts them.
-            file.seek(-12, os.SEEK_END)
-            if int.from_bytes(file.read(2), "little") != len(archive.namelist()):
-                raise ValueError("its list of arrays is damaged")
-            return {
-                name.removesuffix(".npy"): np.lib.format.read_array(
-                    io.BytesIO(archive.read(name)), allow_pickle=False
-                )
-                for name in archive.namelist()
-            }
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            # NumPy stops where an array's header says, which may be short of the checksum.
+            if damaged := archive.zip.testzip():
+                raise ValueError(f"{damaged} is damaged")
+            return dict(archive)
     except Exception as error:  # zipfile raises whatever the decompressor that a byte names does.
         raise FormatError(f"Cannot read {path}: {error}. Restore it or make it again.") from error

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 
 from compiler_opt.core import files
@@ -70,18 +69,7 @@ class RunFolder:
 @contextlib.contextmanager
 def open_run(root: Path, identity: Mapping[str, Any]) -> Iterator[RunFolder]:
     """Claims `root`. If it holds an earlier run, that must have had the same `identity`."""
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError):
-        raise ConfigError(f"{root} is not a folder. Correct --root_dir.") from None
-    lock = filelock.FileLock(root / "lock")
-    try:
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        raise ConfigError(
-            f"Another run is using {root}. Wait for it, or choose another --root_dir."
-        ) from None
-    try:
+    with files.claim(root, "run", "--root_dir", ConfigError):
         run, manifest = RunFolder(root), root / "run.json"
         if run._checkpoints():
             earlier = files.read_json(manifest, _FORMAT, _VERSION).get("identity")
@@ -95,8 +83,6 @@ def open_run(root: Path, identity: Mapping[str, Any]) -> Iterator[RunFolder]:
             for leftover in root.glob(f"{folder}.*{files.PARTIAL_SUFFIX}"):
                 leftover.unlink(missing_ok=True)
         yield run
-    finally:
-        lock.release()
 
 
 def _require_same(root: Path, earlier: Mapping[str, Any], now: Mapping[str, Any]) -> None:

@@ -9,6 +9,7 @@ import string
 from pathlib import Path
 
 from compiler_opt.core.errors import CorpusError
+from compiler_opt.corpus import words
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain, install_hint
 
@@ -65,9 +66,8 @@ def producer_major(content: bytes) -> int | None:
 
 def file_major(path: Path) -> int | None:
     try:
-        with path.open("rb") as stream:
-            return producer_major(stream.read(2 * _HEADER_BYTES))
-    except OSError:
+        return producer_major(words.read_bytes(path, span=(0, 2 * _HEADER_BYTES)))
+    except CorpusError:
         return None
 
 

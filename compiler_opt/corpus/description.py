@@ -8,7 +8,7 @@ from typing import Any
 
 from compiler_opt.core import files
 from compiler_opt.core.errors import CorpusError
-from compiler_opt.corpus import loose_json
+from compiler_opt.corpus import words
 
 DESCRIPTION = "corpus_description.json"
 OVERRIDE = "global_command_override"
@@ -38,7 +38,7 @@ _KEYS: dict[str, tuple[str, Callable[[Any], bool]]] = {
 def read(folder: Path) -> dict[str, Any]:
     path = folder / DESCRIPTION
     remedy = "Correct it, or run extract_corpus again."
-    document = loose_json.read(path)
+    document = words.read_json(path)
     if not isinstance(document, dict) or document.get("modules") is None:
         raise CorpusError(f'{path} has no "modules". {remedy}')
     document = {key: value for key, value in document.items() if value is not None}

@@ -3,37 +3,32 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
+import functools
 import hashlib
 import logging
 import os
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ConfigError, CorpusError, OutOfTimeError
 from compiler_opt.core.executor import Executor, Failure
-from compiler_opt.corpus import description, options, recompile, report, unpack
-from compiler_opt.corpus.build import Build, Entry, ObjectEntry, Skipped, SourceEntry
-from compiler_opt.corpus.capture import DEFAULT_SETTINGS, Capture, Settings
-from compiler_opt.corpus.database import read_database
-from compiler_opt.corpus.report import Report
-from compiler_opt.corpus.workspace import Stored, Workspace
+from compiler_opt.corpus import description, options
+from compiler_opt.corpus.capture import recompile, report, unpack
+from compiler_opt.corpus.capture.build import Build, Entry, ObjectEntry, Skipped, SourceEntry
+from compiler_opt.corpus.capture.database import read_database
+from compiler_opt.corpus.capture.job import DEFAULT_SETTINGS, Capture, Job, Settings
+from compiler_opt.corpus.capture.report import Report
+from compiler_opt.corpus.capture.workspace import Stored, Workspace
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain
 
 _LOG = logging.getLogger(__name__)
 _SECONDS_BETWEEN_PROGRESS = 10
-
-
-@dataclasses.dataclass(frozen=True)
-class _Job:
-    name: str
-    entry: Entry
-    toolchain: Toolchain
-    settings: Settings
-    workspace: Workspace
 
 
 def extract_database(
@@ -58,11 +53,13 @@ def extract(
     workspace = Workspace(output_dir.resolve())
     _check(build, workspace.root, settings)
     entries, skipped = _without_repeated_stage(build, settings)
-    jobs = [_Job(name, entry, toolchain, settings, workspace) for name, entry in entries.items()]
-    if not jobs:
+    if not entries:
         raise _nothing_captured(skipped)
     with workspace.opened():
-        stored = _run(jobs, executor, deadline, skipped)
+        work = functools.partial(
+            _extract_one, Job(toolchain, settings, workspace.scratch), workspace
+        )
+        stored = _gather(entries, executor.map(work, list(entries.items()), deadline), skipped)
         if any(module.has_index for module in stored.values()):
             for name in [name for name, module in stored.items() if not module.has_index]:
                 del stored[name]
@@ -111,25 +108,24 @@ def _without_repeated_stage(
     )
 
 
-def _run(
-    jobs: list[_Job], executor: Executor, deadline: Deadline, skipped: list[Skipped]
+def _gather(
+    entries: dict[str, Entry], outcomes: Iterable[Stored | Failure], skipped: list[Skipped]
 ) -> dict[str, Stored]:
     stored = {}
     last_shown = time.monotonic()
-    outcomes = executor.map(_extract_one, jobs, deadline)
-    for done, (job, outcome) in enumerate(zip(jobs, outcomes, strict=True), 1):
+    for done, (name, outcome) in enumerate(zip(entries, outcomes, strict=True), 1):
         if not isinstance(outcome, Failure):
-            stored[job.name] = outcome
+            stored[name] = outcome
         elif outcome.out_of_time:
             raise OutOfTimeError(
-                f"The time budget ran out after {done - 1} of {len(jobs)} entries. Run the "
+                f"The time budget ran out after {done - 1} of {len(entries)} entries. Run the "
                 "command again to go on from there, or raise --time_budget."
             )
         else:
-            skipped.append(Skipped(job.entry.label, outcome.message))
+            skipped.append(Skipped(entries[name].label, outcome.message))
         if time.monotonic() - last_shown > _SECONDS_BETWEEN_PROGRESS:
             last_shown = time.monotonic()
-            _LOG.info("%d of %d entries done.", done, len(jobs))
+            _LOG.info("%d of %d entries done.", done, len(entries))
     return stored
 
 
@@ -155,39 +151,38 @@ def _describe(
     }
 
 
-def _extract_one(job: _Job) -> Stored:
+def _extract_one(job: Job, workspace: Workspace, named: tuple[str, Entry]) -> Stored:
+    name, entry = named
     # Limits decide whether a capture ends, and not what it holds.
     settings = dataclasses.replace(job.settings, limits=process.DEFAULT_LIMITS)
-    recipe = hashlib.sha256(ascii((job.entry, job.toolchain, settings)).encode()).hexdigest()
-    if stored := job.workspace.current(job.name, recipe):
+    recipe = hashlib.sha256(ascii((entry, job.toolchain, settings)).encode()).hexdigest()
+    if stored := workspace.current(name, recipe):
         return stored
     started_ns = time.time_ns()
-    capture = _capture(job.entry, job.toolchain, job.settings, job.workspace.scratch)
+    capture = _capture(entry, job)
     notes = list(capture.notes)
     level = options.opt_level(options.parse(settings.command_override) or capture.command)
     if level not in ("-Os", "-Oz"):
-        remedy = "pass --opt_level=Oz" if isinstance(job.entry, SourceEntry) else "build with -Oz"
+        remedy = "pass --opt_level=Oz" if isinstance(entry, SourceEntry) else "build with -Oz"
         notes.append(f"built at {level}, for speed; for size, {remedy}")
     if settings.command_override:
         capture = dataclasses.replace(capture, command=())
-    return job.workspace.store(job.name, recipe, capture, notes, started_ns)
+    return workspace.store(name, recipe, capture, notes, started_ns)
 
 
-def _capture(entry: Entry, toolchain: Toolchain, settings: Settings, scratch: Path) -> Capture:
+def _capture(entry: Entry, job: Job) -> Capture:
     """Takes the bitcode that the build has already embedded, if any, and else compiles."""
     if isinstance(entry, ObjectEntry):
-        return unpack.capture(entry, toolchain, settings, scratch)
+        return unpack.capture(entry, job)
     built = ObjectEntry(entry.output, entry.directory, Path(entry.output))
-    if settings.distributed_thinlto and not entry.is_thinlto_back_end:
-        return unpack.capture(built, toolchain, settings, scratch)
-    if not settings.opt_level and _object_will_do(entry):
-        try:
-            capture = unpack.capture(built, toolchain, settings, scratch)
+    if job.settings.distributed_thinlto and not entry.is_thinlto_back_end:
+        return unpack.capture(built, job)
+    if not job.settings.opt_level and _object_will_do(entry):
+        with contextlib.suppress(CorpusError):
+            capture = unpack.capture(built, job)
             return dataclasses.replace(capture, inputs=[*capture.inputs, entry.label])
-        except CorpusError:
-            pass
     compile_again = unpack.capture_back_end if entry.is_thinlto_back_end else recompile.capture
-    return compile_again(entry, toolchain, settings, scratch)
+    return compile_again(entry, job)
 
 
 def _object_will_do(entry: SourceEntry) -> bool:

@@ -1,13 +1,16 @@
-"""Reads command lines as shells and response files spell them, within stated limits."""
+"""Reads a build's files and splits its command lines into words, within stated limits."""
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
+
+import hjson
+import webencodings
 
 from compiler_opt.core.errors import CorpusError
 
@@ -16,42 +19,54 @@ MAX_COMMAND_BYTES = 32 << 20
 MAX_RESPONSE_DEPTH = 32
 MAX_RESPONSE_FILES = 2000
 
+_MACH_O_PATHS = ("@rpath", "@loader_path", "@executable_path")
 _FLAGS = re.ASCII | re.DOTALL
 _SHELL_QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\."""
 _RESPONSE_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\\."""
 
 
-def checked_size(path: Path, limit: int = MAX_FILE_BYTES) -> int:
-    """Returns the size of a regular file of at most `limit` bytes, and refuses anything else."""
+def read_bytes(
+    path: Path, limit: int = MAX_FILE_BYTES, span: tuple[int, int] | None = None
+) -> bytes:
+    """Reads a regular file, or the offset and size `span` of one, unless that is over `limit`."""
     try:
         status = path.stat()
+        offset, size = span or (0, status.st_size)
+        if not stat.S_ISREG(status.st_mode):
+            raise CorpusError(f"{path} is not a regular file. Check the path.")
+        if size > limit:
+            raise CorpusError(
+                f"{path} has {size:,} bytes, over the limit of {limit >> 20:,} MiB. "
+                "Check that it is the right file, or split it."
+            )
+        with path.open("rb") as stream:
+            stream.seek(offset)
+            return stream.read(size)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise CorpusError(f"Cannot read {path}: {cause}. Check the path.") from error
-    if not stat.S_ISREG(status.st_mode):
-        raise CorpusError(f"{path} is not a regular file. Check the path.")
-    if status.st_size > limit:
-        raise CorpusError(
-            f"{path} has {status.st_size:,} bytes, over the limit of {limit >> 20:,} MiB. "
-            "Check that it is the right file, or split it."
-        )
-    return status.st_size
-
-
-def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
-    checked_size(path, limit)
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise CorpusError(f"Cannot read {path}: {error.strerror}. Check its mode.") from error
+        raise CorpusError(f"Cannot read {path}: {cause}. Check its path and mode.") from error
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     """Reads text so that, in any locale, its bytes reach a command line as they are."""
-    content = read_bytes(path, limit)
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        content = content.decode("utf-16", "replace").encode()
-    return os.fsdecode(content.removeprefix(codecs.BOM_UTF8))
+    try:
+        text, _ = webencodings.decode(read_bytes(path, limit), "utf-8", "surrogateescape")
+    except UnicodeError as error:
+        raise CorpusError(f"{path} is not text: {error}. Save it as UTF-8.") from error
+    return os.fsdecode(text.encode(errors="surrogateescape"))
+
+
+def read_json(path: Path) -> Any:
+    """Reads JSON that people may have edited. Several values, as from `clang -MJ`, make a list."""
+    text = read_text(path)
+    try:
+        values = hjson.loads(f"[{text}\n]", strict=False, object_pairs_hook=dict)
+        return values if len(values) > 1 else values[0]
+    except (ValueError, IndexError, RecursionError) as error:
+        line = min(getattr(error, "lineno", 1), text.count("\n") + 1)
+        raise CorpusError(
+            f"{path} is not valid JSON, at line {line}. Correct it, or have it written again."
+        ) from error
 
 
 def split_shell(text: str) -> list[str]:
@@ -85,30 +100,34 @@ def _split(text: str, quoted: str, escapes: dict[str, str]) -> list[str]:
     return words
 
 
+def response_file(path: Path, arguments: Iterable[str]) -> str:
+    """Returns one word that stands for `arguments`, which may not fit on a command line."""
+    escaped = (re.sub(r"""([\s\\'"])""", r"\\\1", text) for text in arguments)
+    path.write_bytes(os.fsencode("\n".join(escaped)))
+    return f"@{path}"
+
+
 def expand_response_files(words: Iterable[str], directory: Path) -> list[str]:
     """Replaces each `@file` with its words. As in clang, all are relative to `directory`."""
-    expanded: list[str] = []
     sizes: list[int] = []
 
-    def add(some: Iterable[str], open_files: tuple[str, ...]) -> None:
-        for word in some:
-            path = directory / word[1:] if word.startswith("@") else None
-            if path is None or word.startswith(("@rpath", "@loader_path", "@executable_path")):
-                expanded.append(word)
-            elif os.path.exists(path):
-                real = os.path.realpath(path)
-                sizes.append(checked_size(path, MAX_COMMAND_BYTES))
-                _check_nesting(real, open_files, sizes)
-                add(split_response(read_text(path)), (*open_files, real))
-            # CMake writes a module map only when it builds, and most of them are empty.
-            elif path.suffix != ".modmap":
-                raise CorpusError(
-                    f"Response file {path} is missing. Build the project first; "
-                    "Ninja keeps such files under `-d keeprsp`."
-                )
+    def expand(word: str, within: tuple[str, ...]) -> Iterator[str]:
+        if not word.startswith("@") or word.startswith(_MACH_O_PATHS):
+            yield word
+        elif os.path.exists(path := directory / word[1:]):
+            real = os.path.realpath(path)
+            sizes.append(len(text := read_text(path, MAX_COMMAND_BYTES)))
+            _check_nesting(real, within, sizes)
+            for inner in split_response(text):
+                yield from expand(inner, (*within, real))
+        # CMake writes a module map only when it builds, and most of them are empty.
+        elif path.suffix != ".modmap":
+            raise CorpusError(
+                f"Response file {path} is missing. Build the project first; "
+                "Ninja keeps such files under `-d keeprsp`."
+            )
 
-    add(words, ())
-    return expanded
+    return [expanded for word in words for expanded in expand(word, ())]
 
 
 def _check_nesting(path: str, open_files: tuple[str, ...], sizes: list[int]) -> None:

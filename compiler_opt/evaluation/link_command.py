@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from compiler_opt.core.errors import ConfigError, CorpusError, ProcessError, ToolchainError
-from compiler_opt.corpus import words
-from compiler_opt.corpus.command import COMPILER_NAME
+from compiler_opt.corpus import shell, words
 from compiler_opt.evaluation import link_inputs
 from compiler_opt.evaluation.link_inputs import OBJECTS, Word
 from compiler_opt.llvm import process
@@ -22,9 +19,6 @@ from compiler_opt.llvm.toolchain import Toolchain
 OUTPUT = "{output}"
 
 _LINKER_NAME = re.compile(r"([\w.-]+-)?(ld(64)?(\.\w+)?|lld|mold)(-[\d.]+)?")
-_LAUNCHER = re.compile(r"s?ccache|distcc|icecc|buildcache|env")
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-_SHELL_SYNTAX = re.compile(r"\|\|?|;|&|[\d&]?[<>].*", re.DOTALL)
 # What is left out of the command: options that name a file to write, that would answer from a
 # cache, or that would put a policy into the baseline. The first kind takes a value.
 _DROPPED_WITH_VALUE = re.compile(
@@ -61,29 +55,31 @@ class LinkCommand:
 
     @classmethod
     def parse(cls, text: str, directory: Path) -> LinkCommand:
-        """Splits `text` as a shell would, with no expansion. It is to run in `directory`."""
+        """Reads `text` as a shell would, with no expansion, and drops the steps after the link."""
         try:
-            command, directory = _only_step(words.split_shell(text), directory.absolute())
+            step = _first_step(text, directory.absolute())
+            directory, start = step.directory, step.past_launchers()
             if not directory.is_dir():
                 raise ConfigError(f"There is no folder {directory} to link in. Correct --link_dir.")
-            prelude = list(itertools.takewhile(_is_prelude, command))
-            program, *rest = command[len(prelude) :] or [""]
+            # A launcher with flags of its own cannot be bypassed.
+            if start and "".join(step.words[start:]).startswith("-"):
+                start -= 1
+            program, *rest = step.words[start:] or [""]
             arguments = tuple(_without_outputs(_flatten(rest, directory)))
         except CorpusError as error:
             raise ConfigError(f"In --link_command: {error}") from error
         name = os.path.basename(program)
         is_linker = _LINKER_NAME.fullmatch(name) is not None
-        if not (is_linker or COMPILER_NAME.fullmatch(name) or OUTPUT in text):
+        if not (is_linker or shell.COMPILER_NAME.fullmatch(name) or OUTPUT in "".join(rest)):
             raise ConfigError(
                 f"--link_command must start with a compiler or a linker, and {program!r} is not "
                 "known as one, so it might overwrite your files. Pass the link that it runs, or "
                 f"write {OUTPUT} where it takes the name of its output."
             )
-        found = shutil.which(str(directory / program) if os.sep in program else program)
+        found = shell.locate(program, directory)
         if found is None:
             raise ConfigError(f"There is no program {program!r}. Correct --link_command.")
-        assigned = (_ASSIGNMENT.fullmatch(word) for word in prelude)
-        environment = {match[1]: match[2] for match in assigned if match}
+        environment = shell.assignments(step.words[:start])
         return cls(os.path.abspath(found), arguments, directory, environment, is_linker)
 
     def lto(self, captured: str | None) -> str | None:
@@ -118,7 +114,7 @@ class LinkCommand:
             spelled = [text.replace(OUTPUT, str(output)) for text in _spell(arguments)]
             if not any(OUTPUT in word.text for word in arguments):
                 spelled += ["-o", str(output)]
-                spelled = [link_inputs.response_file(Path(scratch, "arguments"), spelled)]
+                spelled = [words.response_file(Path(scratch, "arguments"), spelled)]
             finished = process.run(
                 [self.program, *spelled],
                 check=False,
@@ -135,37 +131,29 @@ class LinkCommand:
                     f"the corpus: use that clang in --link_command, with -fuse-ld=lld.{said}"
                 )
             if finished.status or not output.is_file():
+                ending = finished.status and process.describe_status(finished.status)
                 raise ProcessError(
-                    f"--link_command {_describe(finished.status)} in {self.directory}.{said}\n"
+                    f"--link_command {ending or 'wrote no output'} in {self.directory}.{said}\n"
                     "Check that it works there by itself, or pass its folder as --link_dir. With "
                     "LTO it needs -fuse-ld=lld, and the same clang as the corpus."
                 )
             return output.read_bytes(), used
 
 
-def _describe(status: int) -> str:
-    return process.describe_status(status) if status else "wrote no output"
+def _first_step(text: str, directory: Path) -> shell.Step:
+    def line_break(match: re.Match[str]) -> str:
+        # `make -n` prints a step a line, and people wrap one long step without backslashes.
+        is_step = match[1] == "cd" or (".so" not in match[1] and shell.locate(match[1], directory))
+        return "\n; " if is_step else match[0]
 
-
-def _only_step(command: Sequence[str], directory: Path) -> tuple[list[str], Path]:
-    """Looks past the `cd DIR &&` and `: &&` that build systems print around a link."""
-    steps: list[list[str]] = []
-    for is_separator, group in itertools.groupby(command, "&&".__eq__):
-        step = [] if is_separator else list(group)
-        if len(step) == 2 and step[0] == "cd" and not steps:
-            directory /= step[1]
-        elif step and step != [":"]:
-            steps.append(step)
-    if len(steps) != 1 or any(map(_SHELL_SYNTAX.fullmatch, steps[0])):
+    text = re.sub(r"(?<!\\)\n(?=\s*(\S+))", line_break, text)
+    step = next(shell.steps(words.split_shell(text), directory), None)
+    if step is None or step.is_redirected or ("-c" in step.words and OUTPUT not in text):
         raise ConfigError(
-            "--link_command must be one command, since no shell runs it. Pass the link alone, "
-            f"such as 'clang -Wl,--gc-sections {OBJECTS}'."
+            "--link_command must be one command that links, with no redirection, since no shell "
+            f"runs it. Pass the link alone, such as 'clang -Wl,--gc-sections {OBJECTS}'."
         )
-    return steps[0], directory
-
-
-def _is_prelude(word: str) -> bool:
-    return bool(_ASSIGNMENT.fullmatch(word) or _LAUNCHER.fullmatch(os.path.basename(word)))
+    return step
 
 
 def _flatten(arguments: Sequence[str], directory: Path) -> Iterator[Word]:

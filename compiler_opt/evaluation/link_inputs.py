@@ -5,14 +5,14 @@ from __future__ import annotations
 import collections
 import itertools
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from compiler_opt.core.errors import ConfigError
-from compiler_opt.corpus import archive, unpack
-from compiler_opt.corpus.build import ObjectEntry
+from compiler_opt.corpus import words
+from compiler_opt.corpus.capture import archive
+from compiler_opt.corpus.capture.build import ObjectEntry
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain
 
@@ -133,7 +133,8 @@ def substitute(
                 used.update(name for *_, name in members if name)
                 rebuilt = write(path.name, b"!<arch>\n")
                 files = [write(file, objects[name] if name else old) for file, old, name in members]
-                _add_to_archive(toolchain, rebuilt, files)
+                listing = words.response_file(Path(f"{rebuilt}.members"), files)
+                process.run([toolchain.tool("llvm-ar"), "qs", rebuilt, listing])
             else:
                 continue
             replaced |= {place: [] for place in places} | {places[0]: [rebuilt]}
@@ -198,22 +199,7 @@ def _members(
             f"--link_command names {path}, which is missing. Build the project once, pass the "
             f"link's folder as --link_dir, or write {OBJECTS} in place of the project's files."
         )
-    with path.open("rb") as stream:
-        # It may be a linker script.
-        if stream.read(len(archive.MAGICS[0])) not in archive.MAGICS:
-            return
-    for member in archive.members(path, directory):
-        content = unpack.read_entry(member)
+    # It may be a linker script.
+    for member in archive.members(path, directory) if archive.is_archive(path) else ():
+        content = member.read()
         yield PurePath(member.output).name, content, modules.of_member(member, content)
-
-
-def _add_to_archive(toolchain: Toolchain, path: str, files: Sequence[str]) -> None:
-    listing = response_file(Path(f"{path}.members"), files)
-    process.run([toolchain.tool("llvm-ar"), "qs", path, listing])
-
-
-def response_file(path: Path, arguments: Iterable[str]) -> str:
-    """Returns one word that stands for `arguments`, which may not fit on a command line."""
-    escaped = (re.sub(r"""([\s\\'"])""", r"\\\1", text) for text in arguments)
-    path.write_bytes(os.fsencode("\n".join(escaped)))
-    return f"@{path}"

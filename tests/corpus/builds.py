@@ -6,8 +6,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from compiler_opt.corpus import inputs
-from compiler_opt.corpus.capture import Settings
+from compiler_opt.corpus.capture import inputs
+from compiler_opt.corpus.capture.job import Settings
 from compiler_opt.corpus.corpus import load_corpora
 from compiler_opt.corpus.extract import extract
 from compiler_opt.executors.inline import InlineExecutor

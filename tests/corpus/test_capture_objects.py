@@ -8,7 +8,8 @@ import pytest
 from builds import capture, compile_corpus, database, reasons, run, size, write
 
 from compiler_opt.core.errors import ConfigError, CorpusError
-from compiler_opt.corpus import archive, bitcode
+from compiler_opt.corpus import bitcode
+from compiler_opt.corpus.capture import archive
 from compiler_opt.corpus.corpus import load_corpora
 
 EMBED = ["-Xclang", "-fembed-bitcode=all"]

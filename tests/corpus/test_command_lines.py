@@ -11,9 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compiler_opt.core.errors import CorpusError
-from compiler_opt.corpus import inputs, options, words
-from compiler_opt.corpus.build import Build, ObjectEntry
-from compiler_opt.corpus.command import read_command
+from compiler_opt.corpus import options, words
+from compiler_opt.corpus.capture import inputs
+from compiler_opt.corpus.capture.build import Build, ObjectEntry
+from compiler_opt.corpus.capture.command import read_command
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 

@@ -12,9 +12,9 @@ import pytest
 from builds import capture, compile_corpus, copy_project, database, reasons, run, snapshot, write
 
 from compiler_opt.core.errors import CorpusError
+from compiler_opt.corpus.capture.workspace import Workspace
+from compiler_opt.corpus.capture.wrapper import record_build
 from compiler_opt.corpus.corpus import load_corpora
-from compiler_opt.corpus.workspace import Workspace
-from compiler_opt.corpus.wrapper import record_build
 
 
 def wait_until(condition):

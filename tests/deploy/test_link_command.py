@@ -14,7 +14,6 @@ from compiler_opt.corpus import words
 from compiler_opt.corpus.corpus import load_corpora
 from compiler_opt.corpus.extract import extract_database
 from compiler_opt.evaluation.link_command import LinkCommand
-from compiler_opt.evaluation.link_inputs import response_file
 from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.llvm.elf import ElfFile
@@ -120,6 +119,9 @@ def rebuilt(tmp_path_factory):
         "clang-22 -Wl,--whole-archive,libparts.a,--no-whole-archive main.c --output=app",
         "clang-22 -fuse-ld=lld {objects} vendor/main.o -Wl,--reproduce=app,--why-extract=app.d",
         "nice clang-22 {objects} vendor/main.o -o {output}",
+        "nice -n 5 clang-22 {objects} vendor/main.o -o {output}",
+        ": && clang-22 main.o libparts.a -o app && cd x && llvm-objcopy-22 -O ihex ../app app.hex",
+        "clang-22 main.o\n  libparts.a \\\n -o app\nrm app.map\ncd x && touch made\n",
         "clang-22 -L. -lparts -Wl,--gc-sections -fuse-ld=lld main.o",
     ],
 )
@@ -146,7 +148,8 @@ def test_a_command_that_names_no_file_gets_every_module(project, rebuilt, llvm22
     ("command", "message"),
     [
         ("", "must be one command"),
-        ("clang-22 main.o && strip app", "must be one command"),
+        ("clang-22 -c main.c && clang-22 main.o libparts.a", "must be one command"),
+        ("rm app && clang-22 main.o libparts.a -o {output}", "might overwrite your files"),
         ("clang-22 main.o > app.map", "must be one command"),
         ("clang-22 'main.o", "unmatched '"),
         ("make app", "might overwrite your files"),
@@ -223,5 +226,5 @@ def test_tune_is_judged_by_the_link_command(cli, llvm22, always, tmp_path):
 @given(st.lists(st.text(" \t'\"\\$a@é-", min_size=1), max_size=5))
 def test_a_response_file_gives_back_its_words(tmp_path_factory, arguments):
     path = tmp_path_factory.getbasetemp() / "words.rsp"
-    response_file(path, arguments)
+    words.response_file(path, arguments)
     assert words.split_response(words.read_text(path)) == arguments

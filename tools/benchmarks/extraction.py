@@ -18,8 +18,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from compiler_opt.corpus.capture.database import read_database
 from compiler_opt.corpus.corpus import load_corpora
-from compiler_opt.corpus.database import read_database
 from compiler_opt.llvm.toolchain import find_toolchain
 
 MOST_COST = 1.2

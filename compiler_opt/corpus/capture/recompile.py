@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
@@ -9,12 +10,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from compiler_opt.core.errors import CorpusError, ProcessError
-from compiler_opt.corpus import bitcode, foreign, options, words
-from compiler_opt.corpus.build import SourceEntry
-from compiler_opt.corpus.capture import Capture, Settings
+from compiler_opt.corpus import bitcode, options, words
+from compiler_opt.corpus.capture import foreign
+from compiler_opt.corpus.capture.build import SourceEntry
+from compiler_opt.corpus.capture.job import Capture, Job
 from compiler_opt.corpus.options import Option, Role
-from compiler_opt.llvm import process
-from compiler_opt.llvm.toolchain import Toolchain
 
 # The build's -Wno-error flags are gone, and gcc allows some code that is an error by default.
 _QUIET = ("-w", "-Wno-everything", "-fno-crash-diagnostics", "-fno-caret-diagnostics")
@@ -23,19 +23,15 @@ _ASSEMBLER_INPUT = re.compile(rb"\.inc(?:bin|lude)[\s\\\"]")
 _LONGEST_COMMAND = 100_000
 
 
-def capture(entry: SourceEntry, toolchain: Toolchain, settings: Settings, scratch: Path) -> Capture:
+def capture(entry: SourceEntry, job: Job) -> Capture:
     """Returns the bitcode that the entry's compile would hand to the optimiser."""
+    toolchain, settings = job.toolchain, job.settings
     given = options.parse(entry.flags)
     parsed = _with_config_files(given, entry.directory)
     if settings.opt_level:
         parsed = [o for o in parsed if not options.is_opt_level(o)]
         parsed += options.parse([settings.opt_level])
-    settings.check_filter([*options.spell(parsed), entry.source])
-    if options.opt_level(parsed) == "-O0":
-        raise CorpusError(
-            "It is built at -O0, where nothing is inlined. Pass --opt_level=Oz to capture it as a "
-            "size build, or configure the build with -Oz or -Os."
-        )
+    settings.check([*options.spell(parsed), entry.source])
     if not os.path.isfile(entry.directory / entry.source) or not entry.directory.is_dir():
         raise CorpusError(
             "Its source or its directory does not exist. If the build generates it, build first; "
@@ -53,11 +49,10 @@ def capture(entry: SourceEntry, toolchain: Toolchain, settings: Settings, scratc
     if target != toolchain.target:
         is_cxx = "++" in (entry.language or entry.compiler) or not entry.source.endswith(".c")
         front += options.parse(foreign.cross_headers(entry, parsed, is_cxx))
-    job = _FrontEnd(entry, toolchain, settings.limits, scratch, dropped)
-    content, command = job.run_with_headers([*code, *front])
-    texts = [os.path.join(entry.directory, path) for path in (entry.source, *job.dependencies())]
+    content, command, read = _run_with_headers(entry, job, [*code, *front], dropped)
+    texts = [os.path.join(entry.directory, path) for path in (entry.source, *read)]
     if any(_may_read_files(path) for path in texts):
-        _refuse_assembler_inputs(content, toolchain, settings.limits, scratch)
+        _refuse_assembler_inputs(content, job)
     named = [entry.directory / o.value for o in given if o.flag in ("-include-pch", "--config")]
     notes = [f"captured without {flag}" for flag in dict.fromkeys(dropped)]
     if foreign.is_gcc(entry):
@@ -77,12 +72,8 @@ def _may_read_files(path: str) -> bool:
     return os.path.isfile(path) and bool(_ASSEMBLER_INPUT.search(words.read_bytes(Path(path))))
 
 
-def _refuse_assembler_inputs(
-    content: bytes, toolchain: Toolchain, limits: process.Limits, scratch: Path
-) -> None:
-    copy = scratch / f"{os.getpid()}.bc"
-    copy.write_bytes(content)
-    listing = process.run([toolchain.tool("llvm-dis"), copy, "-o", "-"], limits=limits).stdout
+def _refuse_assembler_inputs(content: bytes, job: Job) -> None:
+    listing = job.run(job.toolchain.tool("llvm-dis"), job.file(".bc", content), "-o", "-").stdout
     if any(map(_ASSEMBLER_INPUT.search, re.findall(rb' asm [a-z ]*"[^"]*', listing))):
         raise CorpusError(
             "Its inline assembly reads a file (.incbin or .include), which a corpus cannot hold. "
@@ -122,94 +113,57 @@ def _usable(parsed: Sequence[Option], entry: SourceEntry, dropped: list[str]) ->
             yield option
 
 
-class _FrontEnd:
-    """Runs of clang on one entry. It writes only to `scratch` and its standard output."""
+def _run_with_headers(
+    entry: SourceEntry, job: Job, flags: list[Option], dropped: list[str]
+) -> tuple[bytes, list[Option], list[str]]:
+    """Uses the build's precompiled headers if clang can, for speed, and else their text."""
+    precompiled = [o.value for o in flags if o.flag == "-include-pch"]
+    if precompiled and all(os.path.exists(entry.directory / p) for p in precompiled):
+        with contextlib.suppress(ProcessError):
+            return _run_front_end(entry, job, flags, dropped)
+    return _run_front_end(entry, job, list(_as_text(entry, flags)), dropped)
 
-    def __init__(
-        self,
-        entry: SourceEntry,
-        toolchain: Toolchain,
-        limits: process.Limits,
-        scratch: Path,
-        dropped: list[str],
-    ) -> None:
-        self._entry = entry
-        self._clang = toolchain.clang
-        self._limits = limits
-        self._scratch = scratch
-        self._dropped = dropped
-        self._dependency_file = scratch / f"{os.getpid()}.d"
 
-    def run_with_headers(self, flags: list[Option]) -> tuple[bytes, list[Option]]:
-        """Uses the build's precompiled headers if clang can, for speed, and else their text."""
-        precompiled = [o.value for o in flags if o.flag == "-include-pch"]
-        if precompiled and all(os.path.exists(self._entry.directory / p) for p in precompiled):
-            try:
-                return self._run(flags)
-            except ProcessError:
-                pass
-        return self._run(list(self._as_text(flags)))
-
-    def _as_text(self, flags: list[Option]) -> Iterator[Option]:
-        included = {o.value for o in flags if o.flag == "-include"}
-        headers = dict(self._entry.headers)
-        for option in flags:
-            header = option.value
-            if option.flag == "-include-pch":
-                header = os.path.splitext(header)[0]
-                if header in included:
-                    continue
-            elif option.flag != "-include":
-                yield option
-                continue
-            if not os.path.exists(self._entry.directory / header):
-                header = headers.get(option.value, header)
+def _as_text(entry: SourceEntry, flags: list[Option]) -> Iterator[Option]:
+    included = {o.value for o in flags if o.flag == "-include"}
+    for option in flags:
+        header = os.path.splitext(option.value)[0] if option.flag != "-include" else option.value
+        if option.flag not in ("-include", "-include-pch"):
+            yield option
+        elif option.flag == "-include" or header not in included:
+            if not os.path.exists(entry.directory / header):
+                header = dict(entry.headers).get(option.value, header)
             # The driver's own -include would pick up any .gch or .pch file beside the header.
             yield from options.parse(["-Xclang", "-include", "-Xclang", header])
 
-    def _run(self, flags: list[Option]) -> tuple[bytes, list[Option]]:
-        self._dependency_file.unlink(missing_ok=True)
-        entry = self._entry
-        environment = {**dict(entry.environment), "TMPDIR": str(self._scratch)}
-        try:
-            result = process.run(
-                self._command(flags), cwd=entry.directory, env=environment, limits=self._limits
-            )
-        except ProcessError as error:
-            kept, dropped = foreign.without_rejected(flags, str(error))
-            if not dropped:
-                raise
-            self._dropped += dropped
-            return self._run(kept)
-        if not bitcode.is_bitcode(result.stdout):
-            raise CorpusError("Its flags make clang write something other than bitcode.")
-        return result.stdout, flags
 
-    def _command(self, flags: list[Option]) -> list[str]:
-        entry = self._entry
-        arguments = options.spell(flags)
-        if any(option.flag == "-fmodules" for option in flags):
-            arguments.append(f"-fmodules-cache-path={self._scratch / 'modules'}")
-        if sum(map(len, arguments)) > _LONGEST_COMMAND:
-            response = self._scratch / f"{os.getpid()}.rsp"
-            escaped = (re.sub(r"""([\s'"\\])""", r"\\\1", word) for word in arguments)
-            response.write_bytes(os.fsencode("\n".join(escaped)))
-            arguments = [f"@{response}"]
-        return [
-            self._clang,
+def _run_front_end(
+    entry: SourceEntry, job: Job, flags: list[Option], dropped: list[str]
+) -> tuple[bytes, list[Option], list[str]]:
+    """Returns the bitcode, the flags that clang took and the files that it read."""
+    arguments, rule = options.spell(flags), job.file(".d")
+    if any(option.flag == "-fmodules" for option in flags):
+        arguments.append(f"-fmodules-cache-path={job.scratch / 'modules'}")
+    if sum(map(len, arguments)) > _LONGEST_COMMAND:
+        arguments = [words.response_file(job.file(".rsp"), arguments)]
+    try:
+        content = job.run(
+            job.toolchain.clang,
             *(["--driver-mode=g++"] if "++" in os.path.basename(entry.compiler) else []),
-            *arguments,
-            *_QUIET,
-            *_BEFORE_PASSES,
-            *("-MD", "-MT", "module", "-MF", str(self._dependency_file), "-o", "-"),
+            *(*arguments, *_QUIET, *_BEFORE_PASSES, "-MD", "-MT", "module", "-MF", rule, "-o", "-"),
             *(["-x", entry.language] if entry.language else []),
             f"./{entry.source}" if entry.source.startswith("-") else entry.source,
-        ]
-
-    def dependencies(self) -> list[str]:
-        """Returns the files that the last run read."""
-        if not self._dependency_file.exists():
-            return []
-        rule = os.fsdecode(self._dependency_file.read_bytes()).replace("\\\n", " ")
-        names = re.findall(r"(?:\\ |[^ \n])+", rule.partition("\n")[0])[1:]
-        return [re.sub(r"\\([ #])|\$(\$)", r"\1\2", name) for name in names]
+            cwd=entry.directory,
+            env={**dict(entry.environment), "TMPDIR": str(job.scratch)},
+        ).stdout
+    except ProcessError as error:
+        kept, rejected = foreign.without_rejected(flags, str(error))
+        if not rejected:
+            raise
+        dropped += rejected
+        return _run_front_end(entry, job, kept, dropped)
+    if not bitcode.is_bitcode(content):
+        raise CorpusError("Its flags make clang write something other than bitcode.")
+    line = os.fsdecode(rule.read_bytes()).replace("\\\n", " ").partition("\n")[0]
+    names = re.findall(r"(?:\\ |[^ \n])+", line)[1:]
+    return content, flags, [re.sub(r"\\([ #])|\$(\$)", r"\1\2", name) for name in names]

@@ -11,12 +11,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 from compiler_opt.core.errors import CorpusError
-from compiler_opt.corpus.build import ObjectEntry
+from compiler_opt.corpus import words
+from compiler_opt.corpus.capture.build import ObjectEntry
 
 _THIN = b"!<thin>\n"
-MAGICS = (b"!<arch>\n", _THIN)
 _HEADER_BYTES = 60
 _NOT_OBJECTS = (b"/", b"/SYM64/", b"__.SYMDEF", b"__.SYMDEF SORTED", b"__.SYMDEF_64", b"lib.rmeta")
+
+
+def is_archive(path: Path) -> bool:
+    return words.read_bytes(path, span=(0, len(_THIN))) in (b"!<arch>\n", _THIN)
 
 
 def members(path: Path, directory: Path) -> list[ObjectEntry]:

@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from compiler_opt.core.errors import CorpusError
-from compiler_opt.corpus import command, loose_json, words
-from compiler_opt.corpus.build import Build, Skipped
+from compiler_opt.corpus import words
+from compiler_opt.corpus.capture import command
+from compiler_opt.corpus.capture.build import Build, Skipped
 
 DATABASE = "compile_commands.json"
 
 
 def read_database(path: Path) -> Build:
-    return read_entries(path, loose_json.read(path))
+    return read_entries(path, words.read_json(path))
 
 
 def read_entries(path: Path, document: Any) -> Build:

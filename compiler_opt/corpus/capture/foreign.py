@@ -5,15 +5,14 @@ from __future__ import annotations
 import functools
 import os
 import re
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from compiler_opt.core.errors import ProcessError, ToolchainError
 from compiler_opt.corpus import options
-from compiler_opt.corpus.build import SourceEntry
-from compiler_opt.corpus.command import COMPILER_NAME
+from compiler_opt.corpus.capture.build import SourceEntry
 from compiler_opt.corpus.options import Option
+from compiler_opt.corpus.shell import COMPILER_NAME, locate
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain
 
@@ -30,16 +29,8 @@ _GCC_OWN_HEADERS = re.compile(r"/gcc(-cross)?/[^/]+/[^/]+/include(-fixed)?$")
 
 def _locate(entry: SourceEntry) -> str | None:
     """Returns the entry's compiler, if it is one that can be asked questions."""
-    if not COMPILER_NAME.fullmatch(os.path.basename(entry.compiler)):
-        return None
-    return _which(
-        str(entry.directory / entry.compiler) if "/" in entry.compiler else entry.compiler
-    )
-
-
-@functools.cache
-def _which(name: str) -> str | None:
-    return shutil.which(name)
+    is_known = COMPILER_NAME.fullmatch(os.path.basename(entry.compiler))
+    return locate(entry.compiler, entry.directory) if is_known else None
 
 
 def is_gcc(entry: SourceEntry) -> bool:

@@ -17,9 +17,10 @@ from pathlib import Path
 from compiler_opt.core import files
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ConfigError, CorpusError, OutOfTimeError
-from compiler_opt.corpus import command, objects, words
-from compiler_opt.corpus.build import Build, Skipped, SourceEntry
-from compiler_opt.corpus.workspace import Workspace
+from compiler_opt.corpus import shell, words
+from compiler_opt.corpus.capture import command, objects
+from compiler_opt.corpus.capture.build import Build, Skipped, SourceEntry
+from compiler_opt.corpus.capture.workspace import Workspace
 from compiler_opt.llvm import process
 
 _LOG_VARIABLE = "COMPILER_OPT_RECORD"
@@ -103,7 +104,7 @@ def _compilers_on_path(scripts: Path) -> dict[str, str]:
         with contextlib.suppress(OSError):
             for name in os.listdir(folder) if Path(folder) != scripts else ():
                 path = os.path.abspath(os.path.join(folder, name))
-                if command.COMPILER_NAME.fullmatch(name) and shutil.which(path):
+                if shell.COMPILER_NAME.fullmatch(name) and shutil.which(path):
                     found.setdefault(name, path)
     return found
 
@@ -122,7 +123,7 @@ def _redirect(value: str, scripts: Path) -> str:
     parts = value.split(" ")
     for position, part in enumerate(parts):
         name = os.path.basename(part)
-        if name != part and command.COMPILER_NAME.fullmatch(name) and shutil.which(part):
+        if name != part and shell.COMPILER_NAME.fullmatch(name) and shutil.which(part):
             script = scripts / f"recorded-{_short_hash(part)}-{name}"
             _write_script(script, os.path.abspath(part), scripts)
             # The value is pasted into shell commands. PATH finds a script whose path needs quotes.

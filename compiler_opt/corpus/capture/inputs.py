@@ -9,10 +9,11 @@ import shutil
 from pathlib import Path
 
 from compiler_opt.core.errors import ConfigError, CorpusError, ToolchainError
-from compiler_opt.corpus import archive, bitcode, database, loose_json, objects, unpack, words
-from compiler_opt.corpus.build import Build, ObjectEntry, SourceEntry
-from compiler_opt.corpus.command import COMPILER_NAME
+from compiler_opt.corpus import bitcode, words
+from compiler_opt.corpus.capture import archive, database, objects, unpack
+from compiler_opt.corpus.capture.build import Build, ObjectEntry, SourceEntry
 from compiler_opt.corpus.description import DESCRIPTION
+from compiler_opt.corpus.shell import COMPILER_NAME
 from compiler_opt.llvm.toolchain import OLDEST_LLVM, Toolchain, find_toolchain, installed_toolchains
 
 INPUT_TYPES = ("json", "params", "directory", "bazel_aquery")
@@ -38,17 +39,14 @@ def read_build(
             f"{path} is not a folder, which --input_type=directory and --thinlto_build=local "
             "need. Pass the build's folder."
         )
-    if not path.is_file():
-        words.checked_size(path)
-    with path.open("rb") as stream:
-        start = stream.read(256)
-    if start.startswith(archive.MAGICS) or unpack.is_object(start) or path.suffix in (".o", ".bc"):
+    start = words.read_bytes(path, span=(0, 256))
+    if archive.is_archive(path) or unpack.is_object(start) or path.suffix in (".o", ".bc"):
         folder = Path(os.path.abspath(path)).parent
         return Build.of(objects.read_file(path, base or folder), folder)
     looks_like_json = start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith((b"[", b"{"))
     if input_type == "params" or not (input_type or looks_like_json or path.suffix == ".json"):
         return objects.read_parameters(path, base)
-    document = loose_json.read(path)
+    document = words.read_json(path)
     if input_type == "bazel_aquery" or (isinstance(document, dict) and "actions" in document):
         return objects.read_aquery(path, document, base or Path.cwd())
     return database.read_entries(path, document)
@@ -114,6 +112,6 @@ def _as_clang(compiler: str) -> Toolchain | None:
 
 def _producer_major(entry: ObjectEntry) -> int:
     try:
-        return bitcode.producer_major(unpack.read_entry(entry)) or 0
+        return bitcode.producer_major(entry.read()) or 0
     except CorpusError:
         return 0

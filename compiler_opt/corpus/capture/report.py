@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from compiler_opt.core import files
-from compiler_opt.corpus.build import Skipped
+from compiler_opt.corpus.capture.build import Skipped
 
 REPORT = "extraction_report.json"
 

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from compiler_opt.core.errors import CorpusError
+from compiler_opt.corpus import options
 from compiler_opt.corpus.options import Option
 from compiler_opt.llvm import process
+from compiler_opt.llvm.toolchain import Toolchain
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,12 +36,36 @@ class Settings:
     bitcode_section: str | None = None
     limits: process.Limits = process.DEFAULT_LIMITS
 
-    def check_filter(self, arguments: Sequence[str]) -> None:
+    def check(self, arguments: Sequence[str]) -> None:
+        """Refuses a module that is not wanted, or that has no decision to make."""
         if self.cmd_filter and not any(re.search(self.cmd_filter, word) for word in arguments):
             raise CorpusError("None of its arguments matches --cmd_filter.")
+        if options.opt_level(options.parse(arguments)) == "-O0":
+            raise CorpusError(
+                "It is built at -O0, where nothing is inlined. Build with -Oz or -Os, or capture "
+                "the build's compile_commands.json with --opt_level=Oz."
+            )
 
 
 DEFAULT_SETTINGS = Settings()
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """What every capture of one extraction works with. All workers share `scratch`."""
+
+    toolchain: Toolchain
+    settings: Settings
+    scratch: Path
+
+    def file(self, suffix: str, content: bytes = b"") -> Path:
+        """Writes a scratch file that is this worker's own."""
+        path = self.scratch / f"{os.getpid()}{suffix}"
+        path.write_bytes(content)
+        return path
+
+    def run(self, *command: str | Path, **rest: Any) -> process.Finished:
+        return process.run(command, limits=self.settings.limits, **rest)
 
 
 @dataclasses.dataclass(frozen=True)

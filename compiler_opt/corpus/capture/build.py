@@ -9,6 +9,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from compiler_opt.corpus import words
+
 _LONGEST_NAME_PART = 200
 
 
@@ -60,6 +62,9 @@ class ObjectEntry:
     @property
     def label(self) -> str:
         return f"{self.path}({os.path.basename(self.output)})" if self.span else str(self.path)
+
+    def read(self) -> bytes:
+        return words.read_bytes(self.path, span=self.span)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from compiler_opt.core.errors import CorpusError
-from compiler_opt.corpus import archive, command, words
-from compiler_opt.corpus.build import Build, Entry, ObjectEntry, Skipped, SourceEntry
+from compiler_opt.corpus import words
+from compiler_opt.corpus.capture import archive, command
+from compiler_opt.corpus.capture.build import Build, Entry, ObjectEntry, Skipped, SourceEntry
 from compiler_opt.corpus.description import DESCRIPTION, WORK_FOLDER
 
 OBJECT_SUFFIXES = (".o", ".obj", ".lo", ".bc", ".a", ".rlib")
@@ -24,11 +25,9 @@ def read_file(path: Path, directory: Path) -> Sequence[ObjectEntry | Skipped]:
     """Returns an object or a bitcode file as itself, and an archive as its members."""
     path = Path(os.path.abspath(path)) if ".." not in path.parts else path.resolve()
     try:
-        if os.path.isfile(path):
-            with path.open("rb") as stream:
-                if stream.read(8) in archive.MAGICS:
-                    return archive.members(path, directory)
-    except (CorpusError, OSError) as error:
+        if os.path.isfile(path) and archive.is_archive(path):
+            return archive.members(path, directory)
+    except CorpusError as error:
         return [Skipped(str(path), str(error))]
     return [ObjectEntry(str(path).removesuffix(".bc"), directory, path)]
 

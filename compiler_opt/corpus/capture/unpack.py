@@ -8,11 +8,9 @@ from pathlib import Path
 
 from compiler_opt.core.errors import CorpusError
 from compiler_opt.corpus import bitcode, options, words
-from compiler_opt.corpus.build import ObjectEntry, SourceEntry
-from compiler_opt.corpus.capture import Capture, Settings
+from compiler_opt.corpus.capture.build import ObjectEntry, SourceEntry
+from compiler_opt.corpus.capture.job import Capture, Job
 from compiler_opt.corpus.options import Option, Role
-from compiler_opt.llvm import process
-from compiler_opt.llvm.toolchain import Toolchain
 
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
 _FAT_LTO_SECTION = ".llvm.lto"
@@ -26,42 +24,25 @@ def is_object(start: bytes) -> bool:
     return bitcode.is_bitcode(start) or start.startswith((b"\x7fELF", b"\0asm", *_MACH_O))
 
 
-def read_entry(entry: ObjectEntry) -> bytes:
-    if entry.span is None:
-        return words.read_bytes(entry.path)
-    offset, size = entry.span
-    if size > words.MAX_FILE_BYTES:
-        raise CorpusError(f"It is over the limit of {words.MAX_FILE_BYTES >> 20:,} MiB. Split it.")
-    with entry.path.open("rb") as stream:
-        return os.pread(stream.fileno(), size, offset)
-
-
-def capture(entry: ObjectEntry, toolchain: Toolchain, settings: Settings, scratch: Path) -> Capture:
+def capture(entry: ObjectEntry, job: Job) -> Capture:
     """Returns the entry's bitcode, with its embedded command or else the one that it implies."""
-    content, stored = read_entry(entry), b""
+    content, stored = entry.read(), b""
     if not bitcode.is_bitcode(content):
-        content, stored = _sections(content, toolchain, settings, scratch)
-    bitcode.check_readable(bitcode.producer_major(content[:1024]), toolchain, "It")
+        content, stored = _sections(content, job)
+    bitcode.check_readable(bitcode.producer_major(content[:1024]), job.toolchain, "It")
     arguments = os.fsdecode(stored).rstrip("\0").split("\0")
     lto = None
     # rustc embeds bitcode too, with no command or with its own.
     if not arguments[0].startswith("-"):
-        copy = scratch / f"{os.getpid()}.bc"
-        copy.write_bytes(content)
-        traits = bitcode.inspect(copy, toolchain, settings.limits)
+        traits = bitcode.inspect(job.file(".bc", content), job.toolchain, job.settings.limits)
         arguments, lto = [*traits.flags, "-c"], traits.lto
-    settings.check_filter(arguments)
+    job.settings.check(arguments)
     parsed = options.parse(arguments)
-    if options.opt_level(parsed) == "-O0":
-        raise CorpusError(
-            "It was built at -O0, where nothing is inlined. Build with -Oz or -Os, or capture "
-            "the build's compile_commands.json with --opt_level=Oz."
-        )
     folders = [entry.directory, Path(options.last_value(parsed, "-fdebug-compilation-dir") or "")]
     index = entry.thinlto_index
     if named := options.last_value(parsed, "-fthinlto-index"):
         index = _find(named, folders) or entry.directory / named
-    if index is None and settings.distributed_thinlto:
+    if index is None and job.settings.distributed_thinlto:
         raise CorpusError("It is not the output of a ThinLTO back end.")
     command, notes = _with_side_files(options.for_bitcode(parsed), folders)
     if lto and not index:
@@ -96,55 +77,48 @@ def _with_side_files(command: list[Option], folders: list[Path]) -> tuple[list[O
     return kept, notes
 
 
-def _sections(
-    content: bytes, toolchain: Toolchain, settings: Settings, scratch: Path
-) -> tuple[bytes, bytes]:
+def _sections(content: bytes, job: Job) -> tuple[bytes, bytes]:
     """Returns an object's bitcode, and its command if it has one."""
-    mach_o = content.startswith(_MACH_O)
-    code_names = [settings.bitcode_section, "__LLVM,__bitcode" if mach_o else ".llvmbc"]
-    command_names = [settings.cmd_section, "__LLVM,__cmdline" if mach_o else ".llvmcmd"]
+    settings, mach_o = job.settings, content.startswith(_MACH_O)
 
-    def present(names: list[str | None]) -> str | None:
+    def present(*names: str | None) -> str | None:
         found = (n for n in names if n and os.fsencode(n.rpartition(",")[2]) + b"\0" in content)
         return next(found, None)
 
-    code, command = present([*code_names, _FAT_LTO_SECTION]), present(command_names)
+    usual = ("__LLVM,__bitcode", "__LLVM,__cmdline") if mach_o else (".llvmbc", ".llvmcmd")
+    code = present(settings.bitcode_section, usual[0], _FAT_LTO_SECTION)
     if code is None or bitcode.MAGIC not in content:
         raise CorpusError(
             _NO_BITCODE if is_object(content) else "It is not an object or bitcode. Build it again."
         )
-    name = str(os.getpid())
-    (scratch / f"{name}.o").write_bytes(content)
-    wanted = {f"{name}.bc": code, **({f"{name}.cmd": command} if command else {})}
-    dumps = [f"--dump-section={section}={file}" for file, section in wanted.items()]
-    objcopy = settings.objcopy or toolchain.tool("llvm-objcopy")
-    result = process.run(
-        [objcopy, *dumps, f"{name}.o", os.devnull], cwd=scratch, check=False, limits=settings.limits
-    )
+    wanted = {job.file(".bc"): code, job.file(".cmd"): present(settings.cmd_section, usual[1])}
+    dumps = [f"--dump-section={name}={file.name}" for file, name in wanted.items() if name]
+    objcopy = settings.objcopy or job.toolchain.tool("llvm-objcopy")
+    copy = job.file(".o", content)
+    result = job.run(objcopy, *dumps, copy.name, os.devnull, cwd=job.scratch, check=False)
     if result.status:
         cause = result.stderr.strip().partition("\n")[0].rpartition(".o': ")[2]
         raise CorpusError(f"llvm-objcopy cannot read its bitcode ({cause}). Build it again.")
-    dumped = [(scratch / file).read_bytes() for file in wanted]
-    if not bitcode.is_bitcode(dumped[0]):
+    module, command = (file.read_bytes() for file in wanted)
+    if not bitcode.is_bitcode(module):
         raise CorpusError(_NO_BITCODE)
-    if command and (b"\0" + dumped[1]).count(b"\0-cc1\0") > 1:
+    if (b"\0" + command).count(b"\0-cc1\0") > 1:
         raise CorpusError("It is several modules linked together. Pass the objects it was made of.")
-    return dumped[0], dumped[1] if command else b""
+    return module, command
 
 
-def capture_back_end(
-    entry: SourceEntry, toolchain: Toolchain, settings: Settings, scratch: Path
-) -> Capture:
+def capture_back_end(entry: SourceEntry, job: Job) -> Capture:
     """Runs a distributed ThinLTO back end again, to get its bitcode after importing."""
     parsed = options.parse(entry.flags)
-    output = scratch / f"{os.getpid()}.native.o"
-    arguments = [
+    output = job.file(".native.o")
+    job.run(
+        job.toolchain.clang,
         *options.spell(options.for_bitcode(parsed)),
         f"-fthinlto-index={options.last_value(parsed, '-fthinlto-index')}",
         *("-mllvm", "-lto-embed-bitcode=post-merge-pre-opt", "-w", "-fno-crash-diagnostics"),
-        *("-c", "-x", "ir", entry.source, "-o", str(output)),
-    ]
-    process.run([toolchain.clang, *arguments], cwd=entry.directory, limits=settings.limits)
-    made = capture(ObjectEntry(entry.output, entry.directory, output), toolchain, settings, scratch)
+        *("-c", "-x", "ir", entry.source, "-o", output),
+        cwd=entry.directory,
+    )
+    made = capture(ObjectEntry(entry.output, entry.directory, output), job)
     # The index changes with any module that this one imports from.
     return dataclasses.replace(made, inputs=[entry.directory / entry.source, *made.inputs[1:]])

@@ -11,12 +11,10 @@ import shutil
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-import filelock
-
 from compiler_opt.core import files
 from compiler_opt.core.errors import CorpusError, FormatError
 from compiler_opt.corpus import options, words
-from compiler_opt.corpus.capture import Capture
+from compiler_opt.corpus.capture.job import Capture
 from compiler_opt.corpus.description import WORK_FOLDER
 
 _SIDE_FOLDER = "side_files"
@@ -61,24 +59,12 @@ class Workspace:
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
         """Keeps other extractions out, and clears away what a killed one left."""
-        try:
-            self.work.mkdir(parents=True, exist_ok=True)
-        except (FileExistsError, NotADirectoryError) as error:
-            raise CorpusError(f"{self.root} is not a folder. Correct --output_dir.") from error
-        lock = filelock.FileLock(self.work / "lock")
-        try:
-            lock.acquire(timeout=0)
-        except filelock.Timeout as error:
-            raise CorpusError(
-                f"Another extraction is writing to {self.root}. Wait for it, or choose another "
-                "--output_dir."
-            ) from error
-        try:
-            self._sweep()
-            yield
-        finally:
-            self._sweep()
-            lock.release()
+        with files.claim(self.work, "extraction", "--output_dir", CorpusError):
+            try:
+                self._sweep()
+                yield
+            finally:
+                self._sweep()
 
     def _sweep(self) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)

@@ -3,25 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from compiler_opt.core.errors import CorpusError
-from compiler_opt.corpus import options, words
-from compiler_opt.corpus.build import Skipped, SourceEntry
+from compiler_opt.corpus import options, shell, words
+from compiler_opt.corpus.capture.build import Skipped, SourceEntry
 from compiler_opt.corpus.options import Role
-
-COMPILER_NAME = re.compile(
-    r"(?:(?P<prefix>[\w.-]+)-)?(?P<driver>clang\+\+|clang|gcc|g\+\+|cc|c\+\+)"
-    r"(?:-?[\d.]+)?(?:-posix|-win32)?"
-)
-_LAUNCHER = re.compile(r"s?ccache|distcc|icecc|buildcache|gomacc|rewrapper|env|time|nice|libtool")
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-_REDIRECTION = re.compile(r"[\d&]?(?:>>?|<)(.*)", re.DOTALL)
-_SEPARATORS = ("&&", "||", ";", "|")
 
 _SUFFIXES = {
     "code": ".c .i .cc .cp .cpp .cxx .c++ .C .CC .CPP .CXX .ii .cppm .ccm .cxxm .m .mm .M .ll .bc",
@@ -52,15 +42,11 @@ def read_command(
 ) -> list[Found]:
     """Returns the compile of `file` that `command` makes; with no `file`, all that it makes."""
     _check_characters([*command, str(directory), file or "", output or ""])
-    steps = list(_steps(command, directory))
+    steps = list(shell.steps(command, directory))
     if not steps:
         raise CorpusError("Its command is empty. Correct the entry.")
-    compiles = (step for step in steps if _compiler_position(step[0]) is not None)
-    step, directory = next(compiles, steps[0])
-    position = _compiler_position(step)
-    if position is None:
-        others = (i for i, word in enumerate(step) if not _is_prelude(word))
-        position = next(others, len(step))
+    compiles = ((step, at) for step in steps if (at := _compiler_position(step.words)) is not None)
+    (step, directory, _), position = next(compiles, (steps[0], steps[0].past_launchers()))
     # Given flags alone, distcc and its like run cc.
     implied = position == len(step) or step[position].startswith("-")
     compiler = "cc" if implied else step[position]
@@ -68,8 +54,7 @@ def read_command(
         raise CorpusError("It uses MSVC's flags, which are not supported. Build with clang.")
     arguments = words.expand_response_files(step[position + (not implied) :], directory)
     _check_characters(arguments)
-    assigned = (_ASSIGNMENT.fullmatch(word) for word in step[:position])
-    environment = tuple((match[1], match[2]) for match in assigned if match)
+    environment = tuple(shell.assignments(step[:position]).items())
     template = SourceEntry("", directory, compiler, (), "", environment=environment)
     return list(_compiles(template, options.parse(arguments), file, output))
 
@@ -83,36 +68,12 @@ def _check_characters(texts: Iterable[str]) -> None:
         raise CorpusError("It has a character that no command line can hold. Correct the entry.")
 
 
-def _steps(command: Sequence[str], directory: Path) -> Iterator[tuple[list[str], Path]]:
-    """Yields each program of a shell line, less its redirections, and where it runs."""
-    if len(command) == 3 and command[0].endswith("sh") and command[1] == "-c":
-        command = words.split_shell(command[2])
-    for is_separator, group in itertools.groupby(command, _SEPARATORS.__contains__):
-        step: list[str] = []
-        remaining = iter(() if is_separator else group)
-        for word in remaining:
-            redirection = _REDIRECTION.fullmatch(word)
-            if redirection is None or (step and step[-1].startswith("-") and word[-1] == ">"):
-                step.append(word)
-            elif not redirection[1]:
-                next(remaining, None)
-        if len(step) == 2 and step[0] == "cd":
-            directory = directory / step[1]
-        elif step:
-            yield step, directory
-
-
-def _is_prelude(word: str) -> bool:
-    return bool(_ASSIGNMENT.fullmatch(word) or _LAUNCHER.fullmatch(os.path.basename(word)))
-
-
 def _compiler_position(step: Sequence[str]) -> int | None:
     """Looks past any launcher and its flags, but not into the compiler's own arguments."""
     for position, word in enumerate(step):
         if word in ("-c", "-o", "-x", "-I"):
             break
-        is_name = not word.startswith("-") and not _ASSIGNMENT.fullmatch(word)
-        if is_name and COMPILER_NAME.fullmatch(os.path.basename(word)):
+        if not re.match(r"-|\w+=", word) and shell.COMPILER_NAME.fullmatch(os.path.basename(word)):
             return position
     return None
 
@@ -160,8 +121,7 @@ def _sources(
     sources = [pair for pair in inputs if _kind(*pair) != "other"]
     if file is None:
         return sources
-    normalisers: list[Callable[[str], str]] = [os.path.normpath, os.path.realpath]
-    for normalise in normalisers:
+    for normalise in (os.path.normpath, os.path.realpath):
         wanted = normalise(str(directory / file))
         for pair in inputs:
             if normalise(str(directory / pair[0])) == wanted:
@@ -184,29 +144,25 @@ def _kind(source: str, language: str | None) -> str:
 
 def link_headers(found: Sequence[Found]) -> Iterator[SourceEntry | Skipped]:
     """Tells each compile which headers stand behind the precompiled ones that it names."""
-    by_name: dict[str, list[PrecompiledHeader]] = {}
-    for item in found:
-        if isinstance(item, PrecompiledHeader):
-            by_name.setdefault(Path(item.output).stem, []).append(item)
+    # A command may name NAME.gch, or the NAME beside which gcc looks for that.
+    made = {
+        path: item.header
+        for item in found
+        if isinstance(item, PrecompiledHeader)
+        for path in (item.output, os.path.splitext(item.output)[0])
+    }
     for item in found:
         if isinstance(item, PrecompiledHeader):
             yield Skipped(item.header, _REASONS["header"])
-        elif isinstance(item, SourceEntry) and by_name:
-            yield dataclasses.replace(item, headers=tuple(_headers(item, by_name)))
+        elif isinstance(item, SourceEntry) and made:
+            yield dataclasses.replace(item, headers=tuple(_headers(item, made)))
         else:
             yield item
 
 
-def _headers(
-    entry: SourceEntry, by_name: dict[str, list[PrecompiledHeader]]
-) -> Iterator[tuple[str, str]]:
+def _headers(entry: SourceEntry, made: dict[str, str]) -> Iterator[tuple[str, str]]:
     parsed = options.parse(entry.flags)
     folders = ["", *(o.value or o.flag[2:] for o in parsed if o.flag.startswith("-I"))]
-    for option in parsed:
-        if option.flag in ("-include", "-include-pch"):
-            name = Path(option.value).stem if option.flag == "-include-pch" else option.value
-            # gcc looks for NAME.gch wherever it looks for NAME.
-            places = {os.path.normpath(entry.directory / f / option.value) for f in folders}
-            for made in by_name.get(os.path.basename(name), ()):
-                if places & {made.output, os.path.splitext(made.output)[0]}:
-                    yield option.value, made.header
+    for name in (o.value for o in parsed if o.flag in ("-include", "-include-pch")):
+        places = (os.path.normpath(entry.directory / folder / name) for folder in folders)
+        yield from ((name, made[place]) for place in places if place in made)

@@ -1,0 +1,1 @@
+"""Captures the modules of a build, from its sources or from what it left."""
