@@ -103,12 +103,13 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """Reads an .npz file whole, checking its checksums."""
+    """Reads an .npz file. Damage to its index can hide the last arrays, so check for those."""
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            arrays = dict(archive)
             # NumPy stops where an array's header says, which may be short of the checksum.
-            if damaged := archive.zip.testzip():
-                raise ValueError(f"{damaged} is damaged")
-            return dict(archive)
+            if archive.zip.testzip() or bytes in map(type, arrays.values()):
+                raise ValueError("an array is damaged")
+            return arrays
     except Exception as error:  # zipfile raises whatever the decompressor that a byte names does.
         raise FormatError(f"Cannot read {path}: {error}. Restore it or make it again.") from error

@@ -48,11 +48,15 @@ def describe(policy: Policy) -> dict[str, Any]:
     }
 
 
+def _weights_name(arrays: Mapping[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(b"".join(array.tobytes() for array in arrays.values()))
+    return f"weights-{digest.hexdigest()[:12]}.npz"
+
+
 def save_policy(policy: Policy, folder: Path) -> None:
     """Writes the policy into `folder`. A reader finds the old policy or the new, never a mix."""
     arrays = to_arrays(policy)
-    digest = hashlib.sha256(b"".join(array.tobytes() for array in arrays.values()))
-    weights = f"weights-{digest.hexdigest()[:12]}.npz"
+    weights = _weights_name(arrays)
     files.write_arrays(folder / weights, arrays)
     manifest = {**describe(policy), "weights": weights}
     files.write_json(folder / MANIFEST, _FORMAT, _VERSION, manifest)
@@ -76,7 +80,10 @@ def load_policy(path: str | Path, problem: str | None = "inlining") -> Policy:
         )
     manifest = files.read_json(folder / MANIFEST, _FORMAT, _VERSION)
     try:
-        policy = assemble(manifest, files.read_arrays(folder / Path(manifest["weights"]).name))
+        arrays = files.read_arrays(folder / Path(manifest["weights"]).name)
+        policy = assemble(manifest, arrays)
+        if _weights_name(arrays) != Path(manifest["weights"]).name:
+            raise ValueError("the weights do not have the hash in their name")
     except (KeyError, TypeError, ValueError, IndexError) as error:
         raise FormatError(
             f"The policy in {folder} is damaged ({error!r}). Restore it or train it again."

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from compiler_opt.core.errors import CorpusError
@@ -121,7 +121,8 @@ def _sources(
     sources = [pair for pair in inputs if _kind(*pair) != "other"]
     if file is None:
         return sources
-    for normalise in (os.path.normpath, os.path.realpath):
+    normalisers: list[Callable[[str], str]] = [os.path.normpath, os.path.realpath]
+    for normalise in normalisers:
         wanted = normalise(str(directory / file))
         for pair in inputs:
             if normalise(str(directory / pair[0])) == wanted:

@@ -150,7 +150,7 @@ def _run_front_end(
         content = job.run(
             job.toolchain.clang,
             *(["--driver-mode=g++"] if "++" in os.path.basename(entry.compiler) else []),
-            *(*arguments, *_QUIET, *_BEFORE_PASSES, "-MD", "-MT", "module", "-MF", rule, "-o", "-"),
+            *(*arguments, *_QUIET, *_BEFORE_PASSES, "-MD", "-MTmodule", f"-MF{rule}", "-o", "-"),
             *(["-x", entry.language] if entry.language else []),
             f"./{entry.source}" if entry.source.startswith("-") else entry.source,
             cwd=entry.directory,
