@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import logging
-import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 from absl import flags
 
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.executor import Executor
-from compiler_opt.corpus.corpus import Corpus, check_usable
+from compiler_opt.corpus.corpus import Corpus
+from compiler_opt.decisions.inlining.runner import ROUTES
 from compiler_opt.executors.local import LocalExecutor
 from compiler_opt.llvm.process import Limits
-from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
+from compiler_opt.llvm.toolchain import Toolchain
+from compiler_opt.workflows.project import DATA_PATH, ProjectConfig
 
 FLAGS = flags.FLAGS
 _LOG = logging.getLogger(__name__)
+_Config = TypeVar("_Config")
 _TLS_FLAGS = ("tls_ca_file", "tls_cert", "tls_key")
 _DASK_FLAGS = (*_TLS_FLAGS, "worker_cache_mb", "dashboard_port")
 
@@ -35,8 +39,19 @@ def path(name: str) -> Path:
     return Path(FLAGS[name].value).expanduser()
 
 
-def define_data_path() -> None:
-    define_path("data_path", "A corpus, or a folder of corpora, one a project.")
+def read(kind: type[_Config], **given: Any) -> _Config:
+    """Returns a workflow's config, whose other fields come from the flags of the same names."""
+    for field in dataclasses.fields(kind):  # type: ignore[arg-type]
+        name, required = field.name, field.default is dataclasses.MISSING
+        if name in given:
+            continue
+        if name == "project":
+            given[name] = read(ProjectConfig, limits=limits())
+        elif name in FLAGS and "Path" not in str(field.type):
+            given[name] = FLAGS[name].value
+        elif name in FLAGS and (required or FLAGS[name].value):
+            given[name] = path(name)
+    return kind(**given)
 
 
 def define_clang_path() -> None:
@@ -46,15 +61,30 @@ def define_clang_path() -> None:
 
 
 def toolchain(corpora: Sequence[Corpus] = (), fallback: str | None = None) -> Toolchain:
-    """Returns --clang_path's toolchain, else `fallback`'s, else that of the corpora."""
-    recorded = [c.clang for c in corpora if c.clang and shutil.which(c.clang)]
-    if FLAGS.clang_path or fallback or not recorded:
-        found = find_toolchain(FLAGS.clang_path or fallback)
-    else:
-        # Only the newest of them can read every corpus's bitcode.
-        found = max(map(find_toolchain, dict.fromkeys(recorded)), key=lambda each: each.major)
-    check_usable(corpora, found)
-    return found
+    return ProjectConfig(clang_path=FLAGS.clang_path or fallback).toolchain(corpora)
+
+
+def define_project(link: bool = False) -> None:
+    """Defines the flags of a command that compiles a corpus, and with `link` weighs it whole."""
+    define_path("data_path", DATA_PATH)
+    define_clang_path()
+    define_executor()
+    define_limits()
+    flags.DEFINE_enum(
+        "route",
+        "auto",
+        ROUTES,
+        "How to steer the inliner. Default: the plugin if LLVM's headers exist.",
+    )
+    if link:
+        flags.DEFINE_string(
+            "link_command",
+            None,
+            "The project's own link, which runs with no shell on the rebuilt objects and "
+            "overwrites nothing. {objects} stands for all of them. Default: lld, keeping every "
+            "function.",
+        )
+        flags.DEFINE_string("link_dir", ".", "The folder that --link_command runs in.")
 
 
 def define_executor() -> None:
@@ -164,6 +194,13 @@ def define_time_budget(default: float | None, purpose: str = "") -> None:
         purpose or "Seconds of wall time for the whole command.",
         lower_bound=0.1,
     )
+
+
+def define_rounds(default_seconds: float) -> None:
+    define_time_budget(
+        None, f"Seconds of wall time. Default: {default_seconds}, or no limit with --num_rounds."
+    )
+    flags.DEFINE_integer("num_rounds", None, "Stop when this many rounds are done.", lower_bound=1)
 
 
 def deadline() -> Deadline:

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 from absl import flags
 
 from compiler_opt.cli import common_flags, configuration, inlining_setup, study_arms
-from compiler_opt.cli.problem_setup import corpus_identity
 from compiler_opt.core import files
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.run_folder import open_run
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.validation import LinkedSizeJudge, Split
 from compiler_opt.studies import study_results
+from compiler_opt.workflows.project import corpus_identity
 
 if TYPE_CHECKING:
     from compiler_opt.studies.study import Arm, Study
@@ -29,7 +29,7 @@ _DEFAULT_CPU_SECONDS = 300.0
 _CLOSING_SECONDS = 6.0
 
 common_flags.define_path("root_dir", "Where to write results.json, report.html and every policy.")
-inlining_setup.define_inlining_flags()
+common_flags.define_project()
 inlining_setup.define_held_out()
 flags.DEFINE_list(
     "arms",

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from absl import flags
 
-from compiler_opt.cli import common_flags, inlining_setup, policies
+from compiler_opt.cli import common_flags, inlining_setup
 from compiler_opt.core import files
 from compiler_opt.core.errors import CorpusError, OutOfTimeError
 from compiler_opt.decisions.inlining.departures import DepartureJob, measure_departures
 from compiler_opt.evaluation.results import compare
 from compiler_opt.studies.explanation import explain
 from compiler_opt.studies.sweep import interleaved, those_that_succeed
+from compiler_opt.workflows import policies
+from compiler_opt.workflows.project import Project
 
 common_flags.define_path("policy_path", "A saved policy, or 'pretrained'.")
 common_flags.define_path("output_dir", "Where to write results.json and report.html.")
-inlining_setup.define_inlining_flags()
-inlining_setup.define_link_flags()
+common_flags.define_project(link=True)
 flags.DEFINE_integer(
     "measuring_compiles", 6, "The most compiles a module, to measure departures.", lower_bound=0
 )
@@ -32,7 +33,9 @@ def run(arguments: list[str]) -> None:
     corpora, runner = inlining_setup.InliningSetup().load()
     runner.require_plugin("Explaining a policy")
     with common_flags.executor() as executor:
-        policy = policies.starting_policy(policy_path, corpora, runner, executor, FLAGS.seed)
+        policy = policies.starting_policy(
+            policy_path, Project(corpora, runner), executor, FLAGS.seed
+        )
         output_dir.mkdir(parents=True, exist_ok=True)
         builder = inlining_setup.builder(runner, executor)
         baselines = builder.baselines(corpora, deadline)

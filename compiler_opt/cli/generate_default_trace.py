@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from absl import flags
 
-from compiler_opt.cli import common_flags, configuration, inlining_setup, policies
+from compiler_opt.cli import common_flags, configuration, inlining_setup
 from compiler_opt.core import files
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.errors import ConfigError, ProcessError
@@ -21,8 +21,9 @@ from compiler_opt.core.executor import Failure
 from compiler_opt.corpus.corpus import Corpus, Module
 from compiler_opt.policy import lite
 from compiler_opt.rollout import Rollout, roll_out
+from compiler_opt.workflows import policies
 
-inlining_setup.define_inlining_flags()
+common_flags.define_project()
 flags.DEFINE_string("output_path", None, "The trace file to write.")
 flags.DEFINE_string("output_performance_path", None, "A CSV file of each module's sizes.")
 flags.DEFINE_string("policy_path", None, "The policy to follow. Default: LLVM's heuristic.")

@@ -12,47 +12,23 @@ from collections.abc import Mapping, Sequence
 from absl import flags
 
 from compiler_opt.cli import common_flags
-from compiler_opt.cli.policies import starting_policy
-from compiler_opt.cli.problem_setup import Prepared, corpus_identity
+from compiler_opt.cli.problem_setup import Prepared
 from compiler_opt.core.errors import ConfigError, ToolchainError, did_you_mean
 from compiler_opt.core.executor import Executor
 from compiler_opt.corpus.corpus import Corpus, FlagEdits, load_corpora
 from compiler_opt.decisions.inlining.dense import EstimatedRunner, MeasuredRunner
 from compiler_opt.decisions.inlining.ir2native import Estimator, load_estimator
-from compiler_opt.decisions.inlining.runner import ROUTES, CompilationRunner
+from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.link_command import LinkCommand
 from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.evaluation.validation import LinkedSizeJudge, Split, SplitConfig
 from compiler_opt.llvm.toolchain import Toolchain
+from compiler_opt.workflows.policies import starting_policy
+from compiler_opt.workflows.project import Project, corpus_identity
 
 REWARDS = FINAL, IR2NATIVE, MEASURED = "final", "ir2native", "measured"
 
 _LOG = logging.getLogger(__name__)
-
-
-def define_inlining_flags() -> None:
-    """Defines the flags of every command that compiles a corpus under a policy."""
-    common_flags.define_data_path()
-    common_flags.define_clang_path()
-    common_flags.define_executor()
-    common_flags.define_limits()
-    flags.DEFINE_enum(
-        "route",
-        "auto",
-        ROUTES,
-        "How to steer the inliner. Default: the plugin if LLVM's headers exist.",
-    )
-
-
-def define_link_flags() -> None:
-    """Defines the flags of a command that weighs whole projects. `builder` reads them."""
-    flags.DEFINE_string(
-        "link_command",
-        None,
-        "The project's own link, which runs with no shell on the rebuilt objects and overwrites "
-        "nothing. {objects} stands for all of them. Default: lld, keeping every function.",
-    )
-    flags.DEFINE_string("link_dir", ".", "The folder that --link_command runs in.")
 
 
 def define_held_out() -> None:
@@ -175,7 +151,9 @@ class InliningSetup:
         split = self.validation.split(corpora)
         start = None
         if start_from:
-            start = starting_policy(start_from, corpora, runner, executor, flags.FLAGS.seed)
+            start = starting_policy(
+                start_from, Project(corpora, runner), executor, flags.FLAGS.seed
+            )
         seen = {corpus.name for corpus in corpora}.union(
             start.metadata.get("projects", ()) if start else ()
         )

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Sequence
 
 from compiler_opt.cli import common_flags
-from compiler_opt.cli.problem_setup import Prepared, corpus_identity
+from compiler_opt.cli.problem_setup import Prepared
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.spec import Spec
@@ -17,6 +17,7 @@ from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.rebind import with_actions
 from compiler_opt.problems.pass_order import binding, features, oz, passes, shipped, worker
 from compiler_opt.problems.pass_order.objective import BYTES
+from compiler_opt.workflows.project import corpus_identity
 
 _LOG = logging.getLogger(__name__)
 

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
-import zlib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, Protocol
 
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.problem import Judge, Problem, Task
-from compiler_opt.corpus.corpus import Corpus
 from compiler_opt.policy.policy import Policy
 
 
@@ -62,24 +58,3 @@ class TrainConfig:
     num_policy_iterations: int | None = None
     warmstart_policy_dir: str | None = None
     keep_last: bool = False
-
-
-def corpus_identity(corpora: Sequence[Corpus]) -> str:
-    """Describes corpora by their modules' names, code and flags, wherever they are stored."""
-    digest = hashlib.sha256()
-    count = 0
-    for corpus in corpora:
-        for module in corpus.modules:
-            command = module.bitcode.with_suffix(".cmd")
-            paths = (module.bitcode, command, module.thinlto_index)
-            digest.update(ascii((module.name, module.command, *map(_checksum, paths))).encode())
-            count += 1
-    return f"{count} modules ({digest.hexdigest()[:12]})"
-
-
-def _checksum(path: Path | None) -> int | None:
-    """A file that cannot be read gives None: its module fails later, and is set aside."""
-    try:
-        return zlib.crc32(path.read_bytes()) if path else None
-    except OSError:
-        return None

@@ -18,7 +18,7 @@ from compiler_opt.core.run_folder import open_run
 from compiler_opt.decisions.inlining.ir2native import FILE_NAME, save_estimator
 
 common_flags.define_path("root_dir", "Where to write estimator.npz, results.json and report.html.")
-inlining_setup.define_inlining_flags()
+common_flags.define_project()
 inlining_setup.define_held_out()
 configuration.define_gin_flags("gin_configs/inlining/ir2native.gin")
 common_flags.define_seed()

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from absl import flags
 
-from compiler_opt.cli import common_flags, configuration, inlining_setup
+from compiler_opt.cli import common_flags, configuration
 from compiler_opt.core import files
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.episode import Episode
@@ -23,7 +23,7 @@ from compiler_opt.core.run_folder import open_run
 _DEFAULT_SECONDS = 600
 
 common_flags.define_path("root_dir", "Where to write saved_policy/, checkpoints and events.")
-inlining_setup.define_inlining_flags()
+common_flags.define_project()
 configuration.define_gin_flags("gin_configs/inlining/counterfactual.gin")
 common_flags.define_seed()
 common_flags.define_time_budget(

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from inlining_programs import constant_policy
 
-from compiler_opt.cli import policies
 from compiler_opt.core.errors import FormatError, SpecMismatchError
 from compiler_opt.corpus.corpus import load_corpora
 from compiler_opt.decisions.inlining.runner import CompilationRunner
@@ -16,6 +15,7 @@ from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.export.plugin import export_plugin
 from compiler_opt.llvm.size import native_size
 from compiler_opt.policy.store import load_policy
+from compiler_opt.workflows import policies
 
 THEIRS = "--gin_files=compiler_opt/rl/inlining/gin_configs"
 VOCABULARY = "inlining.config.get_observation_processing_layer_creator.quantile_file_dir"

@@ -1,20 +1,21 @@
-"""Reads the inlining policy that a flag names: one of ours, or one that ml-compiler-opt saved."""
+"""Reads the inlining policy at a path: one of ours, or one that ml-compiler-opt saved."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 
 from compiler_opt.core.executor import Executor
-from compiler_opt.corpus.corpus import Corpus
 from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.decisions.inlining.spec import inlining_spec
 from compiler_opt.policy import lite, store
 from compiler_opt.policy.policy import Policy
+from compiler_opt.workflows.project import Project
 
 SAVED_MODEL = "saved_model.pb"
+HOW_TO_EXPORT = (
+    "Export it: compiler-opt export_policy --policy_path {policy} --format plugin --output_dir DIR"
+)
 
 _LOG = logging.getLogger(__name__)
 
@@ -42,22 +43,15 @@ def load(path: str | Path) -> Policy:
     return store.load_policy(Path(path).expanduser())
 
 
-def starting_policy(
-    path: str | Path,
-    corpora: Sequence[Corpus],
-    runner: CompilationRunner,
-    executor: Executor,
-    seed: int,
-) -> Policy:
+def starting_policy(path: str | Path, project: Project, executor: Executor, seed: int) -> Policy:
     """Returns a policy to go on from. One of upstream's is first distilled on the corpora."""
     policy = load(path)
-    runner.check(policy)
+    project.runner.check(policy)
     if not isinstance(policy, lite.LitePolicy):
         return policy
     from compiler_opt.train.distillation import DistillationConfig, distil
 
     _LOG.info("%s was saved by ml-compiler-opt, so a network is fitted to its decisions.", path)
-    modules = [module for corpus in corpora for module in corpus.modules]
     config = DistillationConfig(rounds=2, max_modules=100)
-    student, _ = distil(policy, runner, executor, modules, config, seed)
-    return student.with_metadata(projects=sorted(corpus.name for corpus in corpora))
+    student, _ = distil(policy, project.runner, executor, project.modules, config, seed)
+    return student.with_metadata(projects=sorted(corpus.name for corpus in project.corpora))

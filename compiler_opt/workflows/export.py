@@ -1,0 +1,199 @@
+"""Writes a policy in a form that a compiler takes, distilling it first if the form needs that."""
+
+from __future__ import annotations
+
+import dataclasses
+import platform
+import shlex
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from compiler_opt.core.deadline import NEVER, Deadline
+from compiler_opt.core.errors import ConfigError, SpecMismatchError
+from compiler_opt.core.executor import Executor
+from compiler_opt.core.savings import percent_saved
+from compiler_opt.decisions.inlining.built_in import why_not_built_in
+from compiler_opt.export.plugin import export_plugin
+from compiler_opt.llvm.toolchain import Toolchain, installed_toolchains
+from compiler_opt.policy import store
+from compiler_opt.policy.lite import LitePolicy
+from compiler_opt.policy.policy import Policy
+from compiler_opt.workflows import policies
+from compiler_opt.workflows.project import ProjectConfig
+
+FORMATS = ("plugin", "saved_model", "aot")
+
+
+@dataclasses.dataclass(frozen=True)
+class ExportConfig:
+    """`project` names the compiler, and the corpus to distil on if the format needs that."""
+
+    policy_path: Path
+    output_dir: Path
+    format: str = "plugin"
+    target_triple: str = f"{platform.machine()}-unknown-linux-gnu"
+    project: ProjectConfig = dataclasses.field(default_factory=ProjectConfig)
+    seed: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Exported:
+    """policy.so or the model's folder, and the flags that put it to use, in words."""
+
+    path: Path
+    instructions: str
+
+
+def export(
+    config: ExportConfig,
+    executor: Executor,
+    deadline: Deadline = NEVER,
+    say: Callable[[str], object] = lambda line: None,
+) -> Exported:
+    """`say` is told why the policy is distilled, and what that loses."""
+    if config.format not in FORMATS:
+        raise ConfigError(f"The format must be one of {FORMATS}, not {config.format!r}.")
+    source = config.policy_path
+    if str(source) == store.PRETRAINED and config.format != "plugin":
+        source = store.PRETRAINED_DIR / "inlining-standard"
+    policy, folder = policies.load(source), policies.folder_of(source)
+    reason = None if config.format == "plugin" else why_not_built_in(policy)
+    alternative = ", or export it with --format=plugin"
+    if config.format == "aot":
+        from compiler_opt.export import aot
+
+        aot.check_triple(config.target_triple)
+    if isinstance(policy, LitePolicy):
+        is_whole = (folder / policies.SAVED_MODEL).exists() and not policy.output_is_logits
+        if config.format == "aot" and is_whole and not reason:
+            return _write_aot(folder, config)
+        reason = reason or "ml-compiler-opt saved it, so it can be run but its weights not read"
+        alternative = ""
+    if reason:
+        if not config.project.data_path:
+            raise SpecMismatchError(
+                f"{source} cannot be exported as {config.format} as it is: {reason}. Pass a corpus "
+                f"as --data_path to distil it to LLVM's 38 features{alternative}."
+            )
+        if config.output_dir.resolve() == folder.resolve():
+            raise ConfigError(f"That would overwrite {source}. Choose another --output_dir.")
+        say(f"Distilling the policy to LLVM's 38 features: {reason}.")
+        policy = _distilled(policy, config, executor, deadline, say)
+    elif config.project.data_path:
+        say("The policy is exported exactly, so --data_path is not needed.")
+    return (_write_plugin if config.format == "plugin" else _write_model)(policy, config)
+
+
+def _toolchain(policy: Policy, project: ProjectConfig) -> Toolchain:
+    if not project.clang_path:
+        major = str(policy.metadata.get("llvm_version")).partition(".")[0]
+        for installed in installed_toolchains():
+            if str(installed.major) == major and installed.include_dir():
+                return installed
+    return project.toolchain()
+
+
+def _write_plugin(policy: Policy, config: ExportConfig) -> Exported:
+    toolchain = _toolchain(policy, config.project)
+    plugin = export_plugin(policy, toolchain, config.output_dir)
+    option = f"--load-pass-plugin={plugin}"
+    # -Wl, would split the path at a comma.
+    linking = ["-Xlinker", option] if "," in option else [f"-Wl,{option}"]
+    return Exported(
+        plugin,
+        f"Add this to the compile flags of clang {toolchain.major}:\n"
+        f"  {shlex.quote(f'-fpass-plugin={plugin}')}\n"
+        "With -flto or -flto=thin, add this to the link flags too:\n"
+        f"  -fuse-ld=lld {shlex.join(linking)}\n"
+        "-Rpass=inline shows the policy at work. For another LLVM, export with --clang_path.",
+    )
+
+
+def _write_model(policy: Policy, config: ExportConfig) -> Exported:
+    from compiler_opt.export import mlgo_model, saved_model
+
+    if config.format == "saved_model":
+        mlgo_model.write_mlgo_model(policy, config.output_dir)
+        return _built_in("a SavedModel and model.tflite", config)
+    with tempfile.TemporaryDirectory() as scratch:
+        saved_model.write_saved_model(policy, Path(scratch))
+        exported = _write_aot(Path(scratch), config)
+    # So that `evaluate` can measure just what was compiled.
+    store.save_policy(policy, config.output_dir)
+    return exported
+
+
+def _write_aot(model: Path, config: ExportConfig) -> Exported:
+    from compiler_opt.export import aot
+
+    aot.compile_ahead_of_time(model, config.output_dir, config.target_triple)
+    return _built_in(f"{aot.NAME}.h and {aot.NAME}.o, for {config.target_triple},", config)
+
+
+def _built_in(written: str, config: ExportConfig) -> Exported:
+    from compiler_opt.export import aot
+
+    options = aot.cmake_options(config.output_dir, compiled=config.format == "aot")
+    lines = " \\\n  ".join(map(shlex.quote, options))
+    return Exported(
+        config.output_dir,
+        f"Wrote {written} to {config.output_dir}.\nConfigure LLVM with:\n  {lines}\n"
+        "Then compile with that clang and:\n  -mllvm -enable-ml-inliner=release",
+    )
+
+
+def _distilled(
+    teacher: Policy,
+    config: ExportConfig,
+    executor: Executor,
+    deadline: Deadline,
+    say: Callable[[str], object],
+) -> Policy:
+    from compiler_opt.train.distillation import DistillationConfig, distil
+
+    project = config.project.load()
+    # A bad link command should not come to light only after the training.
+    builder = project.builder(executor)
+    baselines = builder.baselines(project.corpora, deadline)
+    student, agreement = distil(
+        teacher,
+        project.runner,
+        executor,
+        project.modules,
+        DistillationConfig(),
+        config.seed,
+        deadline,
+    )
+    baseline, before, after = (
+        sum(build.sizes.linked_bytes for build in builds)
+        for builds in (
+            baselines,
+            *(builder.under(p, baselines, deadline) for p in (teacher, student)),
+        )
+    )
+    saved = [percent_saved(cost=size, baseline=baseline) for size in (before, after)]
+    loss = saved[0] - saved[1]
+    say(
+        "Linked size of the corpus that it was distilled on; other code may lose more:\n"
+        f"  baseline   {baseline:>11,} bytes\n"
+        f"  original   {before:>11,} bytes, {saved[0]:.2f}% saved\n"
+        f"  distilled  {after:>11,} bytes, {saved[1]:.2f}% saved\n"
+        f"The loss is {loss:.2f} points, and {agreement:.1%} of the decisions are the same."
+    )
+    if after >= baseline:
+        say("The distilled policy does not beat LLVM's heuristic, so it is not worth deploying.")
+    seen = [*teacher.metadata.get("projects", ()), *teacher.metadata.get("tuned_on", ())]
+    return student.with_metadata(
+        **project.provenance(),
+        projects=sorted({*seen, *(corpus.name for corpus in project.corpora)}),
+        seed=config.seed,
+        distillation={
+            "measure": "linked size of the corpus that it was distilled on",
+            "baseline_bytes": baseline,
+            "original_bytes": before,
+            "distilled_bytes": after,
+            "loss_in_points": loss,
+            "agreement": agreement,
+        },
+    )

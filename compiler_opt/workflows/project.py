@@ -1,0 +1,105 @@
+"""What a workflow works on: corpora, the compiler that builds them, and their link."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import shutil
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from compiler_opt.core.errors import ConfigError
+from compiler_opt.core.executor import Executor
+from compiler_opt.corpus.corpus import Corpus, FlagEdits, Module, check_usable, load_corpora
+from compiler_opt.decisions.inlining.runner import CompilationRunner
+from compiler_opt.evaluation.link_command import LinkCommand
+from compiler_opt.evaluation.sizes import Builder
+from compiler_opt.llvm.process import DEFAULT_LIMITS, Limits
+from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
+
+DATA_PATH = "A corpus, or a folder of corpora, one a project."
+
+
+@dataclasses.dataclass(frozen=True)
+class Project:
+    """One corpus or several, with their toolchain and their link."""
+
+    corpora: Sequence[Corpus]
+    runner: CompilationRunner
+    link: LinkCommand | None = None
+
+    @property
+    def modules(self) -> list[Module]:
+        return [module for corpus in self.corpora for module in corpus.modules]
+
+    def builder(self, executor: Executor) -> Builder:
+        return Builder(self.runner, executor, self.link)
+
+    def provenance(self) -> dict[str, str]:
+        """Returns what a policy's metadata says of the compiler that it was made with."""
+        target = self.runner.target(self.corpora[0].modules[0])
+        return {"llvm_version": self.runner.toolchain.version, "target": target}
+
+
+@dataclasses.dataclass(frozen=True)
+class ProjectConfig:
+    """`edits` change every module's command line; `launcher` and `llvm_size` are Toolchain's."""
+
+    data_path: Path | None = None
+    clang_path: str | None = None
+    route: str = "auto"
+    limits: Limits = DEFAULT_LIMITS
+    link_command: str | None = None
+    link_dir: Path = Path()
+    edits: FlagEdits = dataclasses.field(default_factory=FlagEdits)
+    launcher: str | None = None
+    llvm_size: str | None = None
+
+    def load(self, features: str = "auto") -> Project:
+        corpora = self.corpora()
+        runner = CompilationRunner.create(
+            self.toolchain(corpora), self.route, features, self.limits
+        )
+        if runner.route == "channel":
+            corpora = [corpus.with_indices() for corpus in corpora]
+        if self.link_command is None:
+            return Project(corpora, runner)
+        return Project(corpora, runner, LinkCommand.parse(self.link_command, self.link_dir))
+
+    def corpora(self) -> Sequence[Corpus]:
+        if self.data_path is None:
+            raise ConfigError(f"--data_path is required: {DATA_PATH}")
+        return load_corpora(self.data_path, self.edits)
+
+    def toolchain(self, corpora: Sequence[Corpus] = ()) -> Toolchain:
+        """Returns `clang_path`'s toolchain, else that of the corpora."""
+        recorded = [c.clang for c in corpora if c.clang and shutil.which(c.clang)]
+        if self.clang_path or not recorded:
+            found = find_toolchain(self.clang_path or None)
+        else:
+            # Only the newest of them can read every corpus's bitcode.
+            found = max(map(find_toolchain, dict.fromkeys(recorded)), key=lambda each: each.major)
+        check_usable(corpora, found)
+        return dataclasses.replace(found, launcher=self.launcher, llvm_size=self.llvm_size)
+
+
+def corpus_identity(corpora: Sequence[Corpus]) -> str:
+    """Describes corpora by their modules' names, code and flags, wherever they are stored."""
+    digest = hashlib.sha256()
+    count = 0
+    for corpus in corpora:
+        for module in corpus.modules:
+            command = module.bitcode.with_suffix(".cmd")
+            paths = (module.bitcode, command, module.thinlto_index)
+            digest.update(ascii((module.name, module.command, *map(_checksum, paths))).encode())
+            count += 1
+    return f"{count} modules ({digest.hexdigest()[:12]})"
+
+
+def _checksum(path: Path | None) -> int | None:
+    """A file that cannot be read gives None: its module fails later, and is set aside."""
+    try:
+        return zlib.crc32(path.read_bytes()) if path else None
+    except OSError:
+        return None
