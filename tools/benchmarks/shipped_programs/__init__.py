@@ -1,0 +1,1 @@
+"""The programs of shipped.py: how each is fetched, built, tested and timed."""

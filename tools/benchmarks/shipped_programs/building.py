@@ -1,0 +1,88 @@
+"""Compiles and links a program from its sources, and measures the binary."""
+
+from __future__ import annotations
+
+import dataclasses
+import fnmatch
+import json
+import os
+import shlex
+import shutil
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from compiler_opt.core import files
+from compiler_opt.core.errors import CompilerOptError
+from compiler_opt.llvm.toolchain import Toolchain
+from shipped_programs.commands import run
+from shipped_programs.program import DRIVERS, Program
+from shipped_programs.targets import Build
+
+
+@dataclasses.dataclass(frozen=True)
+class BuildFolder:
+    """Where a program is built. Paths are relative to it, so `__FILE__` is the same in all."""
+
+    path: Path
+    program: Program
+    build: Build
+    toolchain: Toolchain
+
+    def compile(self, tree: Path, workers: int, flags: Sequence[str] = ()) -> None:
+        """Builds every object, and writes compile_commands.json."""
+        (self.path / "objects").mkdir(parents=True, exist_ok=True)
+        (self.path / "src").unlink(missing_ok=True)
+        (self.path / "src").symlink_to(os.path.relpath(tree, self.path))
+        shutil.copytree(DRIVERS, self.path / "drivers", dirs_exist_ok=True)
+        target = self.program.target
+        compiler = self._driver(target.compile_flags, self.build.compile_flags, self.program.flags)
+        database = [
+            {
+                "directory": str(self.path),
+                "file": source,
+                "output": output,
+                "arguments": [*compiler, *flags, "-c", source, "-o", output],
+            }
+            for source, output in self._objects().items()
+        ]
+        files.write_text(self.path / "compile_commands.json", json.dumps(database, indent=1))
+        with ThreadPoolExecutor(workers) as pool:
+            list(pool.map(lambda entry: run(self.path, *entry["arguments"]), database))
+
+    def link_command(self, output: str) -> list[str]:
+        libraries = f"{self.program.libraries} {self.program.target.link_flags}".split()
+        objects = self._objects().values()
+        return [*self._driver(self.build.link_flags), *objects, *libraries, "-o", output]
+
+    def link(self, output: str, flags: Sequence[str] = ()) -> int:
+        """Returns the binary's stored bytes: llvm-size's text plus data."""
+        run(self.path, *self.link_command(output), *flags)
+        sizes = run(self.path, self.toolchain.tool("llvm-size"), output)
+        text, data = sizes.splitlines()[1].split()[:2]
+        return int(text) + int(data)
+
+    def code_bytes(self, output: str) -> int:
+        sections = run(self.path, self.toolchain.tool("llvm-size"), "-A", output)
+        return next(int(row.split()[1]) for row in sections.splitlines() if row[:6] == ".text ")
+
+    def _driver(self, *flags: str) -> list[str]:
+        clang = self.toolchain.tool("clang++" if self.program.language == "C++" else "clang")
+        return [str(clang), *shlex.split(" ".join([self.program.target.flags, *flags]))]
+
+    def _objects(self) -> dict[str, str]:
+        """Returns each source's object, in link order."""
+        sources = []
+        for pattern in self.program.sources.split():
+            matches = sorted(str(path.relative_to(self.path)) for path in self.path.glob(pattern))
+            if not matches:
+                raise CompilerOptError(
+                    f"{self.program.name} has no source matching {pattern}. "
+                    f"Remove {(self.path / 'src').resolve()} and prepare it again."
+                )
+            sources += matches
+        return {
+            source: f"objects/{source.partition('/')[2].replace('/', '-')}.o"
+            for source in sources
+            if not any(fnmatch.fnmatchcase(source, e) for e in self.program.excludes.split())
+        }

@@ -1,0 +1,236 @@
+"""The benchmark's steps for one build of one program. Each leaves a record, and runs only once."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import resource
+import shlex
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from workbench import Workbench, command, watch
+
+from compiler_opt.core import files
+from compiler_opt.core.errors import CompilerOptError
+from shipped_programs.building import BuildFolder
+from shipped_programs.commands import run
+from shipped_programs.fetching import require_packages
+from shipped_programs.program import Program
+from shipped_programs.targets import BUILDS, FIXED_OPTIONS
+
+Record = dict[str, Any]
+
+_SCRIPT = Path(__file__).resolve().parents[1] / "shipped.py"
+_WORKLOAD_TIMEOUT = 120
+
+
+def read_record(path: Path) -> Record:
+    """Returns an empty record for a step that has not run."""
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def _write_record(path: Path, record: Record) -> None:
+    files.write_text(path, json.dumps(record, indent=1) + "\n")
+
+
+def _launcher(program: Program, binary: Path, folder: Path) -> Path:
+    """Copies `binary` to `folder`, and returns a file that starts it, under an emulator or not."""
+    path = folder / "program"
+    if not program.target.emulator:
+        return Path(shutil.copy(binary, path))
+    copy = shlex.quote(str(shutil.copy(binary, folder / "program.elf")))
+    path.write_text(f"#!/bin/sh\nbinary={copy}\nexec {program.target.emulator}\n")
+    path.chmod(0o755)
+    return path
+
+
+def check(program: Program, binary: Path, root: Path) -> None:
+    """Runs the program's own tests on `binary`."""
+    if program.check is None:
+        raise CompilerOptError(f"{program.name} only links. Check a program of the benchmark.")
+    if not binary.is_file():
+        raise CompilerOptError(f"{binary} is not a file. Name a binary of {program.name}.")
+    tree = program.origin.fetch(root / "sources")
+    with tempfile.TemporaryDirectory() as scratch:
+        program.check(_launcher(program, binary, Path(scratch)), tree, Path(scratch))
+
+
+@dataclasses.dataclass(frozen=True)
+class Subject:
+    """One build of one program, and the tuning run of it that `label` names."""
+
+    bench: Workbench
+    program: Program
+    build: str
+    label: str
+
+    @property
+    def folder(self) -> Path:
+        return self.bench.root / self.program.name / self.build
+
+    @property
+    def run_folder(self) -> Path:
+        return self.folder / "runs" / self.label
+
+    def record(self, step: str) -> Record:
+        return read_record(self._record_path(step))
+
+    def prepare(self) -> None:
+        """Builds and tests the baseline, and captures its corpus."""
+        name, baseline = self.program.name, self._build_in(self.folder)
+        if not self.record("prepare"):
+            require_packages(["dpkg-dev", *self.program.target.packages.split()])
+            baseline.compile(self._tree(), self.bench.workers)
+            record = {"stored_bytes": baseline.link(name), "code_bytes": baseline.code_bytes(name)}
+            if self.program.check:
+                check(self.program, self.folder / name, self.bench.root)
+            if self.build == "lean":
+                record["fixed_options_bytes"] = baseline.link(f"{name}-fixed", FIXED_OPTIONS)
+            _write_record(self._record_path("prepare"), record)
+        if not (self.folder / "corpus/extraction_report.json").exists():
+            paths = ["--input=compile_commands.json", "--output_dir=corpus"]
+            run(self.folder, *command("extract_corpus", *paths, *self.bench.flags))
+        files.write_text(self.folder / "link.txt", shlex.join(baseline.link_command(name)) + "\n")
+        if self.program.check:
+            words = [sys.executable, str(_SCRIPT), "check", f"--root={self.bench.root}", name]
+            files.write_text(self.folder / "check.txt", shlex.join(words) + " --binary\n")
+        self._say(f"{self.record('prepare')['stored_bytes']:,} stored bytes")
+
+    def tune(self, seconds: float, flags: Sequence[str]) -> None:
+        self._needs("prepare")
+        settings = {"seconds": seconds, "flags": list(flags)}
+        if done := self.record("tune"):
+            if done["settings"] != settings:
+                raise CompilerOptError(
+                    f"{self.run_folder} was tuned with {done['settings']}. "
+                    "Choose another --label, or replace it with --again."
+                )
+            return
+        # tune would resume an interrupted run, and so get more than its budget.
+        self.forget("tune")
+        words = command(
+            "tune",
+            f"--data_path={self.folder / 'corpus'}",
+            f"--root_dir={self.run_folder / 'tuned'}",
+            f"--link_command={(self.folder / 'link.txt').read_text().strip()}",
+            f"--link_dir={self.folder}",
+            f"--time_budget={seconds}",
+            *self.bench.flags,
+            *flags,
+        )
+        start = time.monotonic()
+        cpu_seconds = max(watch(words))
+        record = {
+            "settings": settings,
+            "wall_seconds": time.monotonic() - start,
+            "cpu_seconds": cpu_seconds,
+            "results": read_record(self.run_folder / "tuned/results.json"),
+        }
+        _write_record(self._record_path("tune"), record)
+
+    def verify(self, thorough: bool) -> None:
+        """Rebuilds from source with the exported plugin. Fails on a wrong size or a failed test."""
+        results = self._needs("tune")["results"]
+        record = self.record("verify")
+        if not record or (thorough and not record["thorough"]):
+            sizes = self._rebuild(thorough)
+            reported = results.get("policy", {}).get("stored_bytes")
+            expected = sizes["rebuilt"] if reported is None else reported
+            faults = [
+                f"{how}: {size:,} stored bytes, not {expected:,}"
+                for how, size in sizes.items()
+                if size != expected
+            ]
+            if self.program.check:
+                try:
+                    check(self.program, self._tuned_binary(), self.bench.root)
+                except CompilerOptError as error:
+                    faults.append(f"its tests fail: {error}")
+            record = {"thorough": thorough, "sizes": sizes, "reported": reported, "faults": faults}
+            _write_record(self._record_path("verify"), record)
+        if record["faults"]:
+            raise CompilerOptError("; ".join(record["faults"]))
+        claim = "but tune reported none" if record["reported"] is None else "as tune reported"
+        tests = "; its tests pass" if self.program.check else ""
+        self._say(f"rebuilt to {record['sizes']['rebuilt']:,} stored bytes, {claim}{tests}")
+
+    def time(self, repeats: int) -> None:
+        """Runs the baseline and the tuned binary in turns, and keeps each one's least CPU time."""
+        if self.program.workload is None:
+            return
+        self._needs("verify")
+        if not self.record("time"):
+            binaries = {"baseline": self.folder / self.program.name, "tuned": self._tuned_binary()}
+            seconds: dict[str, list[float]] = {side: [] for side in binaries}
+            with tempfile.TemporaryDirectory() as scratch:
+                runs = self.program.workload(Path(scratch))
+                for _ in range(repeats):
+                    for side, binary in binaries.items():
+                        seconds[side].append(self._cpu_seconds(binary, runs, Path(scratch)))
+            ratio = min(seconds["tuned"]) / min(seconds["baseline"])
+            _write_record(self._record_path("time"), {"seconds": seconds, "ratio": ratio})
+        emulated = ", emulated" if self.program.target.emulator else ""
+        self._say(f"{self.record('time')['ratio']:.3f} times the baseline's run time{emulated}")
+
+    def forget(self, step: str) -> None:
+        """Makes `step` run again. The tuning runs of a build outlive its `prepare`."""
+        if step == "prepare":
+            shutil.rmtree(self.folder / "corpus", ignore_errors=True)
+        elif step == "tune":
+            shutil.rmtree(self.run_folder, ignore_errors=True)
+        self._record_path(step).unlink(missing_ok=True)
+
+    def _rebuild(self, thorough: bool) -> dict[str, int]:
+        """Returns the stored bytes of each way to build with the policy."""
+        self.forget("time")
+        paths = ["--policy_path=tuned", "--output_dir=policy"]
+        run(self.run_folder, *command("export_policy", *paths, *self.bench.flags))
+        plugin, name = self.run_folder / "policy/policy.so", self.program.name
+        compiling, linking = f"-fpass-plugin={plugin}", f"-Wl,--load-pass-plugin={plugin}"
+        rebuilt = self._build_in(self._tuned_binary().parent)
+        rebuilt.compile(self._tree(), self.bench.workers, [compiling])
+        sizes = {"rebuilt": rebuilt.link(name, [linking])}
+        if thorough:
+            for count in (1, 4):
+                threads = f"-Wl,--threads={count}"
+                sizes[f"rebuilt with {threads}"] = rebuilt.link(
+                    f"{name}-{count}", [linking, threads]
+                )
+            debug = self._build_in(self.run_folder / "rebuilt-g")
+            debug.compile(self._tree(), self.bench.workers, [compiling, "-g"])
+            sizes["rebuilt with -g"] = debug.link(name, [linking, "-g"])
+        return sizes
+
+    def _cpu_seconds(self, binary: Path, runs: Sequence[str], folder: Path) -> float:
+        launcher = _launcher(self.program, binary, folder)
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        for arguments in runs:
+            run(folder, launcher, *arguments.split(), timeout=_WORKLOAD_TIMEOUT)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+    def _tree(self) -> Path:
+        return self.program.origin.fetch(self.bench.root / "sources")
+
+    def _tuned_binary(self) -> Path:
+        return self.run_folder / "rebuilt" / self.program.name
+
+    def _build_in(self, folder: Path) -> BuildFolder:
+        return BuildFolder(folder, self.program, BUILDS[self.build], self.bench.toolchain)
+
+    def _record_path(self, step: str) -> Path:
+        return (self.folder if step == "prepare" else self.run_folder) / f"{step}.json"
+
+    def _needs(self, step: str) -> Record:
+        if record := self.record(step):
+            return record
+        raise CompilerOptError(f"{self._record_path(step)} is missing. Run the {step} step first.")
+
+    def _say(self, text: str) -> None:
+        print(f"{self.program.name}, {self.build}: {text}", file=sys.stderr)
