@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -58,11 +58,14 @@ class Binding:
 
 
 class _Delegate(config_parser.ParserDelegate):
+    def __init__(self, macro: Callable[[str], Any] = Macro) -> None:
+        self._macro = macro
+
     def configurable_reference(self, scoped_configurable_name: str, evaluate: bool) -> Reference:
         return Reference(scoped_configurable_name, evaluate)
 
-    def macro(self, macro_name: str) -> Macro:
-        return Macro(macro_name)
+    def macro(self, macro_name: str) -> Any:
+        return self._macro(macro_name)
 
 
 def locate(name: str, beside: Path | None = None) -> Path:
@@ -90,7 +93,16 @@ def read(
         bindings += _read_text(text, f"--gin_bindings={text}", ())
     macros = {b.target: b.value for b in bindings if "." not in b.target}
     used: set[str] = set()
-    filled = [dataclasses.replace(b, value=_fill_in(b.value, macros, used, ())) for b in bindings]
+
+    def look_up(name: str, *within: str) -> Any:
+        if name in within:
+            raise ConfigError(f"The macro %{name} is defined by itself. Give it a value.")
+        if name not in macros:
+            return Macro(name)
+        used.add(name)
+        return _fill_in(macros[name], lambda inner: look_up(inner, name, *within))
+
+    filled = [dataclasses.replace(b, value=_fill_in(b.value, look_up)) for b in bindings]
     return [binding for binding in filled if binding.target not in used - set(kept_macros)]
 
 
@@ -130,21 +142,15 @@ def _read_text(text: str, origin: str, including: tuple[Path, ...]) -> Iterator[
             yield Binding("/".join(filter(None, (statement.scope, name))), statement.value, origin)
 
 
-def _fill_in(value: Any, macros: Mapping[str, Any], used: set[str], within: tuple[str, ...]) -> Any:
-    if isinstance(value, Macro) and value.name in macros:
-        if value.name in within:
-            raise ConfigError(f"The macro {value} is defined by itself. Give it a value.")
-        used.add(value.name)
-        return _fill_in(macros[value.name], macros, used, (*within, value.name))
-    if isinstance(value, list | tuple):
-        return type(value)(_fill_in(item, macros, used, within) for item in value)
-    if isinstance(value, dict):
-        return {key: _fill_in(item, macros, used, within) for key, item in value.items()}
-    return value
+def _fill_in(value: Any, macro: Callable[[str], Any]) -> Any:
+    """Has gin parse the value again, and ask `macro` what each `%name` in it stands for."""
+    text = repr(value)
+    return (
+        config_parser.ConfigParser(text, _Delegate(macro)).parse_value() if "%" in text else value
+    )
 
 
 def undefined_macro(value: Any) -> Macro | None:
-    if isinstance(value, dict | list | tuple):
-        items = value.values() if isinstance(value, dict) else value
-        return next(filter(None, map(undefined_macro, items)), None)
-    return value if isinstance(value, Macro) else None
+    names: list[str] = []
+    _fill_in(value, names.append)
+    return Macro(names[0]) if names else None

@@ -47,17 +47,13 @@ class Recipe:
     """How to get one sample project and compile it without its build system.
 
     Attributes:
-        name: Also the name of the project's directory.
         group: "benchmark" (results are measured on it), "extra" (more to train on) or
             "release" (another release of a benchmark project).
         language: "C", "C++" or "C and C++".
         licence: SPDX expression for the chosen sources.
-        origin: The archive that holds the sources.
         sources: Globs relative to the archive's top directory; each must match a file.
         excludes: fnmatch patterns for sources to leave out.
-        flags: Compiler flags for every source.
-        c_flags: Further flags for C sources.
-        cxx_flags: Further flags for C++ sources.
+        flags: For every source, before `c_flags` or `cxx_flags`.
         unpack: The only files and directories to unpack; empty for all.
         files: Text to write, by path, in place of a configure step.
         notes: What a reader of results should know about this copy of the project.
@@ -85,16 +81,9 @@ def load_recipes() -> dict[str, Recipe]:
 
 
 def fetch(recipe: Recipe, out_dir: Path, clang: str, downloads: Path | None = None) -> Path:
-    """Puts a project's sources in `out_dir/<name>/tree`, unless they are there already.
+    """Unpacks `out_dir/NAME/tree` if need be, and returns the compile_commands.json beside it.
 
-    Args:
-        recipe: The project.
-        out_dir: Where to create the project's directory.
-        clang: The compiler to name in the compile commands. It is not run.
-        downloads: Where archives are cached; by default, in the user's cache.
-
-    Returns:
-        The path `out_dir/<name>/compile_commands.json`.
+    `clang` is named and not run. Archives are kept in `downloads`, by default the user's cache.
     """
     database = out_dir / recipe.name / "compile_commands.json"
     try:
@@ -146,36 +135,22 @@ def _download(origin: Origin, downloads: Path) -> Path:
             f"or put the file in {downloads}."
         )
     downloads.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=downloads) as scratch:
-        _run_pip(origin, Path(scratch).resolve())
-        fetched = Path(scratch, origin.file)
+    with tempfile.TemporaryDirectory(dir=downloads.resolve()) as scratch:
+        pin, fetched = Path(scratch, "requirements.txt"), Path(scratch, origin.file)
+        pin.write_text(f"{origin.package}=={origin.version} --hash=sha256:{origin.sha256}\n")
+        command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--no-input"]
+        command += ["--no-binary", origin.package, "-r", str(pin), "--dest", scratch]
+        # The build requirements are used once, so byte-compiling them is wasted time.
+        environment = {**os.environ, "PIP_COMPILE": "0"}
+        said = subprocess.run(command, capture_output=True, env=environment, check=False).stderr
         if not _has_hash(fetched, origin.sha256):
+            reason = "\n".join(said.decode(errors="replace").splitlines()[-_PIP_ERROR_LINES:])
             raise CompilerOptError(
-                f"pip did not deliver {origin.file} with SHA-256 {origin.sha256}. "
-                "Check which package index pip is set to use."
+                f"pip did not deliver {origin.file} with SHA-256 {origin.sha256}. Check that pip "
+                f"reaches its package index, or put the file in {downloads}. pip said:\n{reason}"
             )
         fetched.replace(target)
     return target
-
-
-def _run_pip(origin: Origin, destination: Path) -> None:
-    pin = destination / "requirements.txt"
-    pin.write_text(
-        f"{origin.package}=={origin.version} --hash=sha256:{origin.sha256}\n", encoding="utf-8"
-    )
-    command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--no-input"]
-    command += ["--no-binary", origin.package, "-r", str(pin), "--dest", str(destination)]
-    # The build requirements are used once, so byte-compiling them is wasted time.
-    environment = {**os.environ, "PIP_COMPILE": "0"}
-    result = subprocess.run(
-        command, capture_output=True, text=True, errors="replace", env=environment, check=False
-    )
-    if result.returncode:
-        reason = "\n".join(result.stderr.strip().splitlines()[-_PIP_ERROR_LINES:])
-        raise CompilerOptError(
-            f"pip could not download {origin.file}. Check that pip reaches its package index, "
-            f"or put the file in {destination.parent}. pip said:\n{reason}"
-        )
 
 
 def _inside(name: str) -> PurePosixPath:
@@ -195,33 +170,24 @@ def _unpack(archive: Path, recipe: Recipe, tree: Path) -> None:
     with tempfile.TemporaryDirectory(dir=tree.parent) as scratch:
         staging = Path(scratch, "tree")
         try:
-            _extract(archive, recipe.unpack, staging)
+            with tarfile.open(archive) as tar:
+                for member in tar:
+                    path = PurePosixPath(*_inside(member.name).parts[1:])
+                    is_wanted = path.parts and any(map(path.is_relative_to, recipe.unpack or [""]))
+                    if is_wanted and member.isfile() and (content := tar.extractfile(member)):
+                        files.write_bytes(staging / path, content.read())
         except (tarfile.TarError, EOFError, zlib.error) as error:
             raise CompilerOptError(
                 f"Cannot unpack {archive}: {error}. The recipe must name a tar archive."
             ) from error
-        for name, text in recipe.files.items():
-            files.write_bytes(staging / _inside(name), text.encode())
-        files.write_bytes(staging / _STAMP, _tree_digest(recipe).encode())
+        for name, text in {**recipe.files, _STAMP: _tree_digest(recipe)}.items():
+            files.write_text(staging / _inside(name), text)
         try:
             staging.replace(tree)
         except OSError:
             # Another process may have fetched the same sample meanwhile.
             if not _is_finished(recipe, tree):
                 raise
-
-
-def _extract(archive: Path, wanted: list[str], root: Path) -> None:
-    with tarfile.open(archive) as tar:
-        for member in tar:
-            path = PurePosixPath(*_inside(member.name).parts[1:])
-            if not member.isfile() or not path.parts:
-                continue
-            if wanted and not any(path.is_relative_to(prefix) for prefix in wanted):
-                continue
-            content = tar.extractfile(member)
-            assert content is not None
-            files.write_bytes(root / path, content.read())
 
 
 def _select_sources(recipe: Recipe, tree: Path) -> list[str]:

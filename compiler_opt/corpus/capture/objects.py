@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ from compiler_opt.corpus.description import DESCRIPTION, WORK_FOLDER
 OBJECT_SUFFIXES = (".o", ".obj", ".lo", ".bc", ".a", ".rlib")
 _IMPORTED = ".3.import.bc"
 _INDEX = ".thinlto.bc"
-_COPY = "It is a copy of an object that is taken."
 _LTO_STAGE = re.compile(r"\.(thinlto|index|\d\.[a-z]+)\.bc$")
 
 
@@ -32,7 +31,7 @@ def read_file(path: Path, directory: Path) -> Sequence[ObjectEntry | Skipped]:
     return [ObjectEntry(str(path).removesuffix(".bc"), directory, path)]
 
 
-def _walk(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+def _walk(folder: Path, suffixes: tuple[str, ...], if_none: str = "") -> list[Path]:
     """Returns the files in a steady order, passing over corpora, such as the one being written."""
     found = []
     for parent, folders, names in os.walk(folder):
@@ -40,17 +39,26 @@ def _walk(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
             folders.clear()
         else:
             found += [Path(parent, name) for name in names if name.endswith(suffixes)]
+    if if_none and not found:
+        raise CorpusError(f"{folder} holds no {if_none}")
     return sorted(found)
 
 
 def read_folder(folder: Path, directory: Path) -> Build:
-    paths = _walk(folder, OBJECT_SUFFIXES)
-    if not paths:
-        raise CorpusError(
-            f"{folder} holds no compile_commands.json, and no objects, archives or bitcode. "
-            "Pass the build's folder, or wrap the build: extract_corpus --output_dir DIR -- make"
-        )
-    return Build.of(_without_copies(paths, directory), folder)
+    if_none = (
+        "compile_commands.json, and no objects, archives or bitcode. Pass the build's folder, or "
+        "wrap the build: extract_corpus --output_dir DIR -- make"
+    )
+    return Build.of(_without_copies(_walk(folder, OBJECT_SUFFIXES, if_none), directory), folder)
+
+
+def _unless_copy(item: ObjectEntry | Skipped, taken: Container[object]) -> ObjectEntry | Skipped:
+    """Leaves out an archive's member whose name, or whose name and size, is `taken`."""
+    if isinstance(item, ObjectEntry) and item.span:
+        name = os.path.basename(item.output)
+        if name in taken or (name, item.span[1]) in taken:
+            return Skipped(item.label, "It is a copy of an object that is taken.")
+    return item
 
 
 def _without_copies(paths: list[Path], directory: Path) -> Iterator[ObjectEntry | Skipped]:
@@ -63,17 +71,11 @@ def _without_copies(paths: list[Path], directory: Path) -> Iterator[ObjectEntry 
         elif path in crates:
             yield Skipped(str(path), "The crate's .bc file is taken instead.")
         else:
-            for item in read_file(path, directory):
-                if isinstance(item, ObjectEntry) and item.span:
-                    is_copy = (os.path.basename(item.output), item.span[1]) in loose
-                    item = Skipped(item.label, _COPY) if is_copy else item
-                yield item
+            yield from (_unless_copy(item, loose) for item in read_file(path, directory))
 
 
 def read_bitcode_folder(folder: Path) -> Build:
-    paths = _walk(folder, (".bc",))
-    if not paths:
-        raise CorpusError(f"There is no .bc file in {folder}. Check --input_dir.")
+    paths = _walk(folder, (".bc",), ".bc file. Check --input_dir.")
     return Build.of(_without_copies(paths, folder), folder)
 
 
@@ -87,15 +89,13 @@ def _index_of(imported: Path) -> Path:
 
 def read_lld_thinlto(folder: Path) -> Build:
     """Lists the modules that lld saved after importing and before optimising."""
-    paths = _walk(folder, (_IMPORTED,))
-    if not paths:
-        raise CorpusError(
-            f"There is no *{_IMPORTED} file in {folder}. Link with -Wl,--save-temps=import "
-            "-Wl,--thinlto-emit-index-files, and pass the build's folder as --obj_base_dir."
-        )
+    if_none = (
+        f"*{_IMPORTED} file. Link with -Wl,--save-temps=import -Wl,--thinlto-emit-index-files, "
+        "and pass the build's folder as --obj_base_dir."
+    )
     entries = (
         ObjectEntry(str(path).removesuffix(_IMPORTED), folder, path, thinlto_index=_index_of(path))
-        for path in paths
+        for path in _walk(folder, (_IMPORTED,), if_none)
     )
     return Build.of(entries, folder)
 
@@ -162,11 +162,8 @@ def read_aquery(path: Path, document: Any, directory: Path) -> Build:
     compiled = {item.output for item in items if isinstance(item, SourceEntry)}
     compiled_names = {os.path.basename(output) for output in compiled}
     for file in linked:
-        for item in () if os.path.normpath(file) in compiled else read_file(file, directory):
-            if isinstance(item, ObjectEntry) and item.span:
-                is_copy = os.path.basename(item.output) in compiled_names
-                item = Skipped(item.label, _COPY) if is_copy else item
-            items.append(item)
+        if os.path.normpath(file) not in compiled:
+            items += [_unless_copy(item, compiled_names) for item in read_file(file, directory)]
     return Build.of(items, directory)
 
 
