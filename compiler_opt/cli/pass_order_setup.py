@@ -41,7 +41,7 @@ class PassOrderSetup:
         # Only this problem needs Gymnasium.
         from compiler_opt.problems.pass_order.problem import PassOrdering, PassOrderJudge
 
-        rules = binding.Rules(self.objective, self.max_steps, tuple(self.prefix))
+        rules = binding.EpisodeConfig(self.objective, self.max_steps, tuple(self.prefix))
         if self.episodes_per_task < 1:
             raise ConfigError("PassOrder.episodes_per_task must be 1 or more.")
         corpora = self._small_enough(load_corpora(common_flags.path("data_path")))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
-import shlex
 
 import numpy as np
 from absl import flags
@@ -37,6 +36,7 @@ class SuperoptSetup:
         from compiler_opt.problems.superopt import problem as superopt
         from compiler_opt.problems.superopt.cost import parse_cost
         from compiler_opt.problems.superopt.environment import EnvConfig
+        from compiler_opt.problems.superopt.job import split_cflags
         from compiler_opt.problems.superopt.program import format_program
 
         if not 0 < self.validation_fraction < 1:
@@ -50,7 +50,7 @@ class SuperoptSetup:
             proposals_per_step=self.proposals_per_step,
             max_steps=self.max_steps,
         )
-        toolchain, cflags = common_flags.toolchain(), shlex.split(self.cflags)
+        toolchain, cflags = common_flags.toolchain(), split_cflags(self.cflags)
         problem = superopt.SuperoptProblem(toolchain, config)
         spec = problem.spec
         start = load_policy(start_from, spec.problem) if start_from else None

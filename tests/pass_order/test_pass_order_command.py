@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 from pathlib import Path
@@ -5,6 +6,10 @@ from pathlib import Path
 import pytest
 from inlining_programs import misjudged
 from pass_order_programs import code_bytes, front_end, instructions_after, oz_code_bytes, repetitive
+
+from compiler_opt.core.errors import ConfigError
+from compiler_opt.executors.inline import InlineExecutor
+from compiler_opt.workflows.order_passes import OrderPassesConfig, order_passes
 
 
 @pytest.fixture
@@ -39,6 +44,16 @@ def test_a_file_shrinks_and_the_printed_commands_make_the_same_object(
     assert results["percent_saved"] > 40
     assert record["bytes"]["total"] <= record["baseline_bytes"]["total"]
     assert_reproduces(record, result.stdout.partition("again:\n")[2])
+
+
+def test_python_gets_the_records_that_are_written(source, llvm22, tmp_path):
+    config = OrderPassesConfig(source, tmp_path, ["-fPIC"], max_tries=1, clang_path=llvm22.clang)
+    found = order_passes(config, InlineExecutor())
+    assert found.error is None
+    assert found.modules[0]["cost"] == code_bytes(llvm22, tmp_path / "output.o")
+    assert found.modules[0]["cost"] < found.modules[0]["baseline_cost"]
+    with pytest.raises(ConfigError, match="not 'greedy'"):
+        order_passes(dataclasses.replace(config, search="greedy"), InlineExecutor())
 
 
 def test_the_script_finds_relative_includes_from_any_folder(order, tmp_path):

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from benchmarks.pass_order_starts import choose
 from pass_order_programs import CHECKED, output_of
 
 from compiler_opt.core.errors import FormatError
@@ -135,7 +136,7 @@ def test_what_ships_never_saw_a_benchmark_project(objective):
     policy = shipped.load("pretrained", objective)
     origin = json.loads((shipped.folder(objective) / starts.FILE).read_text())
     recipes = samples.load_recipes()
-    assert binding.Rules.of(policy).objective == origin["objective"] == objective
+    assert binding.EpisodeConfig.of(policy).objective == origin["objective"] == objective
     assert {recipes[n].group for n in policy.metadata["projects"] + origin["projects"]} == {"extra"}
 
 
@@ -155,7 +156,7 @@ def test_unsafe_starts_are_refused(tmp_path, sequences, message):
 
 
 def test_starts_are_chosen_to_complement_each_other():
-    assert starts.choose(np.array([[5, 5, 0], [5, 4, 0], [0, 0, 1]]), 3) == [0, 2]
+    assert choose(np.array([[5, 5, 0], [5, 4, 0], [0, 0, 1]]), 3) == [0, 2]
 
 
 @pytest.mark.parametrize(

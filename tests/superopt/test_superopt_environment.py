@@ -9,6 +9,7 @@ import sqlite3
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from learn_superopt_vectors import learn
 
 from compiler_opt.core.errors import ConfigError, FormatError
 from compiler_opt.policy.store import load_policy
@@ -129,8 +130,8 @@ def test_text_embeds_as_the_engines_own_code_does(make_env, name):
 def test_learned_vectors_put_words_that_keep_the_same_company_together():
     texts = [f"cmpl %esi, %edi; {op}" for op in ("sete %al", "cmovel %esi, %eax")]
     texts += [f"movl %edi, %eax; {op} %eax; incl %eax" for op in ("negl", "notl")]
-    learned = embedding.WordVectors.learn(map(words.words_of_text, texts), rarest=1)
-    vector = dict(zip(learned.words, learned.vectors.astype(float), strict=True))
+    learned = learn(map(words.words_of_text, texts), rarest=1)
+    vector = {word: row.astype(float) for word, row in learned.items()}
     assert vector["neg*"] @ vector["not*"] > vector["neg*"] @ vector["set?"] + 0.2
 
 

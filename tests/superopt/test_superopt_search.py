@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from compiler_opt.problems.superopt.cost import parse_cost
-from compiler_opt.problems.superopt.engine import Engine, IllFormedError, Walk
+from compiler_opt.problems.superopt.engine import ChainConfig, Engine, IllFormedError
 from compiler_opt.problems.superopt.lowering import parse_program
 from compiler_opt.problems.superopt.program import format_program
 from compiler_opt.problems.superopt.proof import Prover
@@ -45,7 +45,7 @@ def changes_by(toolchain, transform):
     )
     results = set()
     for seed in range(150):
-        engine.restart(target.program, Walk(pools, beta=1e-12), seed)
+        engine.restart(target.program, ChainConfig(pools, beta=1e-12), seed)
         engine.advance(transform_bits([transform]), 1)
         results.add(engine.current(live_only=False))
     return target.program, results - {target.program}
@@ -100,7 +100,7 @@ def test_shortcuts_never_change_where_a_chain_goes(llvm22):
     )
     for shortcuts in (True, False):
         engine = Engine(llvm22, target, parse_cost("correctness + measured"))
-        engine.restart(target.program, Walk(pools, 0.1, shortcuts=shortcuts), seed=1)
+        engine.restart(target.program, ChainConfig(pools, 0.1, shortcuts=shortcuts), seed=1)
         engine.advance(transform_bits(TRANSFORMS), 20_000)
         assert engine.progress.cost == engine.score(engine.current()).cost
         ends.append((engine.current(), engine.progress.accepted, engine.progress.blocks_run))

@@ -21,9 +21,9 @@ from compiler_opt.policy.scaling import Scaling
 from compiler_opt.policy.store import save_policy
 from compiler_opt.problems import superopt
 from compiler_opt.problems.superopt.environment import StokeEnv
+from compiler_opt.problems.superopt.searchers import SilentSearchError
 from compiler_opt.problems.superopt.service import DEFAULT_ADDRESS, ScheduleServer, split_address
 from compiler_opt.problems.superopt.steering import spec_for
-from compiler_opt.problems.superopt.walkers import SilentSearchError
 
 ANY_PORT = "127.0.0.1:0"
 LONG = 120

@@ -40,7 +40,7 @@ def search(module: Module, settings: Settings, seconds: float) -> dict[str, Any]
 
 def report(name: str, records: list[dict[str, Any]], objective: str) -> None:
     summary = results.summarise(records)
-    print(f"{name}: {results.headline(summary, objective)}")
+    print(f"{name}: {results.headline(records, objective)}")
     print(
         f"  geometric mean {summary['mean_percent_saved']:.2f}% fewer; "
         f"{sum(r['cost'] < r['baseline_cost'] for r in records)} of {len(records)} improved; "

@@ -13,18 +13,19 @@ sequence with outlining and merging added, less each part that does not help suc
 from __future__ import annotations
 
 import argparse
+import collections
 import contextlib
 import itertools
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from compiler_opt.corpus.corpus import load_corpora
 from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
-from compiler_opt.problems.pass_order import passes, shipped
+from compiler_opt.problems.pass_order import oz, passes, shipped
 from compiler_opt.problems.pass_order.evaluator import Evaluator
 from compiler_opt.problems.pass_order.objective import BYTES, INSTRUCTIONS, OBJECTIVES
 from compiler_opt.problems.pass_order.search import starts, strategies
@@ -59,6 +60,47 @@ SMALL = range(10_000, 120_000), range(500, 3500)
 LARGE = range(60_000, 300_000), range(3500, 10_000)
 # Per cent. It keeps one freak module from deciding the choice.
 LARGEST_SAVING = 10
+
+
+def _parts(sequence: Passes) -> tuple[Passes, Passes, Passes]:
+    """Returns what comes before the first -Oz, its tweaks, and what comes after."""
+    at = starts.first_oz(sequence)
+    return sequence[:at], tuple(sorted(oz.tweaks_of(sequence[at]) or ())), sequence[at + 1 :]
+
+
+def count_wins(winners: Sequence[Passes]) -> dict[str, int]:
+    counts = collections.Counter[str]()
+    for early, tweaks, _ in map(_parts, winners):
+        counts.update({*early, *(oz.variant([tweak]) for tweak in tweaks)})
+    return dict(sorted(counts.items()))
+
+
+def consensus(winners: Sequence[Passes], share: float) -> Passes:
+    """Returns what at least `share` of the winners have in common, in its usual order."""
+
+    def common(parts: Sequence[Passes]) -> list[str]:
+        places = collections.defaultdict(list)
+        for part in parts:
+            for name in dict.fromkeys(part):
+                places[name].append((part.index(name) + 0.5) / len(part))
+        kept = [name for name, found in places.items() if len(found) >= share * len(parts)]
+        return sorted(kept, key=lambda name: float(np.mean(places[name])))
+
+    early, tweaks, late = map(common, zip(*map(_parts, winners), strict=True))
+    sequence = [*early, oz.variant({"slp", *tweaks}), *late]
+    return tuple(name for i, name in enumerate(sequence) if passes.may_follow(name, sequence[:i]))
+
+
+def choose(savings: np.ndarray, count: int) -> list[int]:
+    """Picks the rows of [sequences, modules] whose best on each module is highest, greedily."""
+    best, chosen = np.zeros(savings.shape[1]), list[int]()
+    while len(chosen) < count:
+        gains = (np.maximum(savings, best) - best).sum(axis=1)
+        if gains.max() <= 0:
+            break
+        chosen.append(int(gains.argmax()))
+        best = np.maximum(best, savings[chosen[-1]])
+    return chosen
 
 
 def draw(data_path: Path, settings: Settings, size: tuple[range, range]) -> Iterator[Outcome]:
@@ -105,14 +147,14 @@ def polish(flags: argparse.Namespace, toolchain: Toolchain) -> Starts:
         def mean(sequence: Passes) -> float:
             return float(savings(sequence).clip(-LARGEST_SAVING, LARGEST_SAVING).mean())
 
-        for position in reversed(range(len(best))):
-            for simplify in strategies.simplifications(best, position):
-                simpler = simplify(best)
-                if passes.is_sound(simpler, optimised=False) and mean(simpler) >= mean(best):
-                    shorter, best = len(simpler) < len(best), simpler
-                    print(f"{mean(best):.2f}% with {' '.join(best)}")
-                    if shorter:
-                        break
+        def accepts(simpler: Passes) -> bool:
+            nonlocal best
+            if passes.is_sound(simpler, optimised=False) and mean(simpler) >= mean(best):
+                best = simpler
+                print(f"{mean(best):.2f}% with {' '.join(best)}")
+            return best == simpler
+
+        strategies.simplified(best, accepts)
     return Starts(tuple(dict.fromkeys([best, *known.sequences])), known.wins)
 
 
@@ -124,8 +166,8 @@ def find(flags: argparse.Namespace, toolchain: Toolchain) -> Starts:
 
     winners: list[Passes] = []
     for index, baseline in enumerate(itertools.islice(modules, flags.searched)):
-        common = (starts.consensus(winners, 0.25),) if len(winners) >= 6 else ()
-        known = Starts((*seeds, *common), starts.count_wins(winners))
+        common = (consensus(winners, 0.25),) if len(winners) >= 6 else ()
+        known = Starts((*seeds, *common), count_wins(winners))
         settings = Settings(
             toolchain, flags.objective, "guided", policy, known, seed=index, max_tries=flags.tries
         )
@@ -136,15 +178,15 @@ def find(flags: argparse.Namespace, toolchain: Toolchain) -> Starts:
     if not winners:
         raise SystemExit("No search beat -Oz. Use more modules or more tries.")
 
-    shared = (starts.consensus(winners, share) for share in SHARES)
+    shared = (consensus(winners, share) for share in SHARES)
     candidates = list(dict.fromkeys([*seeds, *shared, *winners]))
     with judging(take(modules, flags.judged)) as savings:
         table = np.array([savings(candidate) for candidate in candidates]).clip(0, LARGEST_SAVING)
-    chosen = starts.choose(table, flags.count)
+    chosen = choose(table, flags.count)
     for count, index in enumerate(chosen, 1):
         so_far = table[chosen[:count]].max(axis=0).mean()
         print(f"{so_far:.2f}% with {' '.join(candidates[index])}")
-    return Starts(tuple(candidates[index] for index in chosen), starts.count_wins(winners))
+    return Starts(tuple(candidates[index] for index in chosen), count_wins(winners))
 
 
 def main() -> None:

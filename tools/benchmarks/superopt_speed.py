@@ -19,7 +19,7 @@ from unicorn import x86_const
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
 from compiler_opt.problems.superopt.cost import parse_cost
-from compiler_opt.problems.superopt.engine import Engine, Walk
+from compiler_opt.problems.superopt.engine import ChainConfig, Engine
 from compiler_opt.problems.superopt.lowering import parse_program
 from compiler_opt.problems.superopt.proposals import TRANSFORMS, PoolMaker, transform_bits
 from compiler_opt.problems.superopt.registers import parse_set
@@ -32,7 +32,7 @@ roll $7, %eax; cmpl %esi, %edi; cmovbl %esi, %edi; subl %edi, %eax; bswapl %eax
 CASES, BATCH, SECONDS = 32, 20_000, 2.0
 
 
-def engine_rates(engine: Engine, walk: Walk) -> tuple[float, float, float]:
+def engine_rates(engine: Engine, walk: ChainConfig) -> tuple[float, float, float]:
     """Returns proposals, well-formed proposals and runs of all the cases, a second."""
     first_cases, before = (
         engine.active[-CASES:],
@@ -82,7 +82,7 @@ def main() -> int:
     target = Target("mix", parse_program(CODE), parse_set("edi esi"), parse_set("eax"), features)
     engine = Engine(toolchain, target, parse_cost("size"), num_cases=CASES)
     rng = np.random.default_rng(0)
-    walk = Walk(PoolMaker(target).draw(target.program, rng, slack=2, scratch=1, bias=0))
+    walk = ChainConfig(PoolMaker(target).draw(target.program, rng, slack=2, scratch=1, bias=0))
     slow = unicorn_rate(toolchain, engine)
     print(f"unicorn loop: {slow:,.0f} candidates/s")
     rates = {}

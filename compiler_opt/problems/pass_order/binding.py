@@ -22,7 +22,7 @@ _LOG = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Rules:
+class EpisodeConfig:
     """How episodes go. A policy stores those that it was trained under."""
 
     objective: str = BYTES
@@ -38,7 +38,7 @@ class Rules:
         return {features.PROBLEM: dataclasses.asdict(self)}
 
     @classmethod
-    def of(cls, policy: Policy) -> Rules:
+    def of(cls, policy: Policy) -> EpisodeConfig:
         stored = policy.metadata.get(features.PROBLEM)
         if stored is None:
             return cls()
@@ -73,7 +73,7 @@ def check_policy(policy: Policy) -> None:
             f"This is a policy for {policy.spec.problem}. Pass one for {features.PROBLEM}."
         )
     feature_columns(policy.spec)
-    Rules.of(policy)
+    EpisodeConfig.of(policy)
 
 
 def check_actions(actions: Sequence[str], passes: Catalogue) -> None:

@@ -20,7 +20,7 @@ from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
 from compiler_opt.policy.policy import Policy
 from compiler_opt.problems.pass_order import binding, features, oz, passes
-from compiler_opt.problems.pass_order.binding import Rules
+from compiler_opt.problems.pass_order.binding import EpisodeConfig
 from compiler_opt.problems.pass_order.objective import BYTES, Baseline
 from compiler_opt.problems.pass_order.program import Program, module_from_file
 
@@ -48,7 +48,7 @@ class PassOrderEnv(gymnasium.Env):
         objective: str = BYTES,
         actions: Sequence[str] | None = None,
         steps_left: bool = False,
-        max_steps: int = Rules.max_steps,
+        max_steps: int = EpisodeConfig.max_steps,
         prefix: Sequence[str] = (),
         flags: Sequence[str] = (),
         toolchain: Toolchain | None = None,
@@ -64,7 +64,7 @@ class PassOrderEnv(gymnasium.Env):
         toolchain = toolchain or find_toolchain()
         self._passes = passes.catalogue(toolchain)
         self._passes.require(prefix)
-        self.rules = Rules(objective, max_steps, tuple(prefix))
+        self.rules = EpisodeConfig(objective, max_steps, tuple(prefix))
         actions = self._passes.usual if actions is None else actions
         binding.check_actions(actions, self._passes)
         self._bind(Spec(features.PROBLEM, features.feature_names(steps_left), tuple(actions)))
@@ -98,7 +98,7 @@ class PassOrderEnv(gymnasium.Env):
         options["toolchain"] = options.get("toolchain") or find_toolchain()
         if not quiet:
             binding.report_missing(policy, passes.catalogue(options["toolchain"]))
-        env = cls(module, **{**dataclasses.asdict(Rules.of(policy)), **options})
+        env = cls(module, **{**dataclasses.asdict(EpisodeConfig.of(policy)), **options})
         env._bind(policy.spec)
         return env
 

@@ -7,10 +7,11 @@ and one that differs from another only by passes that change nothing costs no co
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -42,13 +43,21 @@ class State:
         return int(self.counts[features.INSTRUCTIONS])
 
 
+class Failures(collections.Counter[str]):
+    """How often LLVM failed, by message."""
+
+    @contextlib.contextmanager
+    def counting(self) -> Iterator[None]:
+        try:
+            yield
+        except ProcessError as error:
+            self[str(error).partition("\n")[0]] += 1
+
+
 class Evaluator:
     """Costs are (the objective, a tie-breaker), or FAILED.
 
     A sequence fails if LLVM aborts or hangs, the verifier objects, or an exported symbol changes.
-
-    Attributes:
-      failures: How often each of those happened, by message.
     """
 
     def __init__(
@@ -70,7 +79,7 @@ class Evaluator:
         self._loaded: State | None = self.root
         self._by_hash = {hashlib.sha256(worker.save()).digest(): self.root}
         self._bitcode: collections.OrderedDict[State, bytes] = collections.OrderedDict()
-        self.failures: collections.Counter[str] = collections.Counter()
+        self.failures = Failures()
 
     def __len__(self) -> int:
         """Returns the number of different modules seen so far."""
@@ -85,11 +94,9 @@ class Evaluator:
 
     def step(self, state: State, name: str) -> State | None:
         if name not in state.following:
-            try:
+            state.following[name] = None
+            with self.failures.counting():
                 state.following[name] = self._run(state, name)
-            except ProcessError as error:
-                state.following[name] = None
-                self._note(error)
         return state.following[name]
 
     def cost(self, sequence: Sequence[str]) -> Cost:
@@ -97,11 +104,9 @@ class Evaluator:
         if state is None:
             return FAILED
         if state.cost is None:
-            try:
+            state.cost = FAILED
+            with self.failures.counting():
                 state.cost = self._measure(state)
-            except ProcessError as error:
-                state.cost = FAILED
-                self._note(error)
         return state.cost
 
     def without_idle_passes(self, sequence: Sequence[str]) -> tuple[str, ...]:
@@ -120,20 +125,17 @@ class Evaluator:
                 kept.append(name)
         return tuple(kept)
 
-    def _note(self, error: ProcessError) -> None:
-        self._loaded = None
-        self.failures[str(error).partition("\n")[0]] += 1
-
-    def _text(self, state: State, name: str) -> str:
-        return self._passes.pipeline([name], lower=self._lower and state is self.root)
-
-    def _run(self, state: State, name: str) -> State | None:
+    def _apply(self, state: State, name: str) -> tuple[np.ndarray, bytes]:
         self._load(state)
         self._loaded = None
-        reached = State(self._worker.run(self._text(state, name)), (state, name))
+        text = self._passes.pipeline([name], lower=self._lower and state is self.root)
+        return self._worker.run(text), self._worker.save()
+
+    def _run(self, state: State, name: str) -> State | None:
+        counts, bitcode = self._apply(state, name)
+        reached = State(counts, (state, name))
         if reached.instructions > _LARGEST_GROWTH * max(self.root.instructions, 100):
             return None
-        bitcode = self._worker.save()
         self._loaded = self._by_hash.setdefault(hashlib.sha256(bitcode).digest(), reached)
         self._keep(self._loaded, bitcode)
         return self._loaded
@@ -159,16 +161,8 @@ class Evaluator:
             return self._bitcode[state]
         if state.origin is None:
             return self._start
-        # It was evicted, so it is made again from the nearest state that was not.
-        texts, earlier = [], state
-        while earlier.origin is not None and earlier not in self._bitcode:
-            earlier, name = earlier.origin
-            texts.append(self._text(earlier, name))
-        self._loaded = None
-        self._worker.load(self._bitcode.get(earlier, self._start))
-        for text in reversed(texts):
-            self._worker.run(text)
-        bitcode = self._worker.save()
+        # It was evicted, so it is made again.
+        _, bitcode = self._apply(*state.origin)
         self._loaded = state
         self._keep(state, bitcode)
         return bitcode

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from compiler_opt.core.errors import ConfigError, did_you_mean
 from compiler_opt.llvm import process
@@ -85,22 +85,19 @@ _MERGING = frozenset({"global-merge-func", "iroutliner", "mergefunc"})
 class Catalogue:
     """The passes of one LLVM. A name is a pass as `opt` spells it, or a variant of -Oz."""
 
-    def __init__(
-        self,
-        version: str,
-        nesting: Mapping[str, str],
-        spelled_oz: str,
-        parses: Callable[[str], bool],
-    ) -> None:
-        self._spelled_oz = spelled_oz
-        self._parses = functools.cache(parses)
-        self.version = version
-        self._nesting = dict(nesting)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """Every pass that transforms IR, without options."""
-        return tuple(name for name in self._nesting if name != "default")
+    def __init__(self, toolchain: Toolchain) -> None:
+        self.version = toolchain.version
+        self._opt = functools.partial(_run_opt, toolchain)
+        self._spelled_oz = self._opt(f"-passes={oz.OZ}", "-print-pipeline-passes").text.strip()
+        # LLVM 19 parses whole pipelines such as default<Oz> without listing them.
+        self._nesting, current = {"default": "{}"}, None
+        for line in self._opt("--print-passes").text.splitlines():
+            if not line.startswith(" "):
+                kind, _, rest = line.partition(" ")
+                current = _NESTING.get(kind) if rest.startswith("passes") else None
+            elif current and not _NOT_TRANSFORMS.match(name := line.strip().partition("<")[0]):
+                nesting = "function(loop-mssa({}))" if name in _NEED_MEMORY_SSA else current
+                self._nesting.setdefault(name, nesting)
 
     @property
     def safe(self) -> tuple[str, ...]:
@@ -117,8 +114,9 @@ class Catalogue:
         match = re.fullmatch(r"([\w-]+)(<[\w;=-]*>)?", _OLD_NAMES.get(name, name))
         if match is None or match[1] not in self._nesting:
             return oz.is_oz(name)
+        option = f"-passes={self.text(name)}"
         # Options come and go between releases, as passes do.
-        return not match[2] or is_safe(name) or self._parses(self.text(name))
+        return not match[2] or is_safe(name) or not self._opt(option, check=False).status
 
     def require(self, names: Iterable[str]) -> None:
         if isinstance(names, str):
@@ -149,26 +147,13 @@ class Catalogue:
         return separator.join([*first, *map(self.text, names)]) or "verify"
 
 
+catalogue = functools.cache(Catalogue)
+
+
 @functools.cache
-def catalogue(toolchain: Toolchain) -> Catalogue:
-    opt = toolchain.tool("opt")
-    listing = process.run([opt, "--print-passes"]).text
+def _run_opt(toolchain: Toolchain, *options: str, check: bool = True) -> process.Finished:
     quietly = ["-disable-output", "-disable-verify", os.devnull]
-    spelled = process.run([opt, f"-passes={oz.OZ}", "-print-pipeline-passes", *quietly]).text
-    # LLVM 19 parses whole pipelines such as default<Oz> without listing them.
-    nesting, current = {"default": "{}"}, None
-    for line in listing.splitlines():
-        if not line.startswith(" "):
-            kind, _, rest = line.partition(" ")
-            current = _NESTING.get(kind) if rest.startswith("passes") else None
-        elif current and not _NOT_TRANSFORMS.match(name := line.strip().partition("<")[0]):
-            needs_more = name in _NEED_MEMORY_SSA
-            nesting.setdefault(name, "function(loop-mssa({}))" if needs_more else current)
-
-    def parses(text: str) -> bool:
-        return not process.run([opt, f"-passes={text}", *quietly], check=False).status
-
-    return Catalogue(toolchain.version, nesting, spelled.strip(), parses)
+    return process.run([toolchain.tool("opt"), *options, *quietly], check=check)
 
 
 def may_follow(name: str, earlier: Iterable[str]) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,8 +12,8 @@ import numpy as np
 
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.episode import Episode
-from compiler_opt.core.errors import ProcessError, TrainingError
-from compiler_opt.core.executor import Executor, Failure
+from compiler_opt.core.errors import TrainingError
+from compiler_opt.core.executor import Executor, skip_failed
 from compiler_opt.core.problem import Score
 from compiler_opt.core.savings import mean_percent_saved, percent_saved
 from compiler_opt.core.spec import Spec
@@ -23,13 +22,12 @@ from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.policy.policy import Policy, sample_actions
 from compiler_opt.policy.scaling import Scaling
-from compiler_opt.problems.pass_order.binding import SEQUENCES, Rules
+from compiler_opt.problems.pass_order.binding import SEQUENCES, EpisodeConfig
 from compiler_opt.problems.pass_order.env import PassOrderEnv
 from compiler_opt.problems.pass_order.features import STEPS_LEFT
 from compiler_opt.problems.pass_order.objective import BYTES
 from compiler_opt.rollout import Rollout, roll_out
 
-_LOG = logging.getLogger(__name__)
 _KEPT_SEQUENCES = 4
 
 
@@ -80,7 +78,7 @@ class PassOrdering:
 
     toolchain: Toolchain
     spec: Spec
-    rules: Rules
+    rules: EpisodeConfig
     episodes_per_task: int = 1
     loss_weight: float = 0.1
     reward_limit: float = 2.0
@@ -152,14 +150,10 @@ class PassOrderJudge:
         savings: list[float] = []
         usable, winners = [], []
         for job, outcome in zip(jobs, self.executor.map(roll_out, jobs, deadline), strict=True):
-            if not isinstance(outcome, Failure):
-                savings += map(_saving, outcome)
-                winners.append(max(outcome, key=_saving))
+            if episodes := skip_failed(f"Not validating on {job.task.label}", outcome):
+                savings += map(_saving, episodes)
+                winners.append(max(episodes, key=_saving))
                 usable.append(job.task)
-            elif isinstance(outcome.error, ProcessError):
-                _LOG.warning("Not validating on %s: %s", job.task.label, outcome.message)
-            else:
-                raise outcome.error
         if not usable:
             raise TrainingError("Every validation module failed; see above. Check the corpus.")
         self.modules = usable

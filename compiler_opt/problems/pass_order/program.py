@@ -30,6 +30,9 @@ _INSTRUMENTING = re.compile(
     r"|-fsanitize-coverage.*|-fprofile-(arcs|instrument=(?!none).*)|-coverage-data-file.*"
     r"|-fmemory-profile(=.*)?|-finstrument-functions"
 )
+# As LLVM's C interface numbers them. 0 is the target's default.
+_RELOCATION = {"static": 1, "pic": 2, "dynamic-no-pic": 3, "ropi": 4, "rwpi": 5, "ropi-rwpi": 6}
+_CODE_MODELS = {"tiny": 2, "small": 3, "kernel": 4, "medium": 5, "large": 6}
 
 
 def module_from_file(
@@ -155,12 +158,12 @@ class Program:
             last("-target-cpu"),
             ",".join(self._values("-target-feature")),
             last("-target-abi"),
-            last("-mrelocation-model", "pic"),
-            next((w.partition("=")[2] for w in self.front_end if w.startswith("-mcmodel=")), ""),
-            str(int("-ffunction-sections" in self.front_end)),
-            str(int("-fdata-sections" in self.front_end)),
+            _RELOCATION.get(last("-mrelocation-model", "pic"), 0),
+            next((n for m, n in _CODE_MODELS.items() if f"-mcmodel={m}" in self.front_end), 0),
+            int("-ffunction-sections" in self.front_end),
+            int("-fdata-sections" in self.front_end),
         ]
-        return Worker(self.toolchain, [*settings, *self._values("-mllvm")], self.limits)
+        return Worker(self.toolchain, [*map(str, settings), *self._values("-mllvm")], self.limits)
 
     def _values(self, flag: str) -> list[str]:
         pairs = zip(self.front_end, self.front_end[1:], strict=False)
@@ -170,16 +173,8 @@ class Program:
         """`extra` are flags of the front end."""
         if self.flags[0] != "-cc1":
             extra = [word for flag in extra for word in ("-Xclang", flag)]
-        return (
-            self.toolchain.clang,
-            *self.flags,
-            *extra,
-            "-x",
-            "ir",
-            str(source),
-            "-o",
-            str(output),
-        )
+        paths = ("-x", "ir", str(source), "-o", str(output))
+        return (self.toolchain.clang, *self.flags, *extra, *paths)
 
     def baseline_command(self, output: Path) -> Command:
         return self._clang([], self.bitcode, output)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import graphlib
+import itertools
 
 from compiler_opt.problems.superopt import parse
 from compiler_opt.problems.superopt.source import Function, Statement
@@ -31,26 +33,25 @@ class Block:
 def ordered_blocks(function: Function) -> list[Block]:
     """Returns the blocks that can be reached, in the file's order as far as jumps allow."""
     blocks = _split(function)
-    reached: list[Block] = []
-    pending = [blocks[0]]
-    while pending:
-        if (block := pending.pop()) not in reached:
-            reached.append(block)
-            _link(function, blocks, block)
-            pending += block.successors
-    remaining = sorted(reached, key=lambda block: block.position)
-    ordered = []
-    while remaining:
-        entered = {successor for block in remaining for successor in block.successors}
-        ready = next((block for block in remaining if block not in entered), None)
-        if ready is None:
-            raise function.source.error(
-                _back_edge(remaining).line,
-                "This jump makes a loop, and the superoptimizer takes only loop-free code. "
-                "Unroll the loop, or move its body into a function.",
-            )
-        ordered.append(ready)
-        remaining.remove(ready)
+    reached, graph = [blocks[0]], graphlib.TopologicalSorter({blocks[0]: []})
+    for block in reached:
+        _link(function, blocks, block)
+        for successor in block.successors:
+            graph.add(successor, block)
+            reached += [] if successor in reached else [successor]
+    try:
+        graph.prepare()
+    except graphlib.CycleError as error:
+        edges = itertools.pairwise(error.args[1])
+        raise function.source.error(
+            next(a for a, b in edges if b.position <= a.position).statements[-1].line,
+            "This jump makes a loop, and the superoptimizer takes only loop-free code. "
+            "Unroll the loop, or move its body into a function.",
+        ) from None
+    ordered, ready = [], list[Block]()
+    while ready := sorted([*ready[1:], *graph.get_ready()], key=lambda block: block.position):
+        ordered.append(ready[0])
+        graph.done(ready[0])
     return ordered
 
 
@@ -93,15 +94,3 @@ def _find(blocks: list[Block], origin: Block, name: str) -> Block | None:
         after = origin.position + 1
         blocks, name = blocks[after:] if name[-1] == "f" else blocks[:after][::-1], name[:-1]
     return next((block for block in blocks if name in block.labels), None)
-
-
-def _back_edge(blocks: list[Block]) -> Statement:
-    """Returns a backward jump from whose target the jump itself can be reached."""
-    for block in blocks:
-        if block.jumps_to and block.jumps_to.position <= block.position:
-            reached = [block.jumps_to]
-            for visited in reached:
-                reached += [b for b in visited.successors if b not in reached]
-            if block in reached:
-                return block.statements[-1]
-    raise AssertionError("Every cycle has a backward jump.")

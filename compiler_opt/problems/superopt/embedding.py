@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import collections
-import dataclasses
 import functools
 import itertools
 import zlib
@@ -19,7 +17,7 @@ from compiler_opt.problems.superopt.words import Words
 
 SIZE = 100
 VECTORS = Path(__file__).with_name("word_vectors.npz")
-_VERSION = 1
+VERSION = 1
 
 Embedding = Callable[[Sequence[Words]], np.ndarray]
 
@@ -104,62 +102,17 @@ def word2vec(code: Sequence[Words]) -> np.ndarray:
 
 @functools.lru_cache(maxsize=1 << 14)
 def _learned(words: Words) -> np.ndarray:
-    return _shipped_vectors().of(words)
+    known, vectors = _shipped_vectors()
+    return vectors[[known.index(t) for t in words.texts if t in known]].sum(0, dtype=np.float32)
 
 
 @functools.cache
-def _shipped_vectors() -> WordVectors:
-    return WordVectors.load(VECTORS)
+def _shipped_vectors() -> tuple[list[str], np.ndarray]:
+    """Returns words, and for each a unit vector near those of words that keep the same company."""
+    arrays = files.read_arrays(VECTORS)
+    if arrays.get("format_version") != VERSION:
+        raise FormatError(f"{VECTORS} does not hold this release's word vectors. Install it again.")
+    return arrays["words"].tolist(), arrays["vectors"]
 
 
 EMBEDDINGS: dict[str, Embedding] = {"histogram": histogram, "hashed": hashed, "word2vec": word2vec}
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class WordVectors:
-    """A unit vector for each word, near those of the words that keep the same company."""
-
-    words: list[str]
-    vectors: np.ndarray
-
-    @classmethod
-    def learn(cls, corpus: Iterable[Sequence[Words]], rarest: int = 20) -> WordVectors:
-        """Factorises positive pointwise mutual information, as skip-gram does implicitly.
-
-        A word's company is the words of its own instruction and of the next one each way.
-        """
-        pairs: collections.Counter[tuple[str, tuple[int, str]]] = collections.Counter()
-        counts: collections.Counter[str] = collections.Counter()
-        for code in corpus:
-            for at, words in enumerate(code):
-                near = [n for n in (-1, 0, 1) if 0 <= at + n < len(code)]
-                company = [(n, text) for n in near for text in code[at + n].texts]
-                counts.update(words.texts)
-                pairs.update(itertools.product(words.texts, company))
-        known = sorted(word for word, count in counts.items() if count >= rarest)
-        contexts = list(itertools.product((-1, 0, 1), known))
-        table = np.array([[pairs[word, context] for context in contexts] for word in known], float)
-        expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
-        information = np.log(np.maximum(table / np.maximum(expected, 1e-9), 1))
-        left, strengths, _ = np.linalg.svd(information, full_matrices=False)
-        vectors = np.zeros((len(known), SIZE))
-        vectors[:, : len(strengths)] = (left * np.sqrt(strengths))[:, :SIZE]
-        lengths = np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
-        return cls(known, (vectors / lengths).astype(np.float16))
-
-    def of(self, words: Words) -> np.ndarray:
-        rows = [self.words.index(text) for text in words.texts if text in self.words]
-        return self.vectors[rows].sum(axis=0, dtype=np.float32)
-
-    def save(self, path: Path) -> None:
-        arrays = {"format_version": _VERSION, "words": self.words, "vectors": self.vectors}
-        files.write_arrays(path, {name: np.array(value) for name, value in arrays.items()})
-
-    @classmethod
-    def load(cls, path: Path) -> WordVectors:
-        arrays = files.read_arrays(path)
-        if arrays.get("format_version") != _VERSION:
-            raise FormatError(
-                f"{path} does not hold this release's word vectors. Install it again."
-            )
-        return cls(arrays["words"].tolist(), arrays["vectors"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import dataclasses
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from compiler_opt.problems.superopt.source import AssemblyError
 from compiler_opt.problems.superopt.target import Target
 
 _WORST = (2**63 - 1, 2**63 - 1)
+_CURRENT, _BEST, _LATEST, _SCORED = range(4)
 _RESERVE_CASES = 2048
 # How many counterexamples may join the active cases before the oldest leave.
 _MAX_LEARNED = 64
@@ -52,7 +53,7 @@ class Score:
 
 
 @dataclasses.dataclass(frozen=True)
-class Walk:
+class ChainConfig:
     """How a chain moves. See Settings in native/Chain.h."""
 
     pools: Pools
@@ -66,7 +67,7 @@ class Snapshot:
     """A chain at one moment. `best` is the cost and the tie-break of its best program."""
 
     program: Program
-    walk: Walk
+    walk: ChainConfig
     random_state: int
     active: np.ndarray
     best: tuple[int, int]
@@ -99,9 +100,7 @@ class Engine:
         self._set_first_cases(np.random.default_rng(seed))
         self.original = self.score(target.program)
 
-    def _create(
-        self, defined: set[int], writes: set[int] | frozenset[int], hashes: list[int]
-    ) -> None:
+    def _create(self, defined: Set[int], writes: Set[int], hashes: list[int]) -> None:
         target, layout = self.target, self._layout
         outputs = [
             (mask, n, n < FIRST_FLAG and n not in target.preserved)
@@ -186,9 +185,7 @@ class Engine:
 
     def without_dead_code(self, program: Program) -> Program:
         self.score(program)
-        code = self._fetch(3, True)
-        assert code is not None
-        return wire.decode(code, self._layout)
+        return self._programs(_SCORED)[0]
 
     def _ill_formed(self, program: Program, culprit: int) -> IllFormedError:
         if culprit < 0:
@@ -227,7 +224,7 @@ class Engine:
         self.restart(snapshot.program, snapshot.walk, snapshot.random_state, snapshot.best)
 
     def restart(
-        self, program: Program, walk: Walk, seed: int, to_beat: tuple[int, int] = _WORST
+        self, program: Program, walk: ChainConfig, seed: int, to_beat: tuple[int, int] = _WORST
     ) -> None:
         """Starts the chain at `program`, and forgets its finds."""
         pools, code = walk.pools, wire.encode(program, self._layout)
@@ -264,20 +261,19 @@ class Engine:
 
     def current_code(self) -> np.ndarray:
         """Returns the chain's live instructions as `wire.ENCODED` rows, without decoding them."""
-        code = self._fetch(0, True)
-        assert code is not None
-        return code
+        return self._fetch(_CURRENT)[0]
 
     def current(self, live_only: bool = True) -> Program:
-        code = self._fetch(0, live_only)
-        assert code is not None
-        return wire.decode(code, self._layout)
+        return wire.decode(self._fetch(_CURRENT, live_only)[0], self._layout)
 
     def finds(self, latest: bool = True) -> list[Program]:
         """Returns the best program since the restart, then the last one that cost the same."""
-        codes = [self._fetch(1, True), self._fetch(2, True) if latest else None]
-        return [wire.decode(code, self._layout) for code in codes if code is not None]
+        return self._programs(_BEST) + (self._programs(_LATEST) if latest else [])
 
-    def _fetch(self, which: int, live_only: bool) -> np.ndarray | None:
+    def _programs(self, which: int) -> list[Program]:
+        return [wire.decode(code, self._layout) for code in self._fetch(which)]
+
+    def _fetch(self, which: int, live_only: bool = True) -> list[np.ndarray]:
+        """Returns that program, if the chain has one."""
         size = self._library.fetch(self._chain, which, live_only, self._buffer.ctypes.data)
-        return None if size < 0 else self._buffer[:size].copy()
+        return [] if size < 0 else [self._buffer[:size].copy()]

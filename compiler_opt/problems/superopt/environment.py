@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,12 +15,12 @@ from compiler_opt.core.errors import ConfigError, did_you_mean
 from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
 from compiler_opt.problems.superopt import embedding, registers
 from compiler_opt.problems.superopt.cost import DEFAULT_COST, parse_cost
-from compiler_opt.problems.superopt.job import InputFile
+from compiler_opt.problems.superopt.job import InputFile, split_cflags
 from compiler_opt.problems.superopt.program import format_program
 from compiler_opt.problems.superopt.proposals import TRANSFORMS, parse_transforms
+from compiler_opt.problems.superopt.searchers import OutsideSearch, OwnChain, SearchState
 from compiler_opt.problems.superopt.step_log import StepLog
 from compiler_opt.problems.superopt.target import DEFAULT_CPU, Target
-from compiler_opt.problems.superopt.walkers import OutsideSearch, OwnChain, Report
 
 Observation = dict[str, np.ndarray]
 # Every embedding is the logarithm of a sum over the code, and stays far inside this.
@@ -103,7 +102,7 @@ class StokeEnv(gymnasium.Env[Observation, int]):
             self.search = OutsideSearch(config.target, cost, config.timeout)
         else:
             self.search = OwnChain(*(loaded or _load(config)), cost, transforms)
-        self._report: Report | None = None
+        self._report: SearchState | None = None
         self._steps = 0
 
     def reset(
@@ -118,7 +117,7 @@ class StokeEnv(gymnasium.Env[Observation, int]):
         before = self._current()
         if not self.action_space.contains(action):
             raise ValueError(f"An action is a whole number from 0 to 8, not {action!r}.")
-        after: Report | None = before
+        after: SearchState | None = before
         if self._mask()[action]:
             after = self.search.step(int(action), self.config.proposals_per_step)
         self._report = after or before
@@ -156,7 +155,7 @@ class StokeEnv(gymnasium.Env[Observation, int]):
             )
         return self.search
 
-    def _current(self) -> Report:
+    def _current(self) -> SearchState:
         if self._report is None:
             raise gymnasium.error.ResetNeeded("Call reset() first.")
         return self._report
@@ -175,9 +174,6 @@ class StokeEnv(gymnasium.Env[Observation, int]):
 
 def _load(config: EnvConfig) -> tuple[Toolchain, Target]:
     toolchain = find_toolchain(config.clang_path)
-    source = InputFile(toolchain, Path(config.input or ""), config.cpu, shlex.split(config.cflags))
-    def_in, live_out = (
-        None if text is None else registers.parse_set(text)
-        for text in (config.def_in, config.live_out)
-    )
+    source = InputFile(toolchain, Path(config.input or ""), config.cpu, split_cflags(config.cflags))
+    def_in, live_out = map(registers.parse_optional, (config.def_in, config.live_out))
     return toolchain, source.job(config.function, def_in, live_out).target

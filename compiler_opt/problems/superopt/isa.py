@@ -10,25 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 FLAGS = ("cf", "pf", "zf", "sf", "of")
-# In the order of their encoding, so that the lowest bit negates.
-CONDITIONS = (
-    "o",
-    "no",
-    "b",
-    "ae",
-    "e",
-    "ne",
-    "be",
-    "a",
-    "s",
-    "ns",
-    "p",
-    "np",
-    "l",
-    "ge",
-    "le",
-    "g",
-)
+# Each one's spellings, in the order of their encoding, so that the lowest bit negates.
+_SPELLINGS = "o no b/c/nae ae/nc/nb e/z ne/nz be/na a/nbe s ns p/pe np/po l/nge ge/nl le/ng g/nle"
+CONDITIONS = tuple(names.split("/") for names in _SPELLINGS.split())
 _CONDITION_FLAGS = ("of", "cf", "zf", "cf zf", "sf", "pf", "sf of", "zf sf of")
 SUFFIX_BITS = {"b": 8, "w": 16, "l": 32, "d": 32, "q": 64}
 CONTROL = ("Label", "Jump", "Branch", "Return")
@@ -216,7 +200,7 @@ def _parameter(word: str, bits: int) -> Parameter:
 
 
 def _for_each_condition(form: Form) -> Iterator[Form]:
-    for code, name in enumerate(CONDITIONS):
+    for code, (name, *_) in enumerate(CONDITIONS):
         yield dataclasses.replace(
             form,
             mnemonic=form.mnemonic.replace("?", name),

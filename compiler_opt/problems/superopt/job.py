@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -34,6 +35,13 @@ class Job:
     target: Target
     cpu: str
     uses_red_zone: bool
+
+
+def split_cflags(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise ConfigError(f"Cannot split --cflags into words: {error}. Check its quotes.") from None
 
 
 class InputFile:

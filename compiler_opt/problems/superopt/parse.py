@@ -24,20 +24,6 @@ from compiler_opt.problems.superopt.registers import Part
 # An operand as it is written: a register still has its width.
 Written = Part | Immediate | Address | Slot | Label
 
-_OTHER_CONDITION_NAMES = {
-    "b": "c nae",
-    "ae": "nc nb",
-    "e": "z",
-    "ne": "nz",
-    "be": "na",
-    "a": "nbe",
-    "p": "pe",
-    "np": "po",
-    "l": "nge",
-    "ge": "nl",
-    "le": "ng",
-    "g": "nle",
-}
 _OTHER_FAMILY_NAMES = {
     "shl*": "sal*",
     "mov*": "movabs*",
@@ -132,9 +118,7 @@ def _forms_by_spelling() -> dict[str, list[Form]]:
     for form in isa.forms():
         families = [form.family, *_OTHER_FAMILY_NAMES.get(form.family, "").split()]
         if "?" in form.family:
-            condition = isa.CONDITIONS[form.variant]
-            names = [condition, *_OTHER_CONDITION_NAMES.get(condition, "").split()]
-            families = [form.family.replace("?", name) for name in names]
+            families = [form.family.replace("?", name) for name in isa.CONDITIONS[form.variant]]
         spellings = {form.mnemonic}
         for family in families:
             if "*" not in family:

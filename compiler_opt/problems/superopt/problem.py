@@ -23,10 +23,10 @@ from compiler_opt.problems.superopt.environment import EnvConfig, StokeEnv
 from compiler_opt.problems.superopt.job import InputFile
 from compiler_opt.problems.superopt.practice import practice_kernels
 from compiler_opt.problems.superopt.proposals import parse_transforms, transform_bits
+from compiler_opt.problems.superopt.searchers import OwnChain
 from compiler_opt.problems.superopt.source import AssemblyError
 from compiler_opt.problems.superopt.steering import PolicySteering, spec_for
 from compiler_opt.problems.superopt.target import Target
-from compiler_opt.problems.superopt.walkers import OwnChain
 
 _LOG = logging.getLogger(__name__)
 _PRACTICE_SEED = 0

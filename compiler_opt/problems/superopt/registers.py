@@ -88,5 +88,9 @@ def parse_set(text: str, flag: str = "a register set") -> tuple[Part, ...]:
     return tuple(dict.fromkeys(parts))
 
 
+def parse_optional(text: str | None, flag: str = "a register set") -> tuple[Part, ...] | None:
+    return None if text is None else parse_set(text, flag)
+
+
 def format_set(parts: tuple[Part, ...]) -> str:
     return " ".join(["{", *map(str, parts), "}"])

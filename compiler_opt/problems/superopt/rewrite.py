@@ -27,7 +27,7 @@ _FORMAT, _VERSION = "compiler-opt superoptimizer results", 1
 
 
 @dataclasses.dataclass(frozen=True)
-class Version:
+class MeasuredCode:
     """The function as it stands in one file. Its frame and its `ret` count."""
 
     file_text: str
@@ -52,9 +52,9 @@ class Rewrite:
 
     job: Job
     cost: Cost
-    before: Version
-    after: Version
-    unproved: Version | None
+    before: MeasuredCode
+    after: MeasuredCode
+    unproved: MeasuredCode | None
     search: SearchResult
 
     def save(self, folder: Path) -> None:
@@ -97,7 +97,7 @@ class Rewrite:
         return "\n".join([*rows, "", closing])
 
 
-def _column(title: str, version: Version) -> Iterator[str]:
+def _column(title: str, version: MeasuredCode) -> Iterator[str]:
     yield title
     yield from (line if line.endswith(":") else f"  {line}" for line in version.listing)
     yield ""
@@ -128,7 +128,7 @@ class _Measurer:
     job: Job
     engine: Engine
 
-    def spliced(self, program: Program, verdict: Literal["proved", "tested"]) -> Version:
+    def spliced(self, program: Program, verdict: Literal["proved", "tested"]) -> MeasuredCode:
         """Puts `program` in the file, and measures what is read back from there."""
         function = self.job.function
         text = "\n".join(function.source.lines)
@@ -143,7 +143,7 @@ class _Measurer:
         source = Source(function.replaced_by(lines), "rewrite.s")
         return self.measure(source.function(function.name), verdict)
 
-    def measure(self, function: Function, verdict: Literal["proved", "tested"]) -> Version:
+    def measure(self, function: Function, verdict: Literal["proved", "tested"]) -> MeasuredCode:
         program = lower(function, {"BMI"} & self.job.target.features).program
         count = len(function.instructions)
         # What lowering drops, such as `ret` and moves of %rsp, takes a cycle each.
@@ -154,7 +154,7 @@ class _Measurer:
         terms["measured"] += count - terms["size"]
         cost = self.engine.cost_of(terms | {"size": count, "latency": latency, "binsize": size})
         text = "\n".join(function.source.lines)
-        return Version(text, verdict, function.listing(), count, size, latency, cost)
+        return MeasuredCode(text, verdict, function.listing(), count, size, latency, cost)
 
     def _assembled_bytes(self, function: Function) -> int:
         with tempfile.TemporaryDirectory() as scratch:

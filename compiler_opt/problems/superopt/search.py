@@ -1,4 +1,4 @@
-"""The search: many short chains, whose finds are proved or refuted as they come."""
+"""The search: many short chains, whose candidates are proved or refuted as they come."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ import numpy as np
 
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.problems.superopt import isa
+from compiler_opt.problems.superopt.candidates import Candidate, Candidates
 from compiler_opt.problems.superopt.cost import Cost
-from compiler_opt.problems.superopt.engine import Engine, Walk
-from compiler_opt.problems.superopt.finds import Find, Finds
+from compiler_opt.problems.superopt.engine import ChainConfig, Engine
 from compiler_opt.problems.superopt.program import Instruction, Program
 from compiler_opt.problems.superopt.proof import FULL_EFFORT, Prover
 from compiler_opt.problems.superopt.proposals import TRANSFORMS, PoolMaker, transform_bits
@@ -63,8 +63,8 @@ class SearchConfig:
 class SearchResult:
     """`proved` is at worst the target. `tested` is cheaper, and neither proved nor refuted."""
 
-    proved: Find
-    tested: Find | None
+    proved: Candidate
+    tested: Candidate | None
     proposals: int
     counterexamples: int
     seconds: float
@@ -72,9 +72,9 @@ class SearchResult:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Attempt:
+class _ChainPlan:
     start: Program
-    walk: Walk
+    walk: ChainConfig
     proposals: int
     seed: int
     from_scratch: bool
@@ -102,13 +102,13 @@ class Search:
         self._quick_effort = config.proof_effort // 20
         tidied = self.engine.without_dead_code(target.program)
         same = tidied == target.program or self._prover.prove(tidied, self._quick_effort).proved
-        self._finds = Finds(self.engine, tidied if same else target.program)
+        self._candidates = Candidates(self.engine, tidied if same else target.program)
         self._units = self.engine.cost_units()
         self._attempts = self._counterexamples = self._improved_at = 0
         self._interrupted = False
         # Each proof that z3 gives up on doubles the wait for the next.
         self._next_proof_at = self._proof_wait = 0
-        self._fresh: list[Find] = []
+        self._fresh: list[Candidate] = []
 
     def run(self) -> SearchResult:
         """Ctrl-C ends the search, and keeps what it has found."""
@@ -127,8 +127,8 @@ class Search:
             except KeyboardInterrupt:
                 self._interrupted, stopped_by = True, "interrupt"
         return SearchResult(
-            self._finds.proved,
-            next(iter(self._finds.unproved()), None),
+            self._candidates.proved,
+            next(iter(self._candidates.unproved()), None),
             self._proposals(),
             self._counterexamples,
             self._config.clock() - self._started,
@@ -142,7 +142,7 @@ class Search:
         return self._started + self._config.seconds - self._config.clock()
 
     def _out_of_time(self) -> bool:
-        kept = _PROOF_SHARE * min(self._config.seconds, 300) if self._finds.unproved() else 0
+        kept = _PROOF_SHARE * min(self._config.seconds, 300) if self._candidates.unproved() else 0
         return self._seconds_left() <= kept
 
     def _reason_to_stop(self) -> str | None:
@@ -152,7 +152,7 @@ class Search:
             return "patience"
         return "time_budget" if self._out_of_time() else None
 
-    def _plan(self) -> _Attempt:
+    def _plan(self) -> _ChainPlan:
         """Chains take turns to refine a program that is right, and to start from nothing."""
         rng, (instruction_cost, error_cost) = self._rng, self._units
         self._attempts += 1
@@ -163,23 +163,23 @@ class Search:
             return math.exp(rng.uniform(math.log(low), math.log(high)))
 
         if from_scratch:
-            longest = max(2, min(len(self._finds.cheapest().program), 8))
+            longest = max(2, min(len(self._candidates.cheapest().program), 8))
             length = int(rng.integers(2, longest + 3))
             start: Program = (Instruction(isa.form_named("nop")),) * length
             pools = self._pools.draw(start, rng, slack=2, scratch=int(rng.integers(3)), bias=1.2)
-            walk = Walk(pools, beta=between(0.03, 1) / error_cost)
+            walk = ChainConfig(pools, beta=between(0.03, 1) / error_cost)
         else:
-            start = (self._fresh.pop() if self._fresh else self._finds.pick(rng)).program
+            start = (self._fresh.pop() if self._fresh else self._candidates.pick(rng)).program
             slack, scratch = int(rng.integers(2, 8)), int(rng.integers(3))
             pools = self._pools.draw(start, rng, slack=slack, scratch=scratch, bias=0.7)
             strictness = math.ceil(between(0.5, 16) * instruction_cost / error_cost)
-            walk = Walk(pools, between(0.4, 3) / instruction_cost, strictness)
+            walk = ChainConfig(pools, between(0.4, 3) / instruction_cost, strictness)
             proposals *= 2
         share = (self._config.max_proposals - self._proposals()) / len(self._engines)
         proposals = math.ceil(min(proposals, share))
-        return _Attempt(start, walk, proposals, int(rng.integers(2**63)), from_scratch)
+        return _ChainPlan(start, walk, proposals, int(rng.integers(2**63)), from_scratch)
 
-    def _walk(self, engine: Engine, attempt: _Attempt) -> None:
+    def _walk(self, engine: Engine, attempt: _ChainPlan) -> None:
         engine.restart(attempt.start, attempt.walk, attempt.seed)
         rng = np.random.default_rng(attempt.seed)
         # Policies learn to refine code, and have never seen a chain start from nothing.
@@ -189,48 +189,48 @@ class Search:
                 return
             steering(engine, min(_SLICE, attempt.proposals - done), rng)
 
-    def _collect(self, engine: Engine, attempt: _Attempt) -> None:
-        before = self._finds.cheapest().cost
-        added = [find for program in engine.finds() if (find := self._finds.add(program))]
+    def _collect(self, engine: Engine, attempt: _ChainPlan) -> None:
+        before = self._candidates.cheapest().cost
+        added = list(filter(None, map(self._candidates.add, engine.finds())))
         if attempt.from_scratch:
             self._fresh += added[:1]
-        if self._finds.cheapest().cost < before:
+        if self._candidates.cheapest().cost < before:
             self._improved_at = self._proposals()
 
     def _prove_some(self) -> None:
         while self._proposals() >= self._next_proof_at and not self._out_of_time():
-            find = self._finds.next_to_prove()
-            if find is None:
+            candidate = self._candidates.next_to_prove()
+            if candidate is None:
                 return
-            if not self._settle(find, self._quick_effort):
+            if not self._settle(candidate, self._quick_effort):
                 self._proof_wait = 2 * self._proof_wait + 250_000
                 self._next_proof_at = self._proposals() + self._proof_wait
 
     def _prove_last(self) -> None:
-        """Tries hard on the cheapest find, after a quick try on those that may stand in for it."""
+        """Tries hard on the cheapest, after a quick try on those that may stand in for it."""
         for _ in range(4):
-            if self._seconds_left() > 0 and (find := self._finds.next_to_prove()):
-                self._settle(find, self._quick_effort)
-        while self._seconds_left() > 0 and (unproved := self._finds.unproved()):
+            if self._seconds_left() > 0 and (candidate := self._candidates.next_to_prove()):
+                self._settle(candidate, self._quick_effort)
+        while self._seconds_left() > 0 and (unproved := self._candidates.unproved()):
             if not self._settle(unproved[0], self._config.proof_effort):
                 return
 
-    def _settle(self, find: Find, effort: int) -> bool:
-        """Returns whether z3 proved or refuted `find`."""
-        outcome = self._prover.prove(find.program, effort)
+    def _settle(self, candidate: Candidate, effort: int) -> bool:
+        """Returns whether z3 proved or refuted `candidate`."""
+        outcome = self._prover.prove(candidate.program, effort)
         if outcome.proved:
-            if find.cost < self._finds.proved.cost:
+            if candidate.cost < self._candidates.proved.cost:
                 self._improved_at = self._proposals()
                 elapsed = self._config.clock() - self._started
-                _LOG.info("%6.1f s  cost %d, proved", elapsed, find.cost)
-            self._finds.mark_proved(find)
+                _LOG.info("%6.1f s  cost %d, proved", elapsed, candidate.cost)
+            self._candidates.mark_proved(candidate)
         elif outcome.counterexample is None:
-            self._finds.mark_hard(find)
+            self._candidates.mark_hard(candidate)
             return False
         else:
             self._counterexamples += 1
             for engine in self._engines:
                 engine.add_counterexample(outcome.counterexample)
-            self._finds.mark_refuted(find)
+            self._candidates.mark_refuted(candidate)
             self._fresh.clear()
         return True

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import dataclasses
 import functools
 import re
@@ -10,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from compiler_opt.core.errors import CompilerOptError, did_you_mean
+from compiler_opt.corpus import words
 
 _SYMBOL = r'(?:[\w.$@]+|"[^"]*")'
 _LABEL = re.compile(rf"\s*({_SYMBOL})\s*:")
@@ -48,12 +48,7 @@ class Statement:
 
 
 def read_text(path: Path) -> str:
-    """Reads a source file as editors and shells save it."""
-    content = path.read_bytes()
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = content.decode("utf-16", "replace")
-    else:
-        text = content.decode("utf-8-sig", "surrogateescape")
+    text = words.read_text(path)
     if "\0" in text:
         raise AssemblyError(f"{path} is not text. Pass AT&T assembly (.s) or C (.c).")
     return re.sub(r"\r\n?", "\n", text)

@@ -37,9 +37,8 @@ class PolicySteering:
 
     def logits(self, features: np.ndarray, possible: np.ndarray) -> np.ndarray:
         """Takes a mask over all transforms, and returns a logit for each of the policy's own."""
-        return self._policy.logits(features[None, self._columns], possible[None, self.transforms])[
-            0
-        ]
+        row, mask = features[None, self._columns], possible[None, self.transforms]
+        return self._policy.logits(row, mask)[0]
 
     def pick(self, code: list[words.Words], possible: np.ndarray, rng: np.random.Generator) -> int:
         """Samples, because always taking the likeliest transform would leave the search stuck."""

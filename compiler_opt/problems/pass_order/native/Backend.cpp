@@ -1,63 +1,45 @@
 #include "Backend.h"
+#include "llvm-c/TargetMachine.h"
 #include "llvm/ADT/SmallString.h"
-#include "llvm/ADT/StringSwitch.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/Object/ObjectFile.h"
-#include "llvm/Target/TargetMachine.h"
 
 using namespace llvm;
 
 namespace compiler_opt {
 
-Expected<LLVMTargetMachineRef> createMachine(const BackendSettings &S) {
+TargetMachine *createMachine(const char *const *S) {
   LLVMTargetRef Target;
   char *Message;
-  if (LLVMGetTargetFromTriple(S.Triple.c_str(), &Target, &Message))
-    return createStringError(inconvertibleErrorCode(), Twine(Message));
+  if (LLVMGetTargetFromTriple(S[TripleName], &Target, &Message))
+    report_fatal_error(Message, /*gen_crash_diag=*/false);
   LLVMTargetMachineOptionsRef Options = LLVMCreateTargetMachineOptions();
-  LLVMTargetMachineOptionsSetCPU(Options, S.CPU.c_str());
-  LLVMTargetMachineOptionsSetFeatures(Options, S.Features.c_str());
-  LLVMTargetMachineOptionsSetABI(Options, S.ABI.c_str());
+  LLVMTargetMachineOptionsSetCPU(Options, S[CPU]);
+  LLVMTargetMachineOptionsSetFeatures(Options, S[Features]);
+  LLVMTargetMachineOptionsSetABI(Options, S[ABI]);
   LLVMTargetMachineOptionsSetCodeGenOptLevel(Options, LLVMCodeGenLevelDefault);
-  LLVMTargetMachineOptionsSetRelocMode(
-      Options, StringSwitch<LLVMRelocMode>(S.RelocationModel)
-                   .Case("static", LLVMRelocStatic)
-                   .Case("pic", LLVMRelocPIC)
-                   .Case("dynamic-no-pic", LLVMRelocDynamicNoPic)
-                   .Case("ropi", LLVMRelocROPI)
-                   .Case("rwpi", LLVMRelocRWPI)
-                   .Case("ropi-rwpi", LLVMRelocROPI_RWPI)
-                   .Default(LLVMRelocDefault));
-  LLVMTargetMachineOptionsSetCodeModel(Options,
-                                       StringSwitch<LLVMCodeModel>(S.CodeModel)
-                                           .Case("tiny", LLVMCodeModelTiny)
-                                           .Case("small", LLVMCodeModelSmall)
-                                           .Case("kernel", LLVMCodeModelKernel)
-                                           .Case("medium", LLVMCodeModelMedium)
-                                           .Case("large", LLVMCodeModelLarge)
-                                           .Default(LLVMCodeModelDefault));
-  LLVMTargetMachineRef Machine =
-      LLVMCreateTargetMachineWithOptions(Target, S.Triple.c_str(), Options);
+  LLVMTargetMachineOptionsSetRelocMode(Options,
+                                       LLVMRelocMode(atoi(S[Relocation])));
+  LLVMTargetMachineOptionsSetCodeModel(Options, LLVMCodeModel(atoi(S[Model])));
+  auto *Machine = reinterpret_cast<TargetMachine *>(
+      LLVMCreateTargetMachineWithOptions(Target, S[TripleName], Options));
   LLVMDisposeTargetMachineOptions(Options);
   // The C interface, which is the same in every LLVM, has no setters for these.
-  TargetOptions &Rest = reinterpret_cast<TargetMachine *>(Machine)->Options;
-  Rest.FunctionSections = S.FunctionSections;
-  Rest.DataSections = S.DataSections;
-  Rest.UseInitArray = true;
+  Machine->Options.FunctionSections = atoi(S[FunctionSections]);
+  Machine->Options.DataSections = atoi(S[DataSections]);
+  Machine->Options.UseInitArray = true;
   return Machine;
 }
 
-Expected<std::string> emitObject(LLVMTargetMachineRef Machine, Module &M) {
-  auto &TM = *reinterpret_cast<TargetMachine *>(Machine);
+std::string emitObject(TargetMachine &TM, Module &M) {
   SmallString<0> Object;
   raw_svector_ostream Stream(Object);
   legacy::PassManager Passes;
   Passes.add(new TargetLibraryInfoWrapperPass(TM.getTargetTriple()));
   if (TM.addPassesToEmitFile(Passes, Stream, nullptr,
                              CodeGenFileType::ObjectFile))
-    return createStringError(inconvertibleErrorCode(),
-                             "this target has no object files");
+    report_fatal_error("this target has no object files", false);
   Passes.run(M);
   return Object.str().str();
 }

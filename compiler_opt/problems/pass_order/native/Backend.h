@@ -3,18 +3,25 @@
 #ifndef COMPILER_OPT_PASS_ORDER_BACKEND_H
 #define COMPILER_OPT_PASS_ORDER_BACKEND_H
 
-#include "llvm-c/TargetMachine.h"
 #include "llvm/IR/Module.h"
-#include "llvm/Support/Error.h"
+#include "llvm/Target/TargetMachine.h"
 #include <cstdint>
 #include <string>
 
 namespace compiler_opt {
 
 /// The settings of `clang -cc1` that bitcode does not record.
-struct BackendSettings {
-  std::string Triple, CPU, Features, ABI, RelocationModel, CodeModel;
-  bool FunctionSections = false, DataSections = false;
+/// The relocation and code models are numbers of LLVM's C interface.
+enum Setting {
+  TripleName,
+  CPU,
+  Features,
+  ABI,
+  Relocation,
+  Model,
+  FunctionSections,
+  DataSections,
+  NumSettings
 };
 
 struct Sizes {
@@ -23,11 +30,10 @@ struct Sizes {
 };
 
 /// The machine lasts as long as the process.
-llvm::Expected<LLVMTargetMachineRef> createMachine(const BackendSettings &S);
+llvm::TargetMachine *createMachine(const char *const *Settings);
 
 /// Returns an object file. Code generation rewrites \p M.
-llvm::Expected<std::string> emitObject(LLVMTargetMachineRef Machine,
-                                       llvm::Module &M);
+std::string emitObject(llvm::TargetMachine &Machine, llvm::Module &M);
 
 llvm::Expected<Sizes> measureObject(llvm::StringRef Object);
 

@@ -1,16 +1,16 @@
 // Holds one module and answers the requests of worker.py until its input ends.
 //
-// Usage: worker TRIPLE CPU FEATURES ABI RELOCATION CODE-MODEL FUNCTION-SECTIONS
-//               DATA-SECTIONS [LLVM option...]
+// Usage: worker SETTING... [LLVM option...], with the settings of Backend.h.
 
 #include "Autophase.h"
 #include "Backend.h"
-#include "PassRunner.h"
 #include "llvm-c/Support.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/IR/Verifier.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Passes/StandardInstrumentations.h"
 #include <cstdio>
 #include <ctime>
 #include <set>
@@ -34,9 +34,27 @@ template <typename T> std::string bytesOf(const T &Value) {
   return {reinterpret_cast<const char *>(&Value), sizeof(Value)};
 }
 
-Error failure(const Twine &Message) {
-  return createStringError(inconvertibleErrorCode(), Message);
-}
+/// Keeps analyses, so that running "a" and then "b" equals `opt -passes=a,b`.
+struct PassRunner {
+  PassInstrumentationCallbacks Callbacks;
+  OptNoneInstrumentation OptNone{/*DebugLogging=*/false};
+  PassBuilder Builder;
+  // Outer managers refer to inner ones, so they must be destroyed first.
+  LoopAnalysisManager Loops;
+  FunctionAnalysisManager Functions;
+  CGSCCAnalysisManager SCCs;
+  ModuleAnalysisManager Modules;
+
+  explicit PassRunner(TargetMachine *Machine)
+      : Builder(Machine, PipelineTuningOptions(), std::nullopt, &Callbacks) {
+    OptNone.registerCallbacks(Callbacks);
+    Builder.registerLoopAnalyses(Loops);
+    Builder.registerFunctionAnalyses(Functions);
+    Builder.registerCGSCCAnalyses(SCCs);
+    Builder.registerModuleAnalyses(Modules);
+    Builder.crossRegisterProxies(Loops, Functions, SCCs, Modules);
+  }
+};
 
 /// A module with a context of its own, so that nothing builds up over a search.
 struct Unit {
@@ -56,7 +74,7 @@ struct Unit {
 
 class Server {
 public:
-  Server(LLVMTargetMachineRef ForPasses, LLVMTargetMachineRef ForCode)
+  Server(TargetMachine *ForPasses, TargetMachine *ForCode)
       : ForPasses(ForPasses), ForCode(ForCode) {}
 
   Expected<std::string> answer(char Kind, const std::string &Payload) {
@@ -69,11 +87,11 @@ public:
       return measure(Payload);
     }
     if (!Current)
-      return failure("no module is loaded");
+      return createStringError("no module is loaded");
     switch (Kind) {
     case 'R':
       Current->Runner.reset();
-      return run(Payload);
+      [[fallthrough]];
     case 'K':
       return run(Payload);
     case 'S':
@@ -81,7 +99,7 @@ public:
     case 'V':
       return verify();
     }
-    return failure("unknown request");
+    return createStringError("unknown request");
   }
 
 private:
@@ -93,10 +111,11 @@ private:
 
   Expected<std::string> run(const std::string &Pipeline) {
     if (!Current->Runner)
-      Current->Runner.emplace(reinterpret_cast<TargetMachine *>(ForPasses),
-                              *Current->M);
-    if (Error E = Current->Runner->run(Pipeline))
+      Current->Runner.emplace(ForPasses);
+    ModulePassManager Passes;
+    if (Error E = Current->Runner->Builder.parsePassPipeline(Passes, Pipeline))
       return std::move(E);
+    Passes.run(*Current->M, Current->Runner->Modules);
     return bytesOf(countAutophase(*Current->M));
   }
 
@@ -114,7 +133,7 @@ private:
     std::string Text;
     raw_string_ostream Stream(Text);
     if (verifyModule(*Current->M, &Stream))
-      return failure("the verifier rejects the module: " + Text);
+      return createStringError("the verifier rejects the module: " + Text);
     std::set<std::pair<StringRef, int>> Exports;
     for (const GlobalValue &G : Current->M->global_values())
       if (!G.isDeclaration() && !G.isDiscardableIfUnused() &&
@@ -129,10 +148,7 @@ private:
     auto Copy = Unit::parse(Bitcode);
     if (!Copy)
       return Copy.takeError();
-    Expected<std::string> Object = emitObject(ForCode, *(*Copy)->M);
-    if (!Object)
-      return Object.takeError();
-    return measure(*Object);
+    return measure(emitObject(*ForCode, *(*Copy)->M));
   }
 
   static Expected<std::string> measure(StringRef Object) {
@@ -142,7 +158,7 @@ private:
     return bytesOf(*Result);
   }
 
-  LLVMTargetMachineRef ForPasses, ForCode;
+  TargetMachine *ForPasses, *ForCode;
   std::unique_ptr<Unit> Current;
 };
 
@@ -170,23 +186,19 @@ void serve(Server &S) {
 
 int main(int Count, char **Words) {
   using namespace compiler_opt;
-  constexpr int OwnWords = 8;
-  if (Count <= OwnWords)
+  if (Count <= NumSettings)
     return 2;
   LLVMInitializeAllTargetInfos();
   LLVMInitializeAllTargets();
   LLVMInitializeAllTargetMCs();
   LLVMInitializeAllAsmPrinters();
   LLVMInitializeAllAsmParsers();
-  BackendSettings Settings{Words[1],         Words[2],        Words[3],
-                           Words[4],         Words[5],        Words[6],
-                           *Words[7] == '1', *Words[8] == '1'};
   // The last of our own words stands in for the program's name.
-  LLVMParseCommandLineOptions(Count - OwnWords, Words + OwnWords, "");
-  ExitOnError Check;
+  LLVMParseCommandLineOptions(Count - NumSettings, Words + NumSettings, "");
   // opt knows only the triple, and its results are the ones to predict.
-  Server S(Check(createMachine({Settings.Triple})),
-           Check(createMachine(Settings)));
+  const char *OnlyTriple[NumSettings] = {Words[1], "",  "",  "",
+                                         "0",      "0", "0", "0"};
+  Server S(createMachine(OnlyTriple), createMachine(Words + 1));
   serve(S);
   _exit(0);
 }

@@ -20,7 +20,7 @@ from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.policy.policy import Policy
 from compiler_opt.problems.pass_order import features, oz, passes
-from compiler_opt.problems.pass_order.evaluator import Evaluator
+from compiler_opt.problems.pass_order.evaluator import FAILED, Evaluator, Failures
 from compiler_opt.problems.pass_order.objective import BYTES, Baseline, Sizes
 from compiler_opt.problems.pass_order.program import Command, Program
 from compiler_opt.problems.pass_order.search import strategies
@@ -78,7 +78,7 @@ class Outcome:
     cost: int
     oz_seconds: float
     seconds: float = 0.0
-    by_opt: bool = True
+    by_opt: bool = False
     inliner: Path | None = None
     inlined_cost: int | None = None
     tries: int = 0
@@ -129,17 +129,8 @@ def compile_baseline(job: tuple[Module, Settings]) -> Outcome:
         unoptimised = int(worker.load(program.read())[features.INSTRUCTIONS])
         baseline = Baseline(settings.objective, sizes.code, unoptimised, sizes)
         pipeline = catalogue.text(oz.CLANG_OZ)
-        outcome = Outcome(
-            program,
-            baseline,
-            (oz.CLANG_OZ,),
-            pipeline,
-            content,
-            sizes,
-            sizes.code,
-            elapsed(),
-            by_opt=False,
-        )
+        start = (oz.CLANG_OZ,)
+        outcome = Outcome(program, baseline, start, pipeline, content, sizes, sizes.code, elapsed())
         if settings.objective != BYTES:
             outcome = _build(outcome, worker, program.bitcode, (oz.OZ,), oz.OZ, worker.verify())
             baseline = dataclasses.replace(baseline, cost=outcome.cost)
@@ -173,99 +164,67 @@ def _build(
 def improve(job: tuple[Outcome, Settings, float]) -> Outcome:
     """Searches for that many seconds. The result is never worse than the outcome it is given."""
     fallback, settings, seconds = job
-    limits = settings.limits
+    program, limits, inliner = fallback.program, settings.limits, settings.inliner
     if not settings.cpu_clock:
         hung = max(_LEAST_HUNG_SECONDS, _HUNG_TIME * fallback.oz_seconds)
         limits = dataclasses.replace(limits, seconds=min(limits.seconds, hung))
-    worker = dataclasses.replace(fallback.program, limits=limits).start_worker()
+    worker = dataclasses.replace(program, limits=limits).start_worker()
+    catalogue = passes.catalogue(settings.toolchain)
+    seconds = min(seconds, current_deadline().remaining()) - _BUILD_TIME * fallback.oz_seconds
+    elapsed = _stopwatch(settings, lambda: worker.cpu_seconds)
+    budget = strategies.Budget(lambda: seconds - elapsed(), settings.max_tries)
+    best, failures = fallback, Failures()
     with contextlib.closing(worker), tempfile.TemporaryDirectory() as scratch:
-        attempt = _Attempt(fallback, settings, worker, seconds)
-        try:
-            attempt.run(Path(scratch))
-        except OutOfTimeError:
-            pass
-        except ProcessError as error:
-            attempt.note(error)
-        return dataclasses.replace(
-            attempt.best,
-            seconds=fallback.seconds + attempt.elapsed(),
-            tries=attempt.tries,
-            failures=attempt.failures,
-            inlined_cost=attempt.inlined_cost,
-        )
+        with contextlib.suppress(OutOfTimeError), failures.counting():
+            worker.load(program.read())
+            exports, source = worker.verify(), program.bitcode
+            if inliner:
+                source = Path(scratch, INLINED)
+                program.execute(program.inlining_command(inliner, source))
+            bitcode = source.read_bytes()
+            lower = worker.is_changed_by(passes.LOWERING, bitcode)
+            starts = settings.starts.fitted(catalogue, optimised=bool(inliner))
+            # With time for one try only, it is better spent on building than on predicting.
+            sequence, expected, pruned = starts[0], math.inf, False
+            if budget.seconds_left() > _TRY_TIME * fallback.oz_seconds:
+                evaluator = Evaluator(worker, catalogue, bitcode, fallback.baseline)
+                search = _search(evaluator, settings, starts, budget, fallback.oz_seconds)
+                failures.update(evaluator.failures)
+                inlined = evaluator.root.cost if inliner else None
+                inlined_cost = int(inlined[0]) if inlined and inlined != FAILED else None
+                best = dataclasses.replace(best, tries=search.tries, inlined_cost=inlined_cost)
+                if search.best is not None:
+                    sequence, expected, pruned = search.best, search.cost[0], search.pruned
+            like = dataclasses.replace(best, inliner=inliner, pruned=pruned)
+            # The search gives each pass fresh analyses. That seldom matters, and clutters the text.
+            texts = [catalogue.pipeline(sequence, isolated, lower) for isolated in (False, True)]
+            for text in dict.fromkeys(texts):
+                with failures.counting():
+                    built = _build(like, worker, source, sequence, text, exports)
+                    if built.cost < best.cost or (built.cost == best.cost and not best.by_opt):
+                        best = built
+                    if built.cost <= expected:
+                        break
+        spent = fallback.seconds + elapsed()
+        return dataclasses.replace(best, seconds=spent, failures=dict(failures))
 
 
-class _Attempt:
-    def __init__(self, fallback: Outcome, settings: Settings, worker: Worker, seconds: float):
-        self._fallback = fallback
-        self._settings = settings
-        self._worker = worker
-        self._catalogue = passes.catalogue(settings.toolchain)
-        self._seconds = min(seconds, current_deadline().remaining())
-        self.elapsed = _stopwatch(settings, lambda: worker.cpu_seconds)
-        self.best = fallback
-        self.tries = 0
-        self.failures: dict[str, int] = {}
-        self.inlined_cost: int | None = None
-
-    def note(self, error: ProcessError) -> None:
-        self.failures[str(error).partition("\n")[0]] = 1
-
-    def _seconds_to_search(self) -> float:
-        return self._seconds - self.elapsed() - _BUILD_TIME * self._fallback.oz_seconds
-
-    def run(self, scratch: Path) -> None:
-        program, inliner = self._fallback.program, self._settings.inliner
-        source = program.bitcode
-        self._worker.load(program.read())
-        exports = self._worker.verify()
-        if inliner:
-            source = scratch / INLINED
-            program.execute(program.inlining_command(inliner, source))
-        lower = self._worker.is_changed_by(passes.LOWERING, source.read_bytes())
-        starts = self._settings.starts.fitted(self._catalogue, optimised=bool(inliner))
-        # With time for one try only, it is better spent on building than on predicting.
-        sequence, expected, pruned = starts[0], math.inf, False
-        if self._seconds_to_search() > _TRY_TIME * self._fallback.oz_seconds:
-            search = self._search(source.read_bytes(), starts)
-            if search.best is not None:
-                sequence, expected, pruned = search.best, search.cost[0], search.pruned
-        like = dataclasses.replace(self._fallback, inliner=inliner, pruned=pruned)
-        # The search gives each pass fresh analyses. That seldom matters, and clutters the text.
-        texts = [self._catalogue.pipeline(sequence, isolated, lower) for isolated in (False, True)]
-        for text in dict.fromkeys(texts):
-            try:
-                built = _build(like, self._worker, source, sequence, text, exports)
-            except ProcessError as error:
-                self.note(error)
-                continue
-            tie_wins = self.best is self._fallback and self.best.passes != (oz.OZ,)
-            if built.cost < self.best.cost or (built.cost == self.best.cost and tie_wins):
-                self.best = built
-            if built.cost <= expected:
-                return
-
-    def _search(self, bitcode: bytes, starts: list[Passes]) -> strategies.Search:
-        settings, optimised = self._settings, bool(self._settings.inliner)
-        evaluator = Evaluator(self._worker, self._catalogue, bitcode, self._fallback.baseline)
-        guided = settings.strategy == strategies.GUIDED
-        proposer = Proposer(
-            evaluator,
-            self._catalogue.safe,
-            starts,
-            optimised,
-            np.random.default_rng(settings.seed),
-            settings.policy if guided else None,
-            settings.starts.wins if guided else None,
-        )
-        budget = strategies.Budget(self._seconds_to_search, settings.max_tries)
-        search = strategies.Search(evaluator, proposer, budget, optimised)
-        # A slow pass must not use up the time that building the result needs.
-        stop = Deadline.after(self._seconds_to_search() + self._fallback.oz_seconds / 2)
-        stop = current_deadline() if settings.cpu_clock else stop
-        with stop.applied(), contextlib.suppress(OutOfTimeError):
-            search.run(settings.strategy, starts)
-        self.tries, self.failures = search.tries, dict(evaluator.failures)
-        if optimised and evaluator.root.cost and math.isfinite(evaluator.root.cost[0]):
-            self.inlined_cost = int(evaluator.root.cost[0])
-        return search
+def _search(
+    evaluator: Evaluator,
+    settings: Settings,
+    starts: list[Passes],
+    budget: strategies.Budget,
+    oz_seconds: float,
+) -> strategies.Search:
+    optimised, rng = bool(settings.inliner), np.random.default_rng(settings.seed)
+    guided = settings.strategy == strategies.GUIDED
+    actions = passes.catalogue(settings.toolchain).safe
+    policy, wins = (settings.policy, settings.starts.wins) if guided else (None, None)
+    proposer = Proposer(evaluator, actions, starts, optimised, rng, policy, wins)
+    search = strategies.Search(evaluator, proposer, budget, optimised)
+    # A slow pass must not use up the time that building the result needs.
+    stop = Deadline.after(budget.seconds_left() + oz_seconds / 2)
+    stop = current_deadline() if settings.cpu_clock else stop
+    with stop.applied(), contextlib.suppress(OutOfTimeError):
+        search.run(settings.strategy, starts)
+    return search

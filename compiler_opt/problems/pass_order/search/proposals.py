@@ -49,7 +49,7 @@ class Proposer:
         self._early_weights = np.array([0.5 + wins.get(name, 0) for name in actions])
         if policy is not None:
             self._columns = binding.feature_columns(policy.spec)
-            self._max_steps = binding.Rules.of(policy).max_steps
+            self._max_steps = binding.EpisodeConfig.of(policy).max_steps
             self._known = [i for i, name in enumerate(actions) if name in policy.spec.actions]
             self._outputs = [policy.spec.actions.index(actions[i]) for i in self._known]
 

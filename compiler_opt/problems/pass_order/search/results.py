@@ -14,36 +14,29 @@ from compiler_opt.problems.pass_order.program import Command
 from compiler_opt.problems.pass_order.search import one_module
 from compiler_opt.problems.pass_order.search.one_module import Outcome, Settings
 
+OBJECT, INLINED, OPTIMISED = one_module.OBJECT, one_module.INLINED, one_module.OPTIMISED
 PIPELINE, SCRIPT, RESULTS, INPUT = "pipeline.txt", "commands.sh", "results.json", "input.bc"
 # What is written to a module's folder, by us or by the commands that we print.
-WRITTEN = (
-    PIPELINE,
-    SCRIPT,
-    RESULTS,
-    one_module.OBJECT,
-    one_module.INLINED,
-    one_module.OPTIMISED,
-)
+WRITTEN = (PIPELINE, SCRIPT, RESULTS, OBJECT, INLINED, OPTIMISED)
 
 
-def script(commands: Sequence[Command], pipeline: str, folder: Path) -> str:
+def script(commands: Sequence[Command], folder: Path) -> list[str]:
     """Returns shell lines that read the pipeline from its file, as it can be thousands long."""
     from_file = f'-passes="$(cat {shlex.quote(str(folder / PIPELINE))})"'
-    return "".join(
-        " ".join(from_file if w == f"-passes={pipeline}" else shlex.quote(w) for w in command)
-        + "\n"
+    return [
+        " ".join(from_file if w.startswith("-passes=") else shlex.quote(w) for w in command)
         for command in commands
-    )
+    ]
 
 
 def write_module(outcome: Outcome, folder: Path, first: Sequence[Command] = ()) -> dict[str, Any]:
     """Writes a module's files, and returns its record. `first` are the commands that made it."""
     commands = [*first, *outcome.commands(folder)]
     files.write_text(folder / PIPELINE, outcome.pipeline + "\n")
-    files.write_bytes(folder / one_module.OBJECT, outcome.object_file)
+    files.write_bytes(folder / OBJECT, outcome.object_file)
     # A source file's flags may hold relative paths.
-    opening = f"set -e\ncd {shlex.quote(str(Path.cwd()))}\n" if first else "set -e\n"
-    files.write_text(folder / SCRIPT, opening + script(commands, outcome.pipeline, folder))
+    enter = [f"cd {shlex.quote(str(Path.cwd()))}"] if first else []
+    files.write_text(folder / SCRIPT, "\n".join(["set -e", *enter, *script(commands, folder), ""]))
     return {**describe(outcome), "folder": str(folder), "commands": commands}
 
 
@@ -81,7 +74,8 @@ def summarise(records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     }
 
 
-def headline(summary: Mapping[str, Any], objective: str) -> str:
+def headline(records: Sequence[Mapping[str, Any]], objective: str) -> str:
+    summary = summarise(records)
     unit = "code bytes" if objective == BYTES else "instructions"
     score = "" if objective == BYTES else f", score {summary['score']:.3f}"
     return (

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-
-import numpy as np
 
 from compiler_opt.core import files
 from compiler_opt.core.errors import FormatError, did_you_mean
@@ -52,47 +49,6 @@ class Starts:
 def first_oz(sequence: Sequence[str]) -> int:
     """Returns the position of the first -Oz, or -1."""
     return next((index for index, name in enumerate(sequence) if oz.is_oz(name)), -1)
-
-
-def _parts(sequence: Passes) -> tuple[Passes, Passes, Passes]:
-    """Returns what comes before the first -Oz, its tweaks, and what comes after."""
-    at = first_oz(sequence)
-    return sequence[:at], tuple(sorted(oz.tweaks_of(sequence[at]) or ())), sequence[at + 1 :]
-
-
-def count_wins(winners: Sequence[Passes]) -> dict[str, int]:
-    counts = collections.Counter[str]()
-    for early, tweaks, _ in map(_parts, winners):
-        counts.update({*early, *(oz.variant([tweak]) for tweak in tweaks)})
-    return dict(sorted(counts.items()))
-
-
-def consensus(winners: Sequence[Passes], share: float) -> Passes:
-    """Returns what at least `share` of the winners have in common, in its usual order."""
-
-    def common(parts: Sequence[Passes]) -> list[str]:
-        places = collections.defaultdict(list)
-        for part in parts:
-            for name in dict.fromkeys(part):
-                places[name].append((part.index(name) + 0.5) / len(part))
-        kept = [name for name, found in places.items() if len(found) >= share * len(parts)]
-        return sorted(kept, key=lambda name: float(np.mean(places[name])))
-
-    early, tweaks, late = map(common, zip(*map(_parts, winners), strict=True))
-    sequence = [*early, oz.variant({"slp", *tweaks}), *late]
-    return tuple(name for i, name in enumerate(sequence) if passes.may_follow(name, sequence[:i]))
-
-
-def choose(savings: np.ndarray, count: int) -> list[int]:
-    """Picks the rows of [sequences, modules] whose best on each module is highest, greedily."""
-    best, chosen = np.zeros(savings.shape[1]), list[int]()
-    while len(chosen) < count:
-        gains = (np.maximum(savings, best) - best).sum(axis=1)
-        if gains.max() <= 0:
-            break
-        chosen.append(int(gains.argmax()))
-        best = np.maximum(best, savings[chosen[-1]])
-    return chosen
 
 
 def write_starts(path: Path, starts: Starts, origin: Mapping[str, object]) -> None:

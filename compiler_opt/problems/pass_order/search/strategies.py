@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
+from compiler_opt.core.errors import OutOfTimeError
 from compiler_opt.problems.pass_order import oz, passes
 from compiler_opt.problems.pass_order.evaluator import FAILED, Cost, Evaluator
 from compiler_opt.problems.pass_order.search.proposals import Proposer
@@ -80,20 +82,18 @@ class Search:
                 current, current_cost = sequence, cost
 
     def _prune(self) -> None:
-        while self.best is not None and not self.pruned:
-            changed = False
-            for position in reversed(range(len(self.best))):
-                for simplify in simplifications(self.best, position):
-                    if self._budget.seconds_left() < self._try_seconds:
-                        return
-                    sequence = simplify(self.best)
-                    sound = passes.is_sound(sequence, self._optimised)
-                    if sound and (cost := self._evaluator.cost(sequence)) <= self.cost:
-                        shorter = len(sequence) < len(self.best)
-                        self.best, self.cost, changed = sequence, cost, True
-                        if shorter:
-                            break
-            self.pruned = not changed
+        def keeps_cost(sequence: Passes) -> bool:
+            if self._budget.seconds_left() < self._try_seconds:
+                raise OutOfTimeError("There is no time for another try.")
+            sound = passes.is_sound(sequence, self._optimised)
+            if sound and (cost := self._evaluator.cost(sequence)) <= self.cost:
+                self.best, self.cost = sequence, cost
+            return self.best == sequence
+
+        with contextlib.suppress(OutOfTimeError):
+            while (before := self.best) and simplified(before, keeps_cost) != before:
+                pass
+            self.pruned = True
 
     def _may_go_on(self) -> bool:
         if self._budget.max_tries is not None and self.tries >= self._budget.max_tries:
@@ -132,13 +132,14 @@ class Search:
         return sequence, self._evaluator.cost(sequence)
 
 
-def simplifications(sequence: Passes, at: int) -> Iterator[Callable[[Passes], Passes]]:
-    """Yields the removal of one pass, and then of each of its tweaks."""
-    yield lambda s: (*s[:at], *s[at + 1 :])
-    for tweak in sorted(oz.tweaks_of(sequence[at]) or ()):
-
-        def untweaked(s: Passes, tweak: str = tweak) -> Passes:
-            rest = (oz.tweaks_of(s[at]) or frozenset()) - {tweak}
-            return (*s[:at], oz.variant(rest), *s[at + 1 :])
-
-        yield untweaked
+def simplified(sequence: Passes, accepts: Callable[[Passes], bool]) -> Passes:
+    """Drops each pass, or else each of its tweaks, that `accepts` can do without."""
+    for at, name in reversed(list(enumerate(sequence))):
+        before, after, tweaks = sequence[:at], sequence[at + 1 :], oz.tweaks_of(name) or frozenset()
+        if accepts((*before, *after)):
+            sequence = (*before, *after)
+            continue
+        for tweak in sorted(tweaks):
+            if accepts(simpler := (*before, oz.variant(tweaks - {tweak}), *after)):
+                sequence, tweaks = simpler, tweaks - {tweak}
+    return sequence

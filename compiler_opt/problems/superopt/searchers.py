@@ -14,7 +14,7 @@ from compiler_opt.core.errors import CompilerOptError, ConfigError
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.problems.superopt import words
 from compiler_opt.problems.superopt.cost import Cost
-from compiler_opt.problems.superopt.engine import Engine, Snapshot, Walk
+from compiler_opt.problems.superopt.engine import ChainConfig, Engine, Snapshot
 from compiler_opt.problems.superopt.program import Program, format_program
 from compiler_opt.problems.superopt.proposals import PoolMaker
 from compiler_opt.problems.superopt.target import Target
@@ -28,7 +28,7 @@ class SilentSearchError(CompilerOptError):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Report:
+class SearchState:
     """Where a search stands. `text` gives the code without its nops, until the next step."""
 
     code: list[words.Words]
@@ -48,17 +48,17 @@ class OwnChain:
         self._first_cases = self._engine.active
         self._best = target.program
 
-    def reset(self, rng: np.random.Generator) -> Report:
+    def reset(self, rng: np.random.Generator) -> SearchState:
         engine, start = self._engine, self._engine.target.program
         instruction_cost, _ = engine.cost_units()
         pools = self._pools.draw(start, rng, slack=4, scratch=1, bias=0.7)
         engine.set_active(self._first_cases)
-        walk = Walk(pools, _BETA / instruction_cost)
+        walk = ChainConfig(pools, _BETA / instruction_cost)
         engine.restart(start, walk, int(rng.integers(2**63)), (engine.original.cost, 2**62))
         self._best = start
         return self._report()
 
-    def step(self, action: int, proposals: int) -> Report:
+    def step(self, action: int, proposals: int) -> SearchState:
         self.advance(1 << action, proposals)
         return self._report()
 
@@ -76,7 +76,7 @@ class OwnChain:
     def snapshot(self) -> tuple[Snapshot, Program]:
         return self._engine.snapshot(), self.best()
 
-    def resume(self, snapshot: tuple[Snapshot, Program]) -> Report:
+    def resume(self, snapshot: tuple[Snapshot, Program]) -> SearchState:
         self._engine.resume(snapshot[0])
         self._best = snapshot[1]
         return self._report()
@@ -84,9 +84,9 @@ class OwnChain:
     def close(self) -> None:
         pass
 
-    def _report(self) -> Report:
+    def _report(self) -> SearchState:
         engine = self._engine
-        return Report(
+        return SearchState(
             words.words_of_chain(engine),
             engine.progress.cost,
             words.mask_of_chain(engine),
@@ -108,11 +108,11 @@ class OutsideSearch:
             )
         self._cost, self.patience_seconds = cost, patience_seconds
         self._calls: queue.Queue[tuple[str, float, concurrent.futures.Future[int]]] = queue.Queue()
-        self._waiting: tuple[Report, concurrent.futures.Future[int]] | None = None
+        self._waiting: tuple[SearchState, concurrent.futures.Future[int]] | None = None
         self._server = ScheduleServer(self._on_call, address)
         self.address = self._server.address
 
-    def reset(self, rng: np.random.Generator) -> Report:
+    def reset(self, rng: np.random.Generator) -> SearchState:
         """An episode starts with the call that the last one left unanswered, or the next."""
         if self._waiting and not self._waiting[1].cancelled():
             return self._waiting[0]
@@ -123,7 +123,7 @@ class OutsideSearch:
             )
         return report
 
-    def step(self, action: int, proposals: int) -> Report | None:
+    def step(self, action: int, proposals: int) -> SearchState | None:
         """Returns None if the search has gone, or has stalled."""
         waiting, self._waiting = self._waiting, None
         with contextlib.suppress(concurrent.futures.InvalidStateError):
@@ -140,7 +140,7 @@ class OutsideSearch:
         self._calls.put((code, cost, answer))
         return answer
 
-    def _next_call(self) -> Report | None:
+    def _next_call(self) -> SearchState | None:
         try:
             while (call := self._calls.get(timeout=self.patience_seconds))[2].cancelled():
                 pass
@@ -149,7 +149,9 @@ class OutsideSearch:
         text, reported, answer = call
         code = words.words_of_text(text)
         cost = self._cost.evaluate({**_static_terms(code), "correctness": reported})
-        report = Report(code, cost, words.mask_of_words(code), lambda: words.without_nops(text))
+        report = SearchState(
+            code, cost, words.mask_of_words(code), lambda: words.without_nops(text)
+        )
         self._waiting = report, answer
         return report
 
