@@ -49,7 +49,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     add("--label", default="default", help="Keeps one tuning run apart from the others.")
     add("--seconds", type=float, default=300, help="tune's budget a program. Default: 300.")
     add("--thorough", action="store_true", help="Also verify with -g, and 1 and 4 link threads.")
-    add("--repeats", type=int, default=7, help="Timed runs of each binary. Default: 7.")
+    add("--repeats", type=int, default=15, help="Timed runs of each binary. Default: 15.")
     add("--again", action="store_true", help="Replace what the step has recorded.")
     add("--binary", type=Path, help="What the check step tests.")
     root = os.environ.get("WORK_DIR") or files.cache_dir() / "shipped"

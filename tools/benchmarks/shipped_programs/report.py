@@ -67,7 +67,7 @@ def _verdict(subject: Subject, verified: Record) -> str:
     if not verified:
         return "not yet"
     if verified["faults"]:
-        return "FAILED"
+        return "FAILED: " + ", ".join(fault.partition(":")[0] for fault in verified["faults"])
     size = "no size reported" if verified["reported"] is None else "size as reported"
     thorough = ", the same with -g and 1 or 4 threads" if verified["thorough"] else ""
     return size + thorough + ("; tests pass" if subject.program.check else "")

@@ -28,6 +28,7 @@ Record = dict[str, Any]
 
 _SCRIPT = Path(__file__).resolve().parents[1] / "shipped.py"
 _WORKLOAD_TIMEOUT = 120
+_WITH_DEBUG_INFO = "rebuilt with -g"
 
 
 def read_record(path: Path) -> Record:
@@ -142,11 +143,7 @@ class Subject:
             sizes = self._rebuild(thorough)
             reported = results.get("policy", {}).get("stored_bytes")
             expected = sizes["rebuilt"] if reported is None else reported
-            faults = [
-                f"{how}: {size:,} stored bytes, not {expected:,}"
-                for how, size in sizes.items()
-                if size != expected
-            ]
+            faults = self._size_faults(sizes, expected, results)
             if self.program.check:
                 try:
                     check(self.program, self._tuned_binary(), self.bench.root)
@@ -176,7 +173,12 @@ class Subject:
             ratio = min(seconds["tuned"]) / min(seconds["baseline"])
             _write_record(self._record_path("time"), {"seconds": seconds, "ratio": ratio})
         emulated = ", emulated" if self.program.target.emulator else ""
-        self._say(f"{self.record('time')['ratio']:.3f} times the baseline's run time{emulated}")
+        record = self.record("time")
+        least, most = min(record["seconds"]["baseline"]), max(record["seconds"]["baseline"])
+        self._say(
+            f"{record['ratio']:.3f} times the baseline's run time{emulated}; "
+            f"the baseline took {least:.2f} to {most:.2f} s"
+        )
 
     def forget(self, step: str) -> None:
         """Makes `step` run again. The tuning runs of a build outlive its `prepare`."""
@@ -204,8 +206,24 @@ class Subject:
                 )
             debug = self._build_in(self.run_folder / "rebuilt-g")
             debug.compile(self._tree(), self.bench.workers, [compiling, "-g"])
-            sizes["rebuilt with -g"] = debug.link(name, [linking, "-g"])
+            sizes[_WITH_DEBUG_INFO] = debug.link(name, [linking, "-g"])
         return sizes
+
+    def _size_faults(self, sizes: dict[str, int], expected: int, results: Record) -> list[str]:
+        baseline, faults = self._needs("prepare")["stored_bytes"], []
+        if (claimed := results.get("baseline", {}).get("stored_bytes", baseline)) != baseline:
+            faults.append(f"tune's baseline: {claimed:,} stored bytes, not {baseline:,}")
+        for how, size in sizes.items():
+            if size == expected:
+                continue
+            faults.append(f"{how}: {size:,} stored bytes, not {expected:,}")
+            if how == _WITH_DEBUG_INFO:
+                # Stock LLVM's code can depend on -g too, which the reader should be able to tell.
+                stock = self._build_in(self.run_folder / "baseline-g")
+                stock.compile(self._tree(), self.bench.workers, ["-g"])
+                moved = stock.link(self.program.name, ["-g"]) - baseline
+                faults[-1] += f" (with no plugin, -g changes the baseline by {moved:+,})"
+        return faults
 
     def _cpu_seconds(self, binary: Path, runs: Sequence[str], folder: Path) -> float:
         launcher = _launcher(self.program, binary, folder)

@@ -24,7 +24,7 @@ def _words(count: int) -> list[str]:
 
 def lua(folder: Path) -> list[str]:
     shutil.copy(DRIVERS / "workload.lua", folder)
-    return ["workload.lua 5"]
+    return ["workload.lua 9"]
 
 
 def tcl(folder: Path) -> list[str]:
@@ -32,13 +32,13 @@ def tcl(folder: Path) -> list[str]:
     # The workload uses only built-in commands, so the script library can be empty.
     (folder / "library").mkdir()
     (folder / "library/init.tcl").touch()
-    return ["workload.tcl 6"]
+    return ["workload.tcl 8"]
 
 
 def jsoncpp(folder: Path) -> list[str]:
     records = [
         {"id": index, "name": word, "score": index / 7, "tags": [word, None, True, {word: "é\n"}]}
-        for index, word in enumerate(_words(12_000))
+        for index, word in enumerate(_words(30_000))
     ]
     (folder / "records.json").write_text(json.dumps(records))
     return ["records.json"]
@@ -52,19 +52,19 @@ def lzip(folder: Path) -> list[str]:
 def tinyxml2(folder: Path) -> list[str]:
     items = "".join(
         f'<item id="{index}" name="{word}"><!-- {word} -->{word} &amp; <b>{word}</b></item>\n'
-        for index, word in enumerate(_words(40_000))
+        for index, word in enumerate(_words(30_000))
     )
     (folder / "items.xml").write_text(f"<items>{items}</items>")
     return ["items.xml"]
 
 
 def zlib(folder: Path) -> list[str]:
-    (folder / "text").write_text(" ".join(_words(300_000)))
+    (folder / "text").write_text(" ".join(_words(650_000)))
     return ["text", "-d text.gz"]
 
 
 def mbedtls(folder: Path) -> list[str]:
-    return ["sessions 1"]
+    return ["sessions 3"]
 
 
 def byacc(folder: Path) -> list[str]:
