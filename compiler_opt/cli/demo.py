@@ -24,7 +24,7 @@ from compiler_opt.corpus import samples
 from compiler_opt.evaluation.from_source import rebuild
 from compiler_opt.llvm.link import link_objects
 from compiler_opt.llvm.size import native_size
-from compiler_opt.plugin import server as plugin
+from compiler_opt.plugin.build import training_plugin
 
 flags.DEFINE_string("root_dir", "demo-output", "Where to put the sources, corpora and policy.")
 common_flags.define_clang_path()
@@ -41,7 +41,7 @@ _MIN_TRAINING_SECONDS = 45
 def run(arguments: list[str]) -> None:
     root, toolchain = common_flags.path("root_dir"), common_flags.toolchain()
     toolchain.tool("ld.lld")
-    plugin.training_plugin(toolchain)
+    training_plugin(toolchain)
     recipes, databases = samples.load_recipes(), {}
     for name in (*_TRAINING_PROJECTS, _TEST_PROJECT):
         print(f"Fetching {name}.", flush=True)

@@ -16,6 +16,7 @@ from absl import flags
 from compiler_opt.cli import common_flags
 from compiler_opt.core.errors import CompilerOptError, FormatError, ToolchainError
 from compiler_opt.decisions.inlining import channel
+from compiler_opt.decisions.inlining.protocol import Mode, feature_names
 from compiler_opt.export.plugin import built_for
 from compiler_opt.llvm import process
 from compiler_opt.llvm.link import link_objects
@@ -26,8 +27,6 @@ from compiler_opt.llvm.toolchain import (
     install_hint,
     installed_toolchains,
 )
-from compiler_opt.plugin import server as plugin
-from compiler_opt.plugin.wire import Mode
 
 common_flags.define_clang_path()
 flags.DEFINE_string("plugin_path", None, "A policy.so to try in each compiler, and nothing else.")
@@ -115,7 +114,7 @@ def _check_linker(toolchain: Toolchain) -> str:
 
 
 def _check_plugin(toolchain: Toolchain) -> str:
-    count = len(plugin.feature_names(toolchain, Mode.EXTENDED))
+    count = len(feature_names(toolchain, Mode.EXTENDED))
     return f"counterfactual training, tune and policy.so, with {count} features"
 
 

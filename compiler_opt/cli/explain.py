@@ -7,7 +7,7 @@ from absl import flags
 from compiler_opt.cli import common_flags, inlining_setup
 from compiler_opt.core import files
 from compiler_opt.core.errors import CorpusError, OutOfTimeError
-from compiler_opt.decisions.inlining.departures import DepartureJob, measure_departures
+from compiler_opt.decisions.inlining.disagreements import DisagreementJob, measure_disagreements
 from compiler_opt.evaluation.results import compare
 from compiler_opt.studies.explanation import explain
 from compiler_opt.studies.sweep import interleaved, those_that_succeed
@@ -42,8 +42,8 @@ def run(arguments: list[str]) -> None:
         builds = builder.under(policy, baselines, deadline)
         modules = [m for b in baselines for m in b.corpus.modules if m.name in b.objects]
         modules = interleaved(modules, FLAGS.seed)
-        jobs = [DepartureJob(runner, m, policy, FLAGS.measuring_compiles) for m in modules]
-        outcomes = executor.map(measure_departures, jobs, deadline.earlier_by(_CLOSING_SECONDS))
+        jobs = [DisagreementJob(runner, m, policy, FLAGS.measuring_compiles) for m in modules]
+        outcomes = executor.map(measure_disagreements, jobs, deadline.earlier_by(_CLOSING_SECONDS))
         found = those_that_succeed(modules, outcomes)
     if not any(len(module.actions) for module in found):
         if deadline.earlier_by(_CLOSING_SECONDS).passed():

@@ -7,7 +7,7 @@ from compiler_opt.cli.pass_order_setup import PassOrderSetup
 from compiler_opt.cli.problem_setup import TrainConfig
 from compiler_opt.cli.superopt_setup import SuperoptSetup
 from compiler_opt.core.errors import ConfigError
-from compiler_opt.decisions.inlining.flips import FlipSampling
+from compiler_opt.decisions.inlining.kind import FlipSampling
 from compiler_opt.evaluation.validation import SplitConfig
 from compiler_opt.studies.study import StudyConfig
 from compiler_opt.train.counterfactual import CounterfactualConfig

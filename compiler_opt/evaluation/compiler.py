@@ -7,6 +7,7 @@ from typing import Protocol
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.llvm.process import Limits
 from compiler_opt.llvm.toolchain import Toolchain
+from compiler_opt.plugin.wire import Request
 from compiler_opt.policy.policy import Policy
 
 
@@ -24,6 +25,9 @@ class Compiler(Protocol):
 
     def require_plugin(self, purpose: str) -> None:
         """Raises if it cannot use the plugin."""
+
+    def request(self, policy: Policy | None) -> Request:
+        """Returns what makes the plugin follow `policy`."""
 
     def target(self, module: Module) -> str: ...
 

@@ -10,14 +10,13 @@ from pathlib import Path
 
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ProcessError
-from compiler_opt.core.executor import Executor, Failure
+from compiler_opt.core.executor import Executor, Failure, skip_failed
 from compiler_opt.corpus.corpus import Corpus, Module
 from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.evaluation.link_command import LinkCommand
 from compiler_opt.llvm.link import binary_sizes, is_static_binary, is_static_code, link_objects
 from compiler_opt.llvm.size import native_size
-from compiler_opt.plugin import server as plugin
-from compiler_opt.plugin.wire import encode_request
+from compiler_opt.plugin.build import link_plugin
 from compiler_opt.policy.policy import Policy
 
 DEFAULT_LINK = "default"
@@ -104,9 +103,8 @@ class Builder:
             lto_plugin = None
             if any(self._lto(baseline.corpus) for baseline in baselines):
                 self.runner.require_plugin("A policy under LTO")
-                lto_plugin, toolchain = Path(scratch, "policy.so"), self.runner.toolchain
-                request = encode_request(policy, plugin.mode_for(toolchain, policy.spec))
-                plugin.link_plugin(toolchain, request, lto_plugin)
+                lto_plugin = Path(scratch, "policy.so")
+                link_plugin(self.runner.toolchain, self.runner.request(policy), lto_plugin)
             outcomes = self._start(chosen, policy, deadline)
             builds = [
                 self._finish(corpus, modules, outcomes, baseline, lto_plugin, deadline)
@@ -144,12 +142,10 @@ class Builder:
         objects, inputs, failures = {}, {}, {}
         for module in modules:
             name, outcome = module.name, next(outcomes)
-            if not isinstance(outcome, Failure):
-                objects[name], inputs[name] = outcome
+            if outputs := skip_failed(module.label, outcome):
+                objects[name], inputs[name] = outputs
                 continue
-            if not isinstance(outcome.error, ProcessError):
-                raise outcome.error
-            _LOG.warning("%s: %s", module.label, outcome.message)
+            assert isinstance(outcome, Failure)
             failures[name] = outcome.message
             if baseline is not None:
                 objects[name], inputs[name] = baseline.objects[name], baseline.link_inputs[name]

@@ -23,7 +23,7 @@ from compiler_opt.executors import pickling
 from compiler_opt.executors.file_cache import name_for
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
-from compiler_opt.plugin import server as plugin
+from compiler_opt.plugin import build as plugin
 
 CLANG_VARIABLE = "COMPILER_OPT_CLANG"
 

@@ -7,20 +7,16 @@ from pathlib import Path
 
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.llvm.toolchain import Toolchain
-from compiler_opt.plugin import server as plugin
-from compiler_opt.plugin import wire
+from compiler_opt.plugin.build import link_plugin
 from compiler_opt.policy.policy import Policy
-
-_VERSION_CHECK = Path(plugin.__file__).parent / "VersionCheck.cpp"
 
 
 def export_plugin(policy: Policy, toolchain: Toolchain, output_dir: Path) -> Path:
     """Writes `policy.so` for `toolchain`'s LLVM, and returns its absolute path."""
-    CompilationRunner.create(toolchain, "plugin").check(policy)
-    request = wire.encode_request(policy, plugin.mode_for(toolchain, policy.spec))
+    runner = CompilationRunner.create(toolchain, "plugin")
+    runner.check(policy)
     output = output_dir.resolve() / "policy.so"
-    check = [f"-DBUILT_FOR_LLVM={toolchain.major}", str(_VERSION_CHECK)]
-    plugin.link_plugin(toolchain, request, output, check)
+    link_plugin(toolchain, runner.request(policy), output)
     return output
 
 

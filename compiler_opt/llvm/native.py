@@ -52,16 +52,17 @@ def compile_cxx(toolchain: Toolchain, arguments: process.Command, cwd: Path | No
 def build(
     toolchain: Toolchain,
     name: str,
-    source_dir: Path,
+    source_dirs: Path | Sequence[Path],
     flags: Sequence[str],
     libraries: Sequence[str] = (),
 ) -> Path:
-    """Returns the file `name`, built from every .cpp file in `source_dir`.
+    """Returns the file `name`, built from every .cpp file in `source_dirs`.
 
     The files are compiled as one unit, because parsing LLVM's headers is most of the cost.
     `flags` choose the kind of output, such as `-shared` or `-c`.
     """
-    sources = sorted(path for path in source_dir.iterdir() if path.is_file())
+    folders = [source_dirs] if isinstance(source_dirs, Path) else source_dirs
+    sources = [path for each in folders for path in sorted(each.iterdir()) if path.is_file()]
     identity = [toolchain.version, str(Path(toolchain.clang).resolve()), platform.machine()]
     digest = hashlib.sha256(repr([identity, list(flags), list(libraries)]).encode())
     for source in sources:
@@ -78,6 +79,7 @@ def build(
                 Path(scratch, "unit.cpp").write_text(
                     "".join(f'#include "{s.name}"\n' for s in sources if s.suffix == ".cpp")
                 )
-                arguments = [*flags, f"-I{source_dir}", "unit.cpp", "-o", str(partial), *libraries]
+                includes = [f"-I{each}" for each in folders]
+                arguments = [*flags, *includes, "unit.cpp", "-o", str(partial), *libraries]
                 compile_cxx(toolchain, arguments, cwd=Path(scratch))
     return output

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from compiler_opt.decisions.inlining.estimator_data import KINDS, FunctionSample
 from compiler_opt.decisions.inlining.ir2native import Estimator
-from compiler_opt.decisions.inlining.survey import KINDS, Survey
 from compiler_opt.evaluation.results import demangled
 from compiler_opt.evaluation.validation import Split
 from compiler_opt.llvm.toolchain import Toolchain
@@ -18,29 +18,29 @@ _PLOTTED_POINTS = 1500
 _LISTED_CALLS = 10
 
 
-def _counts(survey: Survey) -> np.ndarray:
-    return survey.shapes[:, survey.names.index("instructions")]
+def _counts(sample: FunctionSample) -> np.ndarray:
+    return sample.counts[:, sample.names.index("instructions")]
 
 
-def fit_instruction_count(surveys: Sequence[Survey]) -> list[list[float]]:
+def fit_instruction_count(samples: Sequence[FunctionSample]) -> list[list[float]]:
     """Returns the rival to beat: instruction counts, and the median bytes per instruction there.
 
     Bytes per instruction fall with length, so this is stronger than a straight line.
     """
-    surveys = [survey for survey in surveys if len(survey.sizes)]
-    counts = np.concatenate([_counts(survey) for survey in surveys])
-    ratios = np.concatenate([survey.sizes for survey in surveys]) / counts
+    samples = [sample for sample in samples if len(sample.sizes)]
+    counts = np.concatenate([_counts(sample) for sample in samples])
+    ratios = np.concatenate([sample.sizes for sample in samples]) / counts
     edges = np.unique(np.quantile(counts, np.arange(_KNOTS) / _KNOTS, method="lower"))
     bins = [np.digitize(counts, edges) == index + 1 for index in range(len(edges))]
     return [[float(np.median(values[rows])) for rows in bins] for values in (counts, ratios)]
 
 
 def measure(
-    estimator: Estimator, surveys: Sequence[Survey], split: Split, toolchain: Toolchain
+    estimator: Estimator, samples: Sequence[FunctionSample], split: Split, toolchain: Toolchain
 ) -> dict[str, Any]:
-    """`functions` and `decisions` are None where the surveys hold none."""
+    """`functions` and `decisions` are None where the samples hold none."""
     facts = estimator.metadata
-    projects = sorted({survey.project for survey in surveys})
+    projects = sorted({sample.project for sample in samples})
     if not split.held_out:
         relation = "modules that it trained on"
     elif {module.project for module in split.training}.intersection(projects):
@@ -49,9 +49,9 @@ def measure(
         relation = "modules of unseen projects"
     return {
         "trained_on": {k: facts[k] for k in ("projects", "modules", "functions", "cpu_seconds")},
-        "tested_on": {"projects": projects, "modules": len(surveys), "relation": relation},
-        "functions": _function_errors(estimator, [s for s in surveys if len(s.sizes)]),
-        "decisions": _decision_errors(estimator, surveys, toolchain),
+        "tested_on": {"projects": projects, "modules": len(samples), "relation": relation},
+        "functions": _function_errors(estimator, [s for s in samples if len(s.sizes)]),
+        "decisions": _decision_errors(estimator, samples, toolchain),
     }
 
 
@@ -60,16 +60,18 @@ def _sample(*columns: np.ndarray) -> list[list[float]]:
     return [np.round(column[rows].astype(float), 1).tolist() for column in columns]
 
 
-def _function_errors(estimator: Estimator, surveys: Sequence[Survey]) -> dict[str, Any] | None:
-    if not surveys:
+def _function_errors(
+    estimator: Estimator, samples: Sequence[FunctionSample]
+) -> dict[str, Any] | None:
+    if not samples:
         return None
-    names = surveys[0].names
-    projects = np.concatenate([np.full(len(s.sizes), s.project) for s in surveys])
-    keys = np.concatenate([survey.keys for survey in surveys])
+    names = samples[0].names
+    projects = np.concatenate([np.full(len(s.sizes), s.project) for s in samples])
+    keys = np.concatenate([sample.keys for sample in samples])
     # A function that many of a project's modules have counts once.
     rows = sorted({pair: row for row, pair in enumerate(zip(projects, keys, strict=True))}.values())
-    projects, shapes = projects[rows], np.concatenate([s.shapes for s in surveys])[rows]
-    true = np.concatenate([survey.sizes for survey in surveys])[rows]
+    projects, shapes = projects[rows], np.concatenate([s.counts for s in samples])[rows]
+    true = np.concatenate([sample.sizes for sample in samples])[rows]
     estimated = estimator.sizes(names, shapes)
     counts = shapes[:, names.index("instructions")]
     knots, ratios = estimator.metadata["instruction_count_fit"]
@@ -95,12 +97,12 @@ def _function_errors(estimator: Estimator, surveys: Sequence[Survey]) -> dict[st
 
 
 def _decision_errors(
-    estimator: Estimator, surveys: Sequence[Survey], toolchain: Toolchain
+    estimator: Estimator, samples: Sequence[FunctionSample], toolchain: Toolchain
 ) -> dict[str, Any] | None:
-    trials = [(survey, trial) for survey in surveys for trial in survey.trials]
+    trials = [(sample, trial) for sample in samples for trial in sample.trials]
     if not trials:
         return None
-    sizes = [estimator.sizes(survey.names, trial.shapes) for survey, trial in trials]
+    sizes = [estimator.sizes(sample.names, trial.counts) for sample, trial in trials]
     estimated = np.array([before - after + sum(removed) for before, after, *removed in sizes])
     true = np.array([trial.saving for _, trial in trials])
     heuristic = np.array([trial.heuristic_inlines for _, trial in trials])

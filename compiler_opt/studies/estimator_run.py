@@ -11,9 +11,15 @@ from typing import Any
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.executor import Executor, Failure
 from compiler_opt.corpus.corpus import Module
+from compiler_opt.decisions.inlining.estimator_data import (
+    AuditJob,
+    FunctionSample,
+    SampleJob,
+    audit,
+    sample_functions,
+)
 from compiler_opt.decisions.inlining.ir2native import Estimator, architectures_of
 from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.survey import AuditJob, Survey, SurveyJob, audit, take_survey
 from compiler_opt.evaluation.validation import Split
 from compiler_opt.executors.metered import MeteredExecutor
 from compiler_opt.policy.policy import Policy
@@ -40,24 +46,24 @@ class EstimatorRun:
         self.config.check()
         self.runner.require_plugin("IR2Native")
         modules = interleaved(self.split.training, self.seed)[: self.config.max_modules]
-        jobs = [SurveyJob(self.runner, module) for module in modules]
-        meter, surveys = MeteredExecutor(self.executor), []
+        jobs = [SampleJob(self.runner, module) for module in modules]
+        meter, samples = MeteredExecutor(self.executor), []
         step = _MODULES_PER_CHECK * meter.num_workers if cpu_seconds < math.inf else len(jobs)
         for start in range(0, len(jobs), step):
-            surveys += _survey(meter, jobs[start : start + step], deadline)
-            if meter.seconds >= cpu_seconds and any(len(survey.sizes) for survey in surveys):
+            samples += _sample(meter, jobs[start : start + step], deadline)
+            if meter.seconds >= cpu_seconds and any(len(sample.sizes) for sample in samples):
                 break
         with meter.counting():
-            network = fit_network(surveys, self.config, self.seed)
+            network = fit_network(samples, self.config, self.seed)
         network = network.with_metadata(
             llvm_version=self.runner.toolchain.version,
-            projects=sorted({survey.project for survey in surveys}),
-            modules=len(surveys),
-            functions=sum(len(survey.sizes) for survey in surveys),
+            projects=sorted({sample.project for sample in samples}),
+            modules=len(samples),
+            functions=sum(len(sample.sizes) for sample in samples),
             cpu_seconds=meter.seconds,
             seed=self.seed,
             settings=dataclasses.asdict(self.config),
-            instruction_count_fit=estimator_error.fit_instruction_count(surveys),
+            instruction_count_fit=estimator_error.fit_instruction_count(samples),
         )
         firsts = {module.project: module for module in modules}.values()
         targets = [self.runner.target(module) for module in firsts]
@@ -70,11 +76,11 @@ class EstimatorRun:
     def test(self, estimator: Estimator, deadline: Deadline) -> dict[str, Any]:
         """Returns the estimator's errors, as JSON values."""
         jobs = [
-            SurveyJob(self.runner, module, index, trial_compiles=self.config.trial_compiles)
+            SampleJob(self.runner, module, index, trial_compiles=self.config.trial_compiles)
             for index, module in enumerate(self.tested_modules())
         ]
-        surveys = _survey(self.executor, jobs, deadline)
-        return estimator_error.measure(estimator, surveys, self.split, self.runner.toolchain)
+        samples = _sample(self.executor, jobs, deadline)
+        return estimator_error.measure(estimator, samples, self.split, self.runner.toolchain)
 
     def audit(
         self, estimator: Estimator, policies: Mapping[str, Policy], deadline: Deadline
@@ -96,7 +102,9 @@ class EstimatorRun:
         return {name: rows for name, rows in found.items() if rows}
 
 
-def _survey(executor: Executor, jobs: Sequence[SurveyJob], deadline: Deadline) -> list[Survey]:
+def _sample(
+    executor: Executor, jobs: Sequence[SampleJob], deadline: Deadline
+) -> list[FunctionSample]:
     return those_that_succeed(
-        [job.module for job in jobs], executor.map(take_survey, jobs, deadline)
+        [job.module for job in jobs], executor.map(sample_functions, jobs, deadline)
     )

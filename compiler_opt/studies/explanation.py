@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
-from compiler_opt.decisions.inlining.departures import Departures
+from compiler_opt.decisions.inlining.disagreements import Disagreements
 from compiler_opt.evaluation.results import demangled
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.policy.policy import Policy
@@ -57,7 +57,7 @@ def _kind(inlines: bool, size: int, uses: int, is_local: bool, is_shared: bool) 
 
 
 def explain(
-    policy: Policy, modules: Sequence[Departures], toolchain: Toolchain, seed: int
+    policy: Policy, modules: Sequence[Disagreements], toolchain: Toolchain, seed: int
 ) -> dict[str, Any]:
     """At least one of `modules` must have decisions."""
     modules = [module for module in modules if len(module.actions)]
@@ -93,7 +93,7 @@ def explain(
     }
 
 
-def _callees(modules: Sequence[Departures]) -> dict[str, list[dict[str, Any]]]:
+def _callees(modules: Sequence[Disagreements]) -> dict[str, list[dict[str, Any]]]:
     savings = collections.defaultdict(list)
     for module in modules:
         for row, name in module.callees.items():

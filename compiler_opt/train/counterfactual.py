@@ -16,9 +16,10 @@ import numpy as np
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
-from compiler_opt.decisions.inlining.flips import FlipSampling
-from compiler_opt.decisions.inlining.labels import LabelJob, Labels, measure_flips
+from compiler_opt.decisions.inlining.kind import FlipSampling, Inlining
+from compiler_opt.decisions.inlining.labels import Labelled, label_calls
 from compiler_opt.decisions.inlining.runner import CompilationRunner
+from compiler_opt.flips.labels import LabelJob, Labels
 from compiler_opt.flips.sharing import TERM, SharingCounts
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Overrides, Policy
@@ -68,7 +69,7 @@ class CounterfactualLearner:
             int(config.megabytes_per_round * 1e6),
             setting.seed,
         )
-        self._census = SharingCounts({n: len(m) for n, m in self._schedule.projects.items()})
+        self._sharing = SharingCounts({n: len(m) for n, m in self._schedule.projects.items()})
         self._cloner: Cloner | None = None
         self._observations = np.zeros((0, len(self._runner.spec.features)), np.float32)
         self._projects = np.zeros(0, np.int32)
@@ -81,17 +82,23 @@ class CounterfactualLearner:
         modules = self._schedule.modules(round_index)
         seeds = self._setting.rng(round_index, 0).integers(2**32, size=len(modules)).tolist()
         traced = self._setting.on_episodes is not None
+        sampling = self._config.sampling
+        kind = Inlining(self._runner, policy, sampling=sampling)
         jobs = [
-            LabelJob(self._runner, module, policy, self._config.sampling, seed, traced)
+            (
+                LabelJob(kind, module, sampling.compiles, sampling.min_flips_per_kilobyte, seed),
+                traced,
+            )
             for module, seed in zip(modules, seeds, strict=True)
         ]
-        return Work(measure_flips, jobs, [module.label for module in modules])
+        return Work(label_calls, jobs, [module.label for module in modules])
 
-    def learn(self, round_index: int, results: Sequence[Labels]) -> Mapping[str, float]:
+    def learn(self, round_index: int, outcomes: Sequence[Labelled]) -> Mapping[str, float]:
+        results = [labels for labels, _ in outcomes]
         self._remember(results)
         if self._setting.on_episodes:
             self._setting.on_episodes(
-                round_index, [e for r in results for e in r.episodes if len(e)]
+                round_index, [e for _, episodes in outcomes for e in episodes if len(e)]
             )
         metrics = {
             "compiles": float(sum(labels.num_compiles for labels in results)),
@@ -107,9 +114,9 @@ class CounterfactualLearner:
         observations, projects, terms = [self._observations], [self._projects], [self._terms]
         rows = len(self._projects)
         for labels in results:
-            self._census.add(labels.project, labels.emitted, labels.called)
+            self._sharing.add(labels.project, labels.emitted, labels.used)
             observations.append(labels.observations)
-            index = self._census.projects[labels.project]
+            index = self._sharing.projects[labels.project]
             projects.append(np.full(len(labels.observations), index, np.int32))
             terms.append(labels.terms.copy())
             terms[-1]["row"] += rows
@@ -124,7 +131,7 @@ class CounterfactualLearner:
 
     def _fit(self, rng: np.random.Generator) -> float:
         config, spec = self._config, self._runner.spec
-        savings = self._census.savings(
+        savings = self._sharing.savings(
             self._terms, self._projects, config.sharing_exponent, config.removal_credit
         )
         if DEFAULT_FEATURE in spec.features:
@@ -159,8 +166,8 @@ class CounterfactualLearner:
             "observations": self._observations,
             "projects": self._projects,
             "terms": self._terms,
-            "visits": self._census.visits,
-            "counts": self._census.counts,
+            "visits": self._sharing.visits,
+            "counts": self._sharing.counts,
         }
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
@@ -168,5 +175,5 @@ class CounterfactualLearner:
         self._observations = state["observations"]
         self._projects = state["projects"]
         self._terms = state["terms"]
-        self._census.visits = state["visits"].copy()
-        self._census.counts = state["counts"].copy()
+        self._sharing.visits = state["visits"].copy()
+        self._sharing.counts = state["counts"].copy()

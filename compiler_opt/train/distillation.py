@@ -17,7 +17,12 @@ from compiler_opt.core.errors import ProcessError, TrainingError
 from compiler_opt.core.executor import Executor, Failure
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.teaching import STUDENT_SPEC, Lesson, LessonJob, take_lesson
+from compiler_opt.decisions.inlining.teacher_labels import (
+    STUDENT_SPEC,
+    TeacherJob,
+    TeacherLabels,
+    ask_teacher,
+)
 from compiler_opt.policy.lite import LitePolicy
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
@@ -52,24 +57,24 @@ def distil(
         runner.require_plugin("Distilling this policy")
     runner.check(teacher)
     rng = np.random.default_rng(seed)
-    lessons: list[Lesson] = []
+    labelled: list[TeacherLabels] = []
     student = cloner = None
     for index in range(config.rounds):
         chosen = [modules[i] for i in sorted(rng.permutation(len(modules))[: config.max_modules])]
-        jobs = [LessonJob(runner, module, teacher, student) for module in chosen]
-        for module, outcome in zip(chosen, executor.map(take_lesson, jobs, deadline), strict=True):
+        jobs = [TeacherJob(runner, module, teacher, student) for module in chosen]
+        for module, outcome in zip(chosen, executor.map(ask_teacher, jobs, deadline), strict=True):
             if not isinstance(outcome, Failure):
-                lessons.append(outcome)
+                labelled.append(outcome)
             elif isinstance(outcome.error, ProcessError):
                 _LOG.warning("%s: %s", module.label, outcome.message)
             else:
                 raise outcome.error
-        if not sum(len(lesson.margins) for lesson in lessons):
+        if not sum(len(labels.margins) for labels in labelled):
             raise TrainingError(
                 "The corpus gave no decision to distil. Use an optimised build that has calls."
             )
-        observations = np.concatenate([lesson.observations for lesson in lessons])
-        margins = np.concatenate([lesson.margins for lesson in lessons])
+        observations = np.concatenate([labels.observations for labels in labelled])
+        margins = np.concatenate([labels.margins for labels in labelled])
         if student is None or cloner is None:
             student = Policy.initial(
                 STUDENT_SPEC, Scaling.fit("log", observations), config.hidden, seed

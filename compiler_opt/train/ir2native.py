@@ -12,8 +12,8 @@ import tensorflow as tf
 
 from compiler_opt import networks
 from compiler_opt.core.errors import ConfigError, TrainingError
+from compiler_opt.decisions.inlining.estimator_data import FunctionSample
 from compiler_opt.decisions.inlining.ir2native import estimator_spec
-from compiler_opt.decisions.inlining.survey import Survey
 from compiler_opt.policy.policy import Layer, Policy
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.train.learner import require_positive
@@ -48,35 +48,35 @@ class Ir2NativeConfig:
             raise ConfigError("Ir2Native.raw_share must be in [0, 1], and input_noise 0 or more.")
 
 
-def fit_network(surveys: Sequence[Survey], config: Ir2NativeConfig, seed: int) -> Policy:
+def fit_network(samples: Sequence[FunctionSample], config: Ir2NativeConfig, seed: int) -> Policy:
     """Returns a ReLU network from raw counts to bytes, fitted for relative error.
 
     It is piecewise linear in the counts, as size is, so the difference between two estimates of a
     large caller is no noisier than that of a small one.
     """
-    surveys = [survey for survey in surveys if len(survey.sizes)]
-    if not surveys:
+    samples = [sample for sample in samples if len(sample.sizes)]
+    if not samples:
         raise TrainingError(
             "No function was measured, so there is nothing to fit the estimator to. Use an "
             "optimised build that has code, or raise --time_budget."
         )
-    names, rng = surveys[0].names, np.random.default_rng(seed)
-    shapes = np.concatenate([s.shapes for s in surveys] + [s.raw_shapes for s in surveys])
-    sizes = np.tile(np.concatenate([survey.sizes for survey in surveys]), 2)
+    names, rng = samples[0].names, np.random.default_rng(seed)
+    counts = np.concatenate([s.counts for s in samples] + [s.raw_counts for s in samples])
+    sizes = np.tile(np.concatenate([sample.sizes for sample in samples]), 2)
     columns = [
         index
-        for index in np.flatnonzero(shapes.any(axis=0)).tolist()
+        for index in np.flatnonzero(counts.any(axis=0)).tolist()
         if names[index] not in _UNUSED_FEATURES
     ]
     # Dividing a row, a bias's input and the label by the same number leaves a ReLU network's fit
     # as it is, and brings functions of every length to one scale.
-    lengths = shapes[:, [names.index("instructions")]] + np.float32(_OVERHEAD)
-    inputs = (np.column_stack([shapes[:, columns], np.ones(len(shapes))]) / lengths).astype("f4")
+    lengths = counts[:, [names.index("instructions")]] + np.float32(_OVERHEAD)
+    inputs = (np.column_stack([counts[:, columns], np.ones(len(counts))]) / lengths).astype("f4")
     scales = 1 / np.maximum(np.sqrt(np.mean(inputs**2, axis=0)), _SMALLEST_SPREAD)
     scales[:-1][["_then_" in names[index] for index in columns]] *= _PAIR_WEIGHT
     labels = (sizes / lengths[:, 0] / _TYPICAL_BYTES).astype(np.float32)
 
-    chances = _chances(surveys, config.raw_share)
+    chances = _chances(samples, config.raw_share)
     batches = rng.choice(len(inputs), (config.steps, config.batch_size), p=chances)
     kernels = _fit(inputs * scales, labels, batches, config, rng)
     layers: list[Layer] = [(kernels[0][:-1], kernels[0][-1] * scales[-1])]
@@ -87,11 +87,11 @@ def fit_network(surveys: Sequence[Survey], config: Ir2NativeConfig, seed: int) -
     return Policy(spec, Scaling("linear", table), tuple(layers))
 
 
-def _chances(surveys: Sequence[Survey], raw_share: float) -> np.ndarray:
+def _chances(samples: Sequence[FunctionSample], raw_share: float) -> np.ndarray:
     """Draws a project by the square root of its functions, and a shared function once in all."""
-    projects = np.concatenate([np.full(len(s.sizes), s.project) for s in surveys])
+    projects = np.concatenate([np.full(len(s.sizes), s.project) for s in samples])
     chances = np.zeros(len(projects))
-    keys = np.concatenate([survey.keys for survey in surveys])
+    keys = np.concatenate([sample.keys for sample in samples])
     for project in np.unique(projects):
         rows = projects == project
         _, function, copies = np.unique(keys[rows], return_inverse=True, return_counts=True)

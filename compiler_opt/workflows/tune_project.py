@@ -11,11 +11,13 @@ from compiler_opt.core.errors import OutOfTimeError
 from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.core.savings import percent_saved
 from compiler_opt.corpus.corpus import Corpus
+from compiler_opt.decisions.inlining.kind import Inlining
+from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.decisions.inlining.spec import heuristic_policy
-from compiler_opt.decisions.inlining.tuning import Tuner
 from compiler_opt.evaluation.sizes import Build, Builder
+from compiler_opt.flips.tuning import Tuner
 from compiler_opt.policy import store
-from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.policy import Overrides, Policy
 
 _LOG = logging.getLogger(__name__)
 _BATCHES_PER_ROUND = 8
@@ -56,20 +58,23 @@ def tune_project(
         best, best_build = heuristic_policy(), baseline
 
     modules = [module for module in corpus.modules if module.name in baseline.objects]
-    tuner = Tuner(builder.runner, builder.executor, modules, best, seed)
+    assert isinstance(builder.runner, CompilationRunner)
+    network = dataclasses.replace(best, overrides=Overrides())
+    kind = Inlining(builder.runner, network)
+    tuner = Tuner(kind, builder.executor, modules, best.overrides, seed)
     rounds = 0
     if checkpoint := run.load():
         record, arrays = checkpoint
         rounds, resumed = record["rounds"], store.unpack_policy("policy", arrays)
         assert resumed is not None
-        tuner.restore(resumed, arrays)
+        tuner.restore(resumed.overrides, arrays)
         _LOG.info("Resuming after round %d.", rounds)
 
     searching = deadline.earlier_by(1.3 * build_seconds + 0.5)
     tuned = None
     try:
         tuner.start(searching)
-        tuned = tuner.policy()
+        tuned = dataclasses.replace(network, overrides=tuner.rules())
         # What the model leaves out, such as data, is what it was at the start.
         unmodelled = best_build.sizes.linked_bytes - tuner.modelled_bytes
         if checkpoint:
@@ -82,7 +87,7 @@ def tune_project(
             if batches < 1 or not tuner.step(rounds, batches, searching):
                 break
             batch_seconds = (time.monotonic() - began) / (batches + _CONFIRMING_BATCHES)
-            rounds, tuned = rounds + 1, tuner.policy()
+            rounds, tuned = rounds + 1, dataclasses.replace(network, overrides=tuner.rules())
             arrays = tuner.state() | store.pack_policy("policy", tuned)
             run.save(rounds, {"rounds": rounds, "unmodelled": unmodelled}, arrays)
             estimate = percent_saved(

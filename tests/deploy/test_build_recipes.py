@@ -10,9 +10,8 @@ import pytest
 from deploying import copy_project, run, size
 from inlining_programs import constant_policy, misjudged
 
-from compiler_opt.export import plugin as exporting
-from compiler_opt.plugin import server as plugin
-from compiler_opt.plugin import wire
+from compiler_opt.decisions.inlining.protocol import Mode, make_request
+from compiler_opt.plugin import build
 from compiler_opt.policy.store import save_policy
 
 REMARK = "by the compiler-opt policy"
@@ -154,10 +153,15 @@ def test_lld_refuses_another_version_s_policy_without_crashing(plugins, tmp_path
     assert "failed with exit code 1 " in refused.stderr
 
 
-def test_another_llvm_is_stopped_even_if_it_has_every_symbol(llvm22, always, tmp_path):
-    request = wire.encode_request(always, wire.Mode.EXTENDED)
-    pretence = ["-DBUILT_FOR_LLVM=21", exporting._VERSION_CHECK]
-    plugin.link_plugin(llvm22, request, tmp_path / "policy.so", pretence)
+def test_another_llvm_is_stopped_even_if_it_has_every_symbol(llvm22, always, tmp_path, monkeypatch):
+    class Pretender(type(llvm22)):
+        major = 21
+
+    # The compiled core is LLVM 22's, and only the label says otherwise.
+    core = build._object(llvm22)
+    monkeypatch.setattr(build, "_object", lambda _: core)
+    pretender = Pretender(llvm22.clang, llvm22.version, llvm22.target)
+    build.link_plugin(pretender, make_request(always, Mode.EXTENDED), tmp_path / "policy.so")
     refused = load("clang-22", tmp_path / "policy.so")
     assert refused.returncode == 1
     assert "policy for LLVM 21, and this is LLVM 22" in refused.stderr

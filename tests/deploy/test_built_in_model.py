@@ -136,13 +136,9 @@ def test_a_model_that_llvm_would_feed_too_little_cannot_be_built_in(tmp_path):
 def test_a_tuned_policy_is_refused_or_else_distilled_with_its_loss(
     cli, llvm22, runner, always, tmp_path
 ):
-    from compiler_opt.plugin import server as plugin
-    from compiler_opt.plugin import wire
 
     corpus = make_corpus(tmp_path, llvm22, {"a.c": misjudged("a")})
-    with plugin.serving(llvm22, corpus.modules[0].arguments()) as server:
-        mode = wire.Mode.EXTENDED | wire.Mode.LOG_DECISIONS
-        sites = server.compile(wire.encode_request(always, mode))[1].decisions["site"]
+    sites = runner.logged(corpus.modules[0], always)[1].decisions["site"]
     # The network follows the heuristic, so all of the saving is in the rules.
     rules = Overrides(dict.fromkeys(sites.tolist(), True))
     store.save_policy(dataclasses.replace(heuristic_policy(), overrides=rules), tmp_path / "tuned")

@@ -16,10 +16,10 @@ from compiler_opt.core.errors import FormatError, SpecMismatchError
 from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.core.spec import Spec
 from compiler_opt.decisions.inlining import training_log
+from compiler_opt.decisions.inlining.protocol import Mode, make_request, read_log
 from compiler_opt.llvm.elf import ElfFile
-from compiler_opt.plugin import server as plugin
 from compiler_opt.plugin import wire
-from compiler_opt.plugin.wire import Mode
+from compiler_opt.plugin.server import serving
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.policy.scaling import Scaling
@@ -186,19 +186,18 @@ def test_a_damaged_training_log_is_refused_or_consistent():
 
 def test_a_plugin_log_that_is_cut_anywhere_is_refused(llvm22, tmp_path):
     module = make_corpus(tmp_path, llvm22, {"a.c": misjudged("a", 1)}).modules[0]
-    mode = Mode.STANDARD | Mode.LOG_DECISIONS | Mode.LOG_FUNCTIONS
-    with plugin.serving(llvm22, module.arguments()) as server:
-        log = server.compile(wire.encode_request(None, mode))[1]
+    mode = Mode.STANDARD | Mode.LOG_DECISIONS
+    with serving(llvm22, module.arguments()) as server:
+        log = read_log(server.compile({**make_request(None, mode), "known": b""})[1])
         whole = (server._folder / "log").read_bytes()
     assert len(log.decisions) == 2
     for size in range(len(whole)):
         with pytest.raises(ValueError, match=r"cut short|not enough"):
-            wire.decode_log(whole[:size])
+            wire.decode(whole[:size])
     for content in damaged(whole, np.random.default_rng(5), 1500):
         with contextlib.suppress(ValueError):
-            log = wire.decode_log(content)
+            log = read_log(wire.decode(content))
             assert log.observations.shape == (len(log.decisions), len(log.feature_names))
-            assert len(log.function_names) == len(log.functions)
 
 
 @pytest.mark.parametrize("target", ["x86_64-linux-gnu", "armv7-linux-gnueabi", "powerpc64-linux"])

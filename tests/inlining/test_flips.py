@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from inlining_programs import constant_policy
 
-from compiler_opt.decisions.inlining.attribution import attribute
-from compiler_opt.decisions.inlining.flips import FlipPlanner, FlipSampling, pack
-from compiler_opt.decisions.inlining.labels import LabelJob, measure_flips
+from compiler_opt.decisions.inlining.kind import FlipSampling, Inlining
+from compiler_opt.decisions.inlining.plan import InliningPlan
 from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.snapshot import probing
+from compiler_opt.flips.attribution import attribute
+from compiler_opt.flips.flip import pack
+from compiler_opt.flips.labels import LabelJob, measure_flips
+from compiler_opt.flips.probe import probing
 from compiler_opt.flips.sharing import TERM, SharingCounts, Term
 from compiler_opt.policy.policy import Overrides
 
@@ -18,44 +20,42 @@ def runner(llvm22):
     return CompilationRunner.create(llvm22)
 
 
-def flipped(prober, planner, before, flips):
-    held = before.decisions[planner.held(flips)]
-    return prober.probe(planner.overrides(held, planner.rules(flips, Overrides())))[0]
+def flipped(prober, plan, flips):
+    return prober.probe(plan.trial(flips, Overrides())[0])
 
 
 def test_flips_measured_together_get_the_effects_they_have_alone(runner, modules):
-    with probing(runner, modules["one"], None) as prober:
-        before, _ = prober.probe(Overrides())
-        planner = FlipPlanner(before)
-        ordered = FlipSampling().order(planner.flips(), None, np.random.default_rng(0))
+    with probing(Inlining(runner, None), modules["one"]) as prober:
+        before = prober.probe(Overrides())
+        plan = InliningPlan(before)
+        ordered = Inlining(runner, None).order(plan.flips(), None, np.random.default_rng(0))
         together, alone = [], []
         for batch in pack(ordered, 2):
-            effects = attribute(before, flipped(prober, planner, before, batch), batch)
-            for flip, effect in zip(batch, effects, strict=True):
-                if effect is not None:
-                    together.append(sum(effect.values()))
-                    alone.append(flipped(prober, planner, before, [flip]).total - before.total)
+            for each in attribute(plan, flipped(prober, plan, batch), batch):
+                if each.effect is not None:
+                    together.append(each.growth)
+                    alone.append(flipped(prober, plan, [each.flip]).total - before.total)
     assert np.count_nonzero(alone) >= 10
     assert together == alone
 
 
 def test_skipping_known_functions_leaves_every_size_as_it_was(runner, modules):
-    with probing(runner, modules["one"], None) as prober:
-        before, _ = prober.probe(Overrides())
-        planner = FlipPlanner(before)
-        (batch,) = pack(planner.flips()[::7], 1)
+    with probing(Inlining(runner, None), modules["one"]) as prober:
+        before = prober.probe(Overrides())
+        plan = InliningPlan(before)
+        (batch,) = pack(plan.flips()[::7], 1)
         known = len(prober.known_sizes)
-        quick = flipped(prober, planner, before, batch)
+        quick = flipped(prober, plan, batch)
         assert 0 < len(prober.known_sizes) - known < len(quick.sizes) - 3
         prober.known_sizes.clear()
-        assert flipped(prober, planner, before, batch).sizes == quick.sizes
+        assert flipped(prober, plan, batch).sizes == quick.sizes
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_flips_in_a_batch_never_touch_the_same_function(runner, modules, seed):
-    with probing(runner, modules["one"], None) as prober:
-        flips = FlipPlanner(prober.probe(Overrides())[0]).flips()
-    batches = pack(FlipSampling().order(flips, None, np.random.default_rng(seed)), 4)
+    with probing(Inlining(runner, None), modules["one"]) as prober:
+        flips = InliningPlan(prober.probe(Overrides())).flips()
+    batches = pack(Inlining(runner, None).order(flips, None, np.random.default_rng(seed)), 4)
     assert min(map(len, batches)) > 1
     for batch in batches:
         for first, second in itertools.permutations(batch, 2):
@@ -63,8 +63,8 @@ def test_flips_in_a_batch_never_touch_the_same_function(runner, modules, seed):
 
 
 def test_labels_find_the_gain_that_comes_only_with_the_last_call(runner, modules):
-    whole = FlipSampling(compiles=1, whole_callee=1e9)
-    labels = measure_flips(LabelJob(runner, modules["helpers"], None, whole, seed=0))
+    whole = Inlining(runner, None, sampling=FlipSampling(whole_callee=1e9))
+    labels = measure_flips(LabelJob(whole, modules["helpers"], 1, 0.6, seed=0))
     assert (labels.num_flips, labels.num_compiles) == (6, 2)
     policy = constant_policy(runner.spec, inline=True)
     saved = (
@@ -82,11 +82,11 @@ def test_labels_find_the_gain_that_comes_only_with_the_last_call(runner, modules
 )
 @pytest.mark.parametrize("passes", [1, 3])
 def test_a_shared_function_is_paid_once_over_the_project(kind, exponent, saving, passes):
-    census = SharingCounts({"app": 4, "other": 1})
+    sharing = SharingCounts({"app": 4, "other": 1})
     function, none = np.array([7], np.uint64), np.array([], np.uint64)
     for _ in range(passes):
         for emitted in (function, function, none, none):
-            census.add("app", emitted, called=function)
-        census.add("other", function, function)
+            sharing.add("app", emitted, called=function)
+        sharing.add("other", function, function)
     terms = np.array([(0, 7, 120, kind)], TERM)
-    assert census.savings(terms, np.array([0]), exponent).tolist() == [saving]
+    assert sharing.savings(terms, np.array([0]), exponent).tolist() == [saving]

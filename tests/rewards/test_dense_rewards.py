@@ -13,10 +13,11 @@ from compiler_opt.core.errors import FormatError, SpecMismatchError
 from compiler_opt.decisions.inlining import ir2native
 from compiler_opt.decisions.inlining.dense import EstimatedRunner, MeasuredRunner
 from compiler_opt.decisions.inlining.ir2native import Estimator, load_estimator, save_estimator
+from compiler_opt.decisions.inlining.kind import Inlining
+from compiler_opt.decisions.inlining.protocol import Mode, make_request, read_log
 from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.snapshot import probing
-from compiler_opt.plugin import server as plugin
-from compiler_opt.plugin.wire import Mode, encode_request
+from compiler_opt.flips.probe import probing
+from compiler_opt.plugin.server import serving
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.policy.scaling import Scaling
 
@@ -30,7 +31,7 @@ void kept() noexcept { tick(6); tick(7); }
 void one() noexcept { middle(); kept(); leaf(); tick(8); }
 void two() noexcept { middle(); tick(9); }
 """
-_SHAPES = Mode.EXTENDED | Mode.LOG_DECISIONS | Mode.LOG_SHAPES
+_COUNTS = Mode.EXTENDED | Mode.LOG_DECISIONS | Mode.LOG_ESTIMATOR_FEATURES
 
 
 def counting(feature):
@@ -41,8 +42,9 @@ def counting(feature):
 
 
 def compile_once(toolchain, module, policy, mode):
-    with plugin.serving(toolchain, module.arguments()) as server:
-        return server.compile(encode_request(policy, mode))
+    with serving(toolchain, module.arguments()) as server:
+        content, log = server.compile(make_request(policy, mode))
+    return content, read_log(log)
 
 
 @pytest.fixture(scope="module")
@@ -67,13 +69,12 @@ def test_dense_rewards_add_up_to_the_estimated_change_in_the_whole_module(
     runner = EstimatedRunner.of(CompilationRunner.create(llvm22, features=features), estimator)
     policy = constant_policy(runner.spec, True)
     (episode,) = runner.run(plain, policy, None)
-    mode = plugin.mode_for(llvm22, policy.spec) | Mode.LOG_DECISIONS | Mode.LOG_SHAPES
-    shapes = compile_once(llvm22, plain, policy, mode)[1].shapes
+    counts = runner.logged(plain, policy, Mode.LOG_ESTIMATOR_FEATURES)[1].estimator
     before, after = (
-        estimator.sizes(shapes.names, shapes.rows[bodies["shape"]]).sum()
-        for bodies in (shapes.first, shapes.last)
+        estimator.sizes(counts.names, counts.rows[bodies["row"]]).sum()
+        for bodies in (counts.first, counts.last)
     )
-    assert (len(shapes.first), len(shapes.last), np.count_nonzero(episode.rewards)) == (5, 3, 5)
+    assert (len(counts.first), len(counts.last), np.count_nonzero(episode.rewards)) == (5, 3, 5)
     assert episode.rewards.sum() == pytest.approx(before - after, abs=0.01)
     assert (episode.initial_cost, episode.cost) == pytest.approx((before, after), abs=0.01)
 
@@ -89,14 +90,14 @@ def test_a_sequence_example_holds_rewards_that_add_up_to_its_costs(runner, templ
     assert rewards.sum() == pytest.approx(read.initial_cost - read.cost, abs=0.01)
 
 
-def test_logging_shapes_changes_no_code_and_an_estimate_needs_none(each_llvm, templates):
+def test_logging_counts_changes_no_code_and_an_estimate_needs_none(each_llvm, templates):
     usual, log = compile_once(each_llvm, templates, None, Mode.EXTENDED | Mode.LOG_DECISIONS)
-    logged, _ = compile_once(each_llvm, templates, None, _SHAPES)
-    nothing, early = compile_once(each_llvm, templates, None, _SHAPES | Mode.SKIP_CODE_GENERATION)
+    logged, _ = compile_once(each_llvm, templates, None, _COUNTS)
+    nothing, early = compile_once(each_llvm, templates, None, _COUNTS | Mode.SKIP_CODE_GENERATION)
     assert (logged, nothing) == (usual, b"")
     assert early.decisions.tolist() == log.decisions.tolist()
-    assert len(early.shapes.inlinings) == log.decisions["inlined"].sum() > 50
-    assert not len(log.shapes.rows)
+    assert len(early.estimator.inlinings) == log.decisions["inlined"].sum() > 50
+    assert not len(log.estimator.rows)
 
 
 def test_an_estimated_episode_never_reaches_code_generation(runner, llvm22, tmp_path):
@@ -108,11 +109,11 @@ def test_an_estimated_episode_never_reaches_code_generation(runner, llvm22, tmp_
 
 def test_a_measured_reward_is_what_the_other_answer_would_have_cost(runner, llvm22, tmp_path):
     module = make_corpus(tmp_path, llvm22, {"a.c": misjudged("a", 1)}).modules[0]
-    with probing(runner, module, None) as prober:
-        kept, _ = prober.probe(Overrides())
+    with probing(Inlining(runner, None), module) as prober:
+        kept = prober.probe(Overrides())
         first, second = kept.decisions["site"].tolist()
-        one = prober.probe(Overrides({first: True, second: False}))[0].total - kept.total
-        both = prober.probe(Overrides({first: True, second: True}))[0].total - kept.total
+        one = prober.probe(Overrides({first: True, second: False})).total - kept.total
+        both = prober.probe(Overrides({first: True, second: True})).total - kept.total
     assert one > 0 > both
     (episode,) = MeasuredRunner.of(runner, 3).run(module, None, None)
     # Each call is reversed alone, and with the other.

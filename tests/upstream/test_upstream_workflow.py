@@ -9,10 +9,12 @@ from inlining_programs import constant_policy
 
 from compiler_opt.core.errors import FormatError, SpecMismatchError
 from compiler_opt.corpus.corpus import load_corpora
+from compiler_opt.decisions.inlining.kind import Inlining
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.export.plugin import export_plugin
+from compiler_opt.flips.probe import probing
 from compiler_opt.llvm.size import native_size
 from compiler_opt.policy.store import load_policy
 from compiler_opt.workflows import policies
@@ -169,7 +171,6 @@ def test_a_policy_that_cannot_be_used_is_explained(cli, saved, llvm22, tmp_path)
 
 
 def test_a_thinlto_corpus_goes_through_the_plugin(mlgo_thinlto_corpus, llvm22):
-    from compiler_opt.decisions.inlining.snapshot import probing
     from compiler_opt.policy.policy import Overrides
 
     runner = CompilationRunner.create(llvm22, "plugin")
@@ -180,8 +181,8 @@ def test_a_thinlto_corpus_goes_through_the_plugin(mlgo_thinlto_corpus, llvm22):
     for module in corpus.modules:
         followed = runner.compile(module, None).episode
         assert followed.cost == native_size(llvm22, baseline.objects[module.name])
-        with probing(runner, module, always) as prober:
-            snapshot, _ = prober.probe(Overrides())
+        with probing(Inlining(runner, always), module) as prober:
+            snapshot = prober.probe(Overrides())
         # In b, the callee is one that ThinLTO imported.
         assert len(snapshot.decisions) > 0
     assert build.objects["b.o"] != baseline.objects["b.o"]

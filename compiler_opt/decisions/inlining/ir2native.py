@@ -13,8 +13,8 @@ import numpy as np
 from compiler_opt.core import files
 from compiler_opt.core.errors import FormatError, SpecMismatchError
 from compiler_opt.core.spec import Spec
+from compiler_opt.decisions.inlining.protocol import Log
 from compiler_opt.llvm.toolchain import Toolchain
-from compiler_opt.plugin.wire import Log
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Policy
 
@@ -49,9 +49,9 @@ class Estimator:
         arrays = store.to_arrays(self.network).values()
         return f"{zlib.crc32(b''.join(array.tobytes() for array in arrays)):08x}"
 
-    def sizes(self, names: Sequence[str], shapes: np.ndarray) -> np.ndarray:
-        """Returns the bytes of each row of `shapes`, whose columns are `names`."""
-        if not len(shapes):
+    def sizes(self, names: Sequence[str], counts: np.ndarray) -> np.ndarray:
+        """Returns the bytes of each row of `counts`, whose columns are `names`."""
+        if not len(counts):
             return np.zeros(0)
         try:
             columns = self.network.spec.columns_in(names, "", "")
@@ -61,9 +61,9 @@ class Estimator:
                 f"The estimator needs feature {missing!r}, which the plugin for this compiler "
                 f"does not provide. {_RETRAIN}"
             ) from None
-        estimates = self.network.logits(shapes[:, columns])[:, 0].astype(np.float64)
+        estimates = self.network.logits(counts[:, columns])[:, 0].astype(np.float64)
         # The body of an available_externally function is never emitted.
-        return np.where(shapes[:, names.index("is_external_copy")], 0, estimates)
+        return np.where(counts[:, names.index("is_external_copy")], 0, estimates)
 
     def rewards(self, log: Log) -> tuple[np.ndarray, float]:
         """Returns the bytes that each decision saves, and the module's size before the first.
@@ -71,14 +71,14 @@ class Estimator:
         As in LLVM, that is the caller and callee before it less the same just after. So keeping a
         call earns nothing, and a callee's own bytes go to the decision that takes its last use.
         """
-        shapes, inlinings = log.shapes, log.shapes.inlinings
+        counts, inlinings = log.estimator, log.estimator.inlinings
         # Row -1 stands for no function.
-        sizes = np.append(self.sizes(shapes.names, shapes.rows), 0)
+        sizes = np.append(self.sizes(counts.names, counts.rows), 0)
         rewards = np.zeros(len(log.decisions), np.float32)
         rewards[inlinings["decision"]] = (
             sizes[inlinings["before"]] + sizes[inlinings["removed"]] - sizes[inlinings["after"]]
         )
-        return rewards, float(sizes[shapes.first["shape"]].sum())
+        return rewards, float(sizes[counts.first["row"]].sum())
 
     def check(self, toolchain: Toolchain, targets: Sequence[str], name: str) -> None:
         """Raises unless it was trained on this major version of LLVM, and for these targets."""

@@ -15,17 +15,17 @@ from compiler_opt.core.episode import Episode
 from compiler_opt.core.errors import ConfigError, SpecMismatchError, ToolchainError
 from compiler_opt.core.spec import Spec
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.decisions.inlining import channel
+from compiler_opt.decisions.inlining import channel, protocol
 from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
+from compiler_opt.decisions.inlining.protocol import Log, Mode
 from compiler_opt.decisions.inlining.spec import ACTIONS, inlining_spec
 from compiler_opt.llvm import process
 from compiler_opt.llvm.size import native_size
 from compiler_opt.llvm.toolchain import Toolchain, install_hint
-from compiler_opt.plugin import server as plugin
-from compiler_opt.plugin import wire
-from compiler_opt.plugin.wire import Mode
+from compiler_opt.plugin.server import serving
+from compiler_opt.plugin.wire import Request
 from compiler_opt.policy.lite import LitePolicy
-from compiler_opt.policy.policy import Policy, sample_actions
+from compiler_opt.policy.policy import Overrides, Policy, sample_actions
 
 ROUTES = ("auto", "plugin", "channel")
 FEATURE_SETS = ("auto", "extended", "standard")
@@ -75,7 +75,7 @@ class CompilationRunner:
             names = channel.feature_names(toolchain)
         else:
             mode = Mode.STANDARD if features == "standard" else Mode.EXTENDED
-            names = plugin.feature_names(toolchain, mode)
+            names = protocol.feature_names(toolchain, mode)
         if route == "channel" or features == "standard":
             # A model built into LLVM is not told the heuristic's answer.
             names = tuple(name for name in names if name != DEFAULT_FEATURE)
@@ -86,7 +86,7 @@ class CompilationRunner:
         if policy is not None and policy.spec.actions != ACTIONS:
             raise SpecMismatchError(f"An inlining policy's actions are {ACTIONS}. Train it again.")
         if self._uses_plugin(policy):
-            plugin.mode_for(self.toolchain, policy.spec if policy else self.spec)
+            protocol.mode_for(self.toolchain, policy.spec if policy else self.spec)
             return
         offered = channel.feature_names(self.toolchain)
         clang = f"clang {self.toolchain.version}"
@@ -139,23 +139,48 @@ class CompilationRunner:
             return self.baseline(module)
         return self._exchange(module, policy, None).object_file
 
+    def request(
+        self,
+        policy: Policy | None,
+        extra: int = 0,
+        seed: int | None = None,
+        overrides: Overrides | None = None,
+    ) -> Request:
+        """Returns what makes the plugin follow `policy`, in any `extra` modes."""
+        mode = protocol.mode_for(self.toolchain, (policy or self).spec) | extra
+        return protocol.make_request(policy, mode, seed, overrides)
+
+    def logged(
+        self, module: Module, policy: Policy | None, extra: int = 0, seed: int | None = None
+    ) -> tuple[bytes, Log]:
+        """Compiles once through the plugin."""
+        with serving(self.toolchain, module.arguments(), self.limits) as server:
+            content, log = server.compile(self.request(policy, Mode.LOG_DECISIONS | extra, seed))
+        return content, protocol.read_log(log)
+
     def compile(self, module: Module, policy: Policy | None, seed: int | None = None) -> Compiled:
         """Compiles under `policy`, or the heuristic. With a seed, actions are sampled."""
         exchange = self._exchange(module, policy, seed)
-        spec = inlining_spec(exchange.feature_names or self.spec.features)
-        episode = Episode(
-            module.label,
-            spec,
-            exchange.observations.reshape(len(exchange.actions), len(spec.features)),
-            exchange.actions,
-            native_size(self.toolchain, exchange.object_file),
-        )
-        if policy is not None and seed is not None:
-            logits = np.zeros((0, len(ACTIONS)), np.float32)
-            if len(episode):
-                logits = policy.logits(episode.observations_for(policy.spec))
-            episode = dataclasses.replace(episode, logits=logits)
-        return Compiled(exchange.object_file, episode)
+        cost = native_size(self.toolchain, exchange.object_file)
+        return Compiled(exchange.object_file, self.episode(module, exchange, cost, policy, seed))
+
+    def episode(
+        self,
+        module: Module,
+        log: Log | channel.Exchange,
+        cost: float,
+        policy: Policy | None,
+        seed: int | None,
+    ) -> Episode:
+        spec = inlining_spec(log.feature_names or self.spec.features)
+        observations = log.observations.reshape(len(log.actions), len(spec.features))
+        episode = Episode(module.label, spec, observations, log.actions, cost)
+        if policy is None or seed is None:
+            return episode
+        logits = np.zeros((0, len(ACTIONS)), np.float32)
+        if len(episode):
+            logits = policy.logits(episode.observations_for(policy.spec))
+        return dataclasses.replace(episode, logits=logits)
 
     def run(self, task: Module, policy: Policy | None, seed: int | None) -> list[Episode]:
         return [self.compile(task, policy, seed).episode]
@@ -167,18 +192,10 @@ class CompilationRunner:
         self, module: Module, policy: Policy | None, seed: int | None
     ) -> channel.Exchange:
         self.check(policy)
-        route = self._through_plugin if self._uses_plugin(policy) else self._through_channel
-        return route(module, policy, seed)
-
-    def _through_plugin(
-        self, module: Module, policy: Policy | None, seed: int | None
-    ) -> channel.Exchange:
-        mode = plugin.mode_for(self.toolchain, policy.spec if policy else self.spec)
-        mode |= Mode.LOG_DECISIONS | (Mode(0) if seed is None else Mode.SAMPLE)
-        with plugin.serving(self.toolchain, module.arguments(), self.limits) as server:
-            content, log = server.compile(wire.encode_request(policy, mode, seed=seed or 0))
-        actions = log.decisions["action"].astype(np.int64)
-        return channel.Exchange(content, log.feature_names, log.observations, actions)
+        if not self._uses_plugin(policy):
+            return self._through_channel(module, policy, seed)
+        content, log = self.logged(module, policy, seed=seed)
+        return channel.Exchange(content, log.feature_names, log.observations, log.actions)
 
     def _through_channel(
         self, module: Module, policy: Policy | None, seed: int | None

@@ -1,50 +1,66 @@
-// What one compile reports back. plugin_wire.py reads it.
+// What one compile reports back: named arrays, which wire.py reads.
 
 #ifndef COMPILER_OPT_LOG_H
 #define COMPILER_OPT_LOG_H
 
+#include "llvm/ADT/DenseSet.h"
+#include "llvm/ADT/StringMap.h"
 #include "llvm/Support/raw_ostream.h"
-#include <string>
+#include <array>
+#include <memory>
 #include <vector>
 
 namespace compiler_opt {
 
-struct Log {
-  struct Decision {
-    uint64_t Site, Caller, Callee;
-    uint32_t Action, Inlined;
-  };
-  enum class Kind : uint64_t { Own, Shared, Imported };
-  struct Function {
-    uint64_t Key, Fingerprint;
-    Kind Linkage;
-  };
-  struct Reference {
-    uint64_t From, To;
-  };
-  /// Rows of Shapes: the caller's, and the callee's if this was its last use.
-  struct Inlining {
-    static constexpr uint32_t None = UINT32_MAX;
-    uint32_t Decision = None, Before = None, After = None, Removed = None;
-  };
-  struct Body {
-    uint64_t Key, Shape;
-  };
+class Log {
+public:
+  /// Every use of one name must give the same `Row`.
+  template <typename Row> std::vector<Row> &table(llvm::StringRef Name) {
+    std::unique_ptr<AnyTable> &Slot = Tables[Name];
+    if (!Slot)
+      Slot = std::make_unique<Table<Row>>();
+    return static_cast<Table<Row> &>(*Slot).Rows;
+  }
 
-  std::vector<std::string> FeatureNames;
-  std::vector<Decision> Decisions;
-  std::vector<int64_t> Observations;
-  /// The functions left after inlining, and who keeps the discardable alive.
-  std::vector<Function> Functions;
-  std::vector<std::string> FunctionNames;
-  std::vector<Reference> References;
-  std::vector<std::string> ShapeNames;
-  std::vector<int32_t> Shapes;
-  std::vector<Inlining> Inlinings;
-  /// The module's functions before any inlining, and after all of it.
-  std::vector<Body> FirstBodies, LastBodies;
+  void addWord(llvm::StringRef Name, llvm::StringRef Word) {
+    std::vector<char> &Text = table<char>(Name);
+    Text.insert(Text.end(), Word.begin(), Word.end());
+    Text.push_back('\0');
+  }
 
-  void write(llvm::raw_ostream &OS) const;
+  /// Says that one function's body went into another.
+  void noteCopy(uint64_t Source, uint64_t Target) {
+    table<std::array<uint64_t, 2>>("copies").push_back({Source, Target});
+  }
+
+  void write(llvm::raw_ostream &OS) const {
+    auto Write = [&](llvm::StringRef Bytes) {
+      uint64_t Size = Bytes.size();
+      OS.write(reinterpret_cast<const char *>(&Size), sizeof(Size)) << Bytes;
+    };
+    for (const auto &Entry : Tables) {
+      Write(Entry.first());
+      Write(Entry.second->bytes());
+    }
+    Write("");
+  }
+
+  /// The keys of functions whose bodies may be on loan from another binary.
+  llvm::DenseSet<uint64_t> Borrowed;
+
+private:
+  struct AnyTable {
+    virtual ~AnyTable() = default;
+    virtual llvm::StringRef bytes() const = 0;
+  };
+  template <typename Row> struct Table : AnyTable {
+    std::vector<Row> Rows;
+    llvm::StringRef bytes() const override {
+      return {reinterpret_cast<const char *>(Rows.data()),
+              Rows.size() * sizeof(Row)};
+    }
+  };
+  llvm::StringMap<std::unique_ptr<AnyTable>> Tables;
 };
 
 } // namespace compiler_opt

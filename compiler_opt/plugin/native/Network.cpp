@@ -43,8 +43,8 @@ void addScaled(float *__restrict Sums, const float *__restrict Row, float Scale,
 
 } // namespace
 
-float Network::margin(ArrayRef<float> Features) const {
-  Activations Values = scale(*this, Features);
+float Network::margin(ArrayRef<float> Inputs) const {
+  Activations Values = scale(*this, Inputs);
   for (const Layer &L : Layers) {
     bool AfterRelu = &L != &Layers.front();
     Activations Next(L.Bias.begin(), L.Bias.end());

@@ -4,6 +4,7 @@
 #define COMPILER_OPT_NETWORK_H
 
 #include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
 #include <vector>
 
 namespace compiler_opt {
@@ -16,13 +17,14 @@ struct Network {
     std::vector<float> Bias;
   };
 
+  std::vector<llvm::StringRef> Features;
   Scaling Kind = Scaling::Linear;
   /// Row-major, one row per feature.
   std::vector<float> Table;
   std::vector<Layer> Layers;
 
-  /// Returns the logit of inlining less the logit of keeping the call.
-  float margin(llvm::ArrayRef<float> Features) const;
+  /// Returns the logit of the second action less that of the first.
+  float margin(llvm::ArrayRef<float> Inputs) const;
 };
 
 } // namespace compiler_opt

@@ -1,52 +1,43 @@
-// What Python asks of one compile. plugin_wire.py writes it.
+// What Python asks of one compile: named arrays, which wire.py writes.
 
 #ifndef COMPILER_OPT_REQUEST_H
 #define COMPILER_OPT_REQUEST_H
 
 #include "Network.h"
-#include "llvm/ADT/StringRef.h"
-#include <optional>
-#include <string>
+#include "llvm/ADT/StringMap.h"
+#include <cstring>
 
 namespace compiler_opt {
 
-/// Decisions that take precedence over the network, sorted by key.
-struct RuleTable {
-  std::vector<uint64_t> Keys;
-  std::vector<uint8_t> Actions;
+class Request {
+public:
+  /// `Bytes` must outlive the request.
+  explicit Request(llvm::StringRef Bytes);
 
-  std::optional<bool> lookup(uint64_t Key) const;
-};
+  bool has(llvm::StringRef Name) const { return Arrays.contains(Name); }
 
-struct Request {
-  enum Flag : uint64_t {
-    /// Go through MLInlineAdvisor, which alone computes all of LLVM's features.
-    Standard = 1,
-    /// Compute our own features.
-    Extended = 2,
-    /// Sample from the policy's distribution instead of taking its best action.
-    Sample = 4,
-    LogDecisions = 8,
-    /// Log the functions that are left, and skip those in KnownFunctions.
-    LogFunctions = 16,
-    /// Log functions' shapes around each inlining. Needs LogDecisions.
-    LogShapes = 32,
-    /// End once the log is written, with no object file.
-    SkipCodeGeneration = 64,
-  };
+  /// An array that the request lacks is empty.
+  template <typename T> std::vector<T> array(const llvm::Twine &Name) const {
+    llvm::StringRef Bytes = Arrays.lookup(Name.str());
+    std::vector<T> Values(Bytes.size() / sizeof(T));
+    if (!Values.empty())
+      std::memcpy(Values.data(), Bytes.data(), Values.size() * sizeof(T));
+    return Values;
+  }
 
-  uint64_t Flags = 0;
-  uint64_t Seed = 0;
-  /// The network's inputs. With no network, the heuristic decides.
-  std::vector<std::string> FeatureNames;
-  Network Net;
-  RuleTable Sites;
-  RuleTable Callees;
-  /// Sorted fingerprints of functions whose size the caller already has.
-  std::vector<uint64_t> KnownFunctions;
+  uint64_t number(const llvm::Twine &Name) const {
+    std::vector<uint64_t> Values = array<uint64_t>(Name);
+    return Values.empty() ? 0 : Values.front();
+  }
 
-  bool has(Flag F) const { return Flags & F; }
-  static Request parse(llvm::StringRef Bytes);
+  std::vector<llvm::StringRef> words(const llvm::Twine &Name) const;
+
+  /// Returns the network of a kind of decision. It has no layers if there is
+  /// none.
+  Network network(llvm::StringRef Kind) const;
+
+private:
+  llvm::StringMap<llvm::StringRef> Arrays;
 };
 
 } // namespace compiler_opt

@@ -11,12 +11,20 @@
 #include <sys/prctl.h>
 #endif
 
+// Defined by the file that build.py generates; the size is 0 for training.
+extern "C" const char CompilerOptPolicy[];
+extern "C" const size_t CompilerOptPolicySize;
+
 using namespace llvm;
 
 namespace compiler_opt {
 namespace {
 
-ServedCompile *Served = nullptr;
+struct ServedCompile {
+  std::string Folder;
+  Request R;
+  Log Output;
+} *Served = nullptr;
 
 [[noreturn]] void giveUp(const Twine &What, std::error_code Error) {
   errs() << "compiler-opt: cannot " << What << ": " << Error.message() << "\n";
@@ -40,26 +48,36 @@ void becomeCompile(const std::string &Folder, pid_t Parent) {
   auto Bytes = MemoryBuffer::getFile(Folder + "/request");
   if (!Bytes)
     giveUp("read the request", Bytes.getError());
-  Served = new ServedCompile{Folder, Request::parse((*Bytes)->getBuffer()), {}};
+  Served =
+      new ServedCompile{Folder, Request(Bytes->release()->getBuffer()), {}};
 }
 
 } // namespace
 
-void ServedCompile::writeLog() const {
-  std::error_code Error;
-  raw_fd_ostream OS(Folder + "/log", Error);
-  if (Error)
-    giveUp("write the log", Error);
-  Output.write(OS);
+const Request *request() {
+  if (!CompilerOptPolicySize)
+    return Served ? &Served->R : nullptr;
+  static const Request Baked({CompilerOptPolicy, CompilerOptPolicySize});
+  return &Baked;
 }
 
-ServedCompile *servedCompile() { return Served; }
+Log *output() { return Served ? &Served->Output : nullptr; }
 
-ServedCompile *serve() {
+void writeLog() {
+  std::error_code Error;
+  raw_fd_ostream OS(Served->Folder + "/log", Error);
+  if (Error)
+    giveUp("write the log", Error);
+  Served->Output.write(OS);
+}
+
+void serve() {
+  if (CompilerOptPolicySize)
+    return;
   const char *Folder = std::getenv("COMPILER_OPT_SERVE_FOLDER");
   const char *Descriptor = std::getenv("COMPILER_OPT_SERVE_SOCKET");
   if (Served || !Folder || !Descriptor)
-    return Served;
+    return;
   int Socket = std::atoi(Descriptor);
   pid_t Parent = getpid();
   for (char Go; read(Socket, &Go, 1) == 1;) {
@@ -69,7 +87,7 @@ ServedCompile *serve() {
     if (Child == 0) {
       close(Socket);
       becomeCompile(Folder, Parent);
-      return Served;
+      return;
     }
     int Status;
     while (waitpid(Child, &Status, 0) < 0)

@@ -1,8 +1,8 @@
 // Serves many compiles of one module from one start of the compiler.
 //
-// When the inliner is about to start, the compiler forks once per request. So
-// loading LLVM, reading the module and the early passes are paid for once.
-// plugin.py is the other end.
+// Before the first decision, the compiler forks once per request. So loading
+// LLVM, reading the module and the early passes are paid for once. server.py is
+// the other end.
 
 #ifndef COMPILER_OPT_SERVER_H
 #define COMPILER_OPT_SERVER_H
@@ -12,20 +12,17 @@
 
 namespace compiler_opt {
 
-struct ServedCompile {
-  std::string Folder;
-  Request R;
-  Log Output;
+/// Returns at once if no client is attached. Otherwise returns only in a forked
+/// child, whose standard output is the request's object file.
+void serve();
 
-  void writeLog() const;
-};
+/// Returns the policy that is linked in, or else the request that this process
+/// was forked for, or else null.
+const Request *request();
 
-/// Returns null at once if no client is attached. Otherwise returns only in a
-/// forked child, whose standard output is the request's object file.
-ServedCompile *serve();
-
-/// Returns the compile that this process was forked for, if any.
-ServedCompile *servedCompile();
+/// Returns null unless this process was forked for a request.
+Log *output();
+void writeLog();
 
 } // namespace compiler_opt
 

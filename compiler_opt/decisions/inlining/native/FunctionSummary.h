@@ -3,6 +3,7 @@
 #ifndef COMPILER_OPT_FUNCTIONSUMMARY_H
 #define COMPILER_OPT_FUNCTIONSUMMARY_H
 
+#include "Measure.h"
 #include "llvm/IR/PassManager.h"
 
 namespace compiler_opt {
@@ -57,8 +58,6 @@ struct SummaryAnalysis : llvm::AnalysisInfoMixin<SummaryAnalysis> {
   Result run(llvm::Function &F, llvm::FunctionAnalysisManager &FAM);
 };
 
-/// Whether other modules may define F too, and the linker will keep one copy.
-bool isShared(const llvm::Function &F);
 bool isInStandardLibrary(const llvm::Function &F);
 
 } // namespace compiler_opt

@@ -1,4 +1,4 @@
-#include "Shape.h"
+#include "Ir2NativeFeatures.h"
 #include "FunctionSummary.h"
 #include "Keys.h"
 #include "llvm/Analysis/LoopInfo.h"
@@ -12,7 +12,7 @@ namespace {
 
 // Stored estimators bind to these names, so a meaning never changes.
 // clang-format off
-#define SHAPE_FIELDS(M)                                                        \
+#define COUNT_FIELDS(M)                                                        \
   M(loops)                                                                     \
   M(loop_depth)                                                                \
   M(dominator_depth)                                                           \
@@ -40,22 +40,22 @@ namespace {
   M(spilled_arguments) /* beyond the sixth */                                  \
   M(tail_calls)
 
-#define SHAPE_KINDS(M)                                                         \
+#define PAIR_KINDS(M)                                                         \
   M(start) M(load) M(store) M(address) M(integer) M(real) M(convert)           \
   M(compare) M(merge) M(call) M(intrinsic) M(branch) M(other)
 // clang-format on
 
 enum class PairKind {
 #define DECLARE(Name) Name,
-  SHAPE_KINDS(DECLARE)
+  PAIR_KINDS(DECLARE)
 #undef DECLARE
 };
 constexpr size_t NumPairKinds = size_t(PairKind::other) + 1;
 constexpr int32_t ArgumentRegisters = 6, SavedRegisters = 6;
 
-struct Shape {
+struct FeatureCounts {
 #define DECLARE(Name) int32_t Name = 0;
-  SHAPE_FIELDS(DECLARE)
+  COUNT_FIELDS(DECLARE)
 #undef DECLARE
   int32_t Opcodes[Instruction::OtherOpsEnd] = {};
   /// How often one kind of instruction follows another in a block.
@@ -77,9 +77,9 @@ PairKind pairKindOf(const Instruction &I) {
                                        : PairKind::other;
 }
 
-class ShapeCounter {
+class FeatureCounter {
 public:
-  Shape count(Function &F) {
+  FeatureCounts count(Function &F) {
     for (const BasicBlock &Block : F)
       countBlock(Block);
     S.has_unwind_entry = F.needsUnwindTableEntry();
@@ -194,7 +194,7 @@ private:
     }
   }
 
-  Shape S;
+  FeatureCounts S;
   int32_t Calls = 0;
   /// Numbers the runs of instructions that no call and no label interrupts.
   unsigned Stretch = 0;
@@ -203,11 +203,11 @@ private:
   DenseMap<const Value *, bool> Private;
 };
 
-std::vector<std::string> shapeNames() {
+std::vector<std::string> estimatorFeatureNames() {
   std::vector<std::string> Names;
 #define NAME(Name) #Name,
-  Names = {SUMMARY_FIELDS(NAME) SHAPE_FIELDS(NAME)};
-  const char *Kinds[] = {SHAPE_KINDS(NAME)};
+  Names = {SUMMARY_FIELDS(NAME) COUNT_FIELDS(NAME)};
+  const char *Kinds[] = {PAIR_KINDS(NAME)};
 #undef NAME
 #define HANDLE_INST(Number, Opcode, Class) Names.push_back("opcode_" #Opcode);
 #include "llvm/IR/Instruction.def"
@@ -219,17 +219,20 @@ std::vector<std::string> shapeNames() {
 
 } // namespace
 
-uint32_t logShape(Function &F, FunctionAnalysisManager &FAM, Log &Output) {
-  if (Output.ShapeNames.empty())
-    Output.ShapeNames = shapeNames();
-  std::vector<int32_t> &Values = Output.Shapes;
+uint32_t logEstimatorFeatures(Function &F, FunctionAnalysisManager &FAM,
+                              Log &Output) {
+  static const std::vector<std::string> Names = estimatorFeatureNames();
+  std::vector<int32_t> &Values = Output.table<int32_t>("ir2native.rows");
+  if (Values.empty())
+    for (StringRef Name : Names)
+      Output.addWord("ir2native.features", Name);
   FunctionSummary Summary = SummaryAnalysis().run(F, FAM);
-  Shape S = ShapeCounter().count(F);
+  FeatureCounts S = FeatureCounter().count(F);
 #define APPEND(Name) Values.push_back(Summary.Name);
   SUMMARY_FIELDS(APPEND)
 #undef APPEND
 #define APPEND(Name) Values.push_back(S.Name);
-  SHAPE_FIELDS(APPEND)
+  COUNT_FIELDS(APPEND)
 #undef APPEND
 #define HANDLE_INST(Number, Opcode, Class) Values.push_back(S.Opcodes[Number]);
 #include "llvm/IR/Instruction.def"
@@ -237,7 +240,7 @@ uint32_t logShape(Function &F, FunctionAnalysisManager &FAM, Log &Output) {
     append_range(Values, drop_begin(Row));
 
   // What one inlining leaves is what the next one finds, so rows often repeat.
-  size_t Width = Output.ShapeNames.size();
+  size_t Width = Names.size();
   auto Last = Values.end() - Width;
   if (Values.size() > Width && std::equal(Last - Width, Last, Last))
     Values.resize(Values.size() - Width);
@@ -245,10 +248,14 @@ uint32_t logShape(Function &F, FunctionAnalysisManager &FAM, Log &Output) {
 }
 
 void logBodies(Module &M, FunctionAnalysisManager &FAM, Log &Output,
-               std::vector<Log::Body> &Bodies) {
+               StringRef Table) {
+  auto &Bodies = Output.table<std::array<uint64_t, 2>>(Table);
+  // A later inliner of the same compile does not start afresh.
+  if (!Bodies.empty())
+    return;
   for (Function &F : M)
     if (!F.isDeclarationForLinker())
-      Bodies.push_back({functionKey(F), logShape(F, FAM, Output)});
+      Bodies.push_back({functionKey(F), logEstimatorFeatures(F, FAM, Output)});
 }
 
 } // namespace compiler_opt

@@ -4,7 +4,7 @@
 #define COMPILER_OPT_DECIDER_H
 
 #include "Log.h"
-#include "Request.h"
+#include "Protocol.h"
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/IR/InstrTypes.h"
 #include "llvm/IR/PassManager.h"
@@ -21,6 +21,25 @@ struct Heuristic {
   int64_t Threshold = 0;
 };
 
+/// Answers that take precedence over the network.
+class RuleTable {
+public:
+  RuleTable(const Request &R, llvm::StringRef Name)
+      : Keys(R.array<uint64_t>(Name + ".keys")),
+        Actions(R.array<uint8_t>(Name + ".actions")) {}
+
+  std::optional<bool> lookup(uint64_t Key) const {
+    auto It = llvm::lower_bound(Keys, Key);
+    if (It == Keys.end() || *It != Key)
+      return std::nullopt;
+    return Actions[It - Keys.begin()];
+  }
+
+private:
+  std::vector<uint64_t> Keys;
+  std::vector<uint8_t> Actions;
+};
+
 class Decider {
 public:
   /// Describes a decision to `noteInlined`, when the call itself is gone.
@@ -29,7 +48,7 @@ public:
     uint64_t Caller, Callee;
     int64_t CalleeSize;
     size_t LogIndex;
-    Log::Inlining Shapes = {};
+    InliningRecord Rows = {};
   };
 
   /// `LLVMNames` names the features that the advisor will pass to `decide`.
@@ -51,7 +70,9 @@ private:
                       std::vector<int64_t> &Values);
   bool askNetwork(llvm::ArrayRef<int64_t> Values);
 
-  const Request &R;
+  const bool IsExtended, Samples, LogsEstimatorFeatures;
+  const Network Net;
+  const RuleTable Sites, Callees;
   Log *Output;
   llvm::FunctionAnalysisManager &FAM;
   /// Where each of the network's inputs stands among the features.

@@ -1,9 +1,7 @@
-#include "Census.h"
-#include "FunctionSummary.h"
+#include "Measure.h"
+#include "Fingerprint.h"
 #include "Keys.h"
-#include "llvm/ADT/DenseSet.h"
 #include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/StructuralHash.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
 
 using namespace llvm;
@@ -11,12 +9,22 @@ using namespace llvm;
 namespace compiler_opt {
 namespace {
 
+enum class Linkage : uint64_t { Own, Shared, Imported };
+struct FunctionRecord {
+  uint64_t Key, Fingerprint;
+  Linkage Kind;
+};
+struct Reference {
+  uint64_t User, Used;
+};
+
 void logReferences(const Function &F, uint64_t Key, Log &Output) {
   SmallPtrSet<const Function *, 8> Seen;
   for (const User *U : F.users())
     if (const auto *I = dyn_cast<Instruction>(U))
       if (Seen.insert(I->getFunction()).second)
-        Output.References.push_back({functionKey(*I->getFunction()), Key});
+        Output.table<Reference>("references")
+            .push_back({functionKey(*I->getFunction()), Key});
 }
 
 /// Drops F's body and leaves calls to it compiling as before.
@@ -24,11 +32,11 @@ void dropBody(Function &F) {
   bool MustStayDefined = any_of(F.users(), [](const User *U) {
     return isa<GlobalAlias, GlobalIFunc, BlockAddress>(U);
   });
-  GlobalValue::LinkageTypes Linkage = F.getLinkage();
+  GlobalValue::LinkageTypes Before = F.getLinkage();
   bool WasLocal = F.hasLocalLinkage();
   F.deleteBody();
   if (MustStayDefined) {
-    F.setLinkage(Linkage);
+    F.setLinkage(Before);
     IRBuilder<>(BasicBlock::Create(F.getContext(), "", &F)).CreateUnreachable();
     return;
   }
@@ -39,31 +47,29 @@ void dropBody(Function &F) {
 
 } // namespace
 
-void takeCensus(Module &M, const Request &R, Log &Output) {
-  DenseSet<uint64_t> Callees;
-  for (const Log::Decision &D : Output.Decisions)
-    Callees.insert(D.Callee);
-
+void prepareToMeasure(Module &M, const Request &R, Log &Output) {
+  std::vector<uint64_t> KnownFingerprints = R.array<uint64_t>("known");
+  Fingerprinter FingerprintOf;
   std::vector<Function *> Known;
   std::vector<GlobalValue *> ToMeasure;
   for (Function &F : M) {
     uint64_t Key = functionKey(F);
-    // A body that was only on loan: not inlining it costs an import.
+    // A body that was only on loan: calling it costs an import.
     bool Imported = F.isDeclarationForLinker();
-    if (Imported && (F.use_empty() || !Callees.contains(Key)))
+    if (Imported && (F.use_empty() || !Output.Borrowed.contains(Key)))
       continue;
-    uint64_t Fingerprint = mix(Key, StructuralHash(F, /*DetailedHash=*/true));
-    Output.Functions.push_back({Key, Fingerprint,
-                                Imported      ? Log::Kind::Imported
-                                : isShared(F) ? Log::Kind::Shared
-                                              : Log::Kind::Own});
-    Output.FunctionNames.push_back(
-        GlobalValue::dropLLVMManglingEscape(F.getName()).str());
+    uint64_t Fingerprint = mix(Key, FingerprintOf(F));
+    Output.table<FunctionRecord>("functions")
+        .push_back({Key, Fingerprint,
+                    Imported      ? Linkage::Imported
+                    : isShared(F) ? Linkage::Shared
+                                  : Linkage::Own});
+    Output.addWord("symbols", GlobalValue::dropLLVMManglingEscape(F.getName()));
     if (Imported || F.isDiscardableIfUnused())
       logReferences(F, Key, Output);
     if (Imported)
       continue;
-    if (binary_search(R.KnownFunctions, Fingerprint))
+    if (binary_search(KnownFingerprints, Fingerprint))
       Known.push_back(&F);
     else
       ToMeasure.push_back(&F);

@@ -1,4 +1,4 @@
-"""Gathers what IR2Native learns from and is tested on: shapes beside true sizes."""
+"""Gathers what IR2Native learns from and is tested on: counts beside true sizes."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ import dataclasses
 import numpy as np
 
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.decisions.inlining.flips import FlipPlanner
 from compiler_opt.decisions.inlining.ir2native import Estimator
-from compiler_opt.decisions.inlining.reversals import Reversal, function_name, reverse
+from compiler_opt.decisions.inlining.kind import Inlining, callee_symbol, flip_alone
+from compiler_opt.decisions.inlining.plan import InliningPlan
+from compiler_opt.decisions.inlining.protocol import Log, Mode, read_log
 from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.snapshot import probing
-from compiler_opt.plugin.wire import Log, Mode
+from compiler_opt.flips.attribution import Measured
+from compiler_opt.flips.probe import probing
+from compiler_opt.flips.snapshot import Snapshot
 from compiler_opt.policy.policy import Overrides, Policy
 
 KINDS = (
@@ -25,7 +27,7 @@ KINDS = (
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class SurveyJob:
+class SampleJob:
     """One compile under the heuristic, and more that reverse single decisions."""
 
     runner: CompilationRunner
@@ -39,12 +41,12 @@ class Trial:
     """One call, compiled both ways.
 
     Attributes:
-      shapes: The caller before and after inlining, and the callee if that was its last use.
+      counts: The caller before and after inlining, and the callee if that was its last use.
       saving: The measured bytes that inlining saves.
       kind: An index into KINDS.
     """
 
-    shapes: np.ndarray
+    counts: np.ndarray
     saving: int
     heuristic_inlines: bool
     kind: int
@@ -52,13 +54,13 @@ class Trial:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Survey:
+class FunctionSample:
     """A module's functions, one a row.
 
     Attributes:
-      names: The columns of every shape.
-      shapes: Each function once inlining is over.
-      raw_shapes: The same functions as the inliner left them, before they were simplified.
+      names: The columns of every row of counts.
+      counts: Each function once inlining is over.
+      raw_counts: The same functions as the inliner left them, before they were simplified.
       sizes: Their true bytes: code, unwind entry and tables.
     """
 
@@ -66,32 +68,36 @@ class Survey:
     module: str
     names: tuple[str, ...]
     keys: np.ndarray
-    shapes: np.ndarray
-    raw_shapes: np.ndarray
+    counts: np.ndarray
+    raw_counts: np.ndarray
     sizes: np.ndarray
     trials: list[Trial]
 
 
-def take_survey(job: SurveyJob) -> Survey:
-    with probing(job.runner, job.module, None, extra=Mode.LOG_SHAPES | Mode.EXTENDED) as prober:
-        before, log = prober.probe(Overrides())
-        flips = FlipPlanner(before).flips() if job.trial_compiles else []
+def sample_functions(job: SampleJob) -> FunctionSample:
+    kind = Inlining(job.runner, None, Mode.LOG_ESTIMATOR_FEATURES | Mode.EXTENDED)
+    with probing(kind, job.module) as prober:
+        before = prober.probe(Overrides())
+        log = read_log(before.log)
+        flips = InliningPlan(before).flips() if job.trial_compiles else []
         flips = [flip for flip in flips if len(flip.rows) == 1]
         flips = [flips[index] for index in np.random.default_rng(job.seed).permutation(len(flips))]
-        trials = [_trial(each, log) for each in reverse(prober, before, flips, job.trial_compiles)]
-    shapes = log.shapes
-    sizes = np.array([before.sizes[key] for key in shapes.last["key"].tolist()], np.int64)
-    bodies = shapes.last[sizes > 0]
-    raw = dict(shapes.first.tolist())
-    callers = log.decisions["caller"][shapes.inlinings["decision"]]
-    raw.update(zip(callers.tolist(), shapes.inlinings["after"].tolist(), strict=True))
-    return Survey(
+        trials = [
+            _trial(before, log, m) for m in flip_alone(prober, before, flips, job.trial_compiles)
+        ]
+    counts = log.estimator
+    sizes = np.array([before.sizes[key] for key in counts.last["key"].tolist()], np.int64)
+    bodies = counts.last[sizes > 0]
+    raw = dict(counts.first.tolist())
+    callers = log.decisions["caller"][counts.inlinings["decision"]]
+    raw.update(zip(callers.tolist(), counts.inlinings["after"].tolist(), strict=True))
+    return FunctionSample(
         job.module.project,
         job.module.label,
-        shapes.names,
+        counts.names,
         bodies["key"],
-        shapes.rows[bodies["shape"]],
-        shapes.rows[np.array([raw.get(key, row) for key, row in bodies.tolist()], np.intp)],
+        counts.rows[bodies["row"]],
+        counts.rows[np.array([raw.get(key, row) for key, row in bodies.tolist()], np.intp)],
         sizes[sizes > 0],
         list(filter(None, trials)),
     )
@@ -107,17 +113,19 @@ class AuditJob:
 
 def audit(job: AuditJob) -> tuple[float, int]:
     """Returns an episode's total estimated reward, and its functions' true bytes."""
-    with probing(job.runner, job.module, job.policy, extra=Mode.LOG_SHAPES) as prober:
-        snapshot, log = prober.probe(Overrides())
-    return float(job.estimator.rewards(log)[0].sum()), snapshot.total
+    with probing(
+        Inlining(job.runner, job.policy, Mode.LOG_ESTIMATOR_FEATURES), job.module
+    ) as prober:
+        snapshot = prober.probe(Overrides())
+    return float(job.estimator.rewards(read_log(snapshot.log))[0].sum()), snapshot.total
 
 
-def _trial(reversal: Reversal, log: Log) -> Trial | None:
+def _trial(start: Snapshot, log: Log, measured: Measured) -> Trial | None:
     """Returns None if the inliner could not carry the decision out."""
-    flip = reversal.flip
+    flip = measured.flip
     decision = log.decisions[flip.rows[0]]
-    side = reversal.log if flip.inline else log
-    inlinings = side.shapes.inlinings
+    side = read_log(measured.after.log) if flip.action else log
+    inlinings = side.estimator.inlinings
     found = inlinings[side.decisions["site"][inlinings["decision"]] == decision["site"]]
     if not len(found):
         return None
@@ -125,16 +133,16 @@ def _trial(reversal: Reversal, log: Log) -> Trial | None:
     features = dict(zip(log.feature_names, log.observations[flip.rows[0]].tolist(), strict=True))
     copies = log.decisions[log.decisions["callee"] == decision["caller"]]
     applies = (
-        reversal.toggles_callee and removed < 0,
+        (flip.subject in start.sizes) != (flip.subject in measured.after.sizes) and removed < 0,
         copies["inlined"].any(),
         removed >= 0,
         any(features[f"{kind}_arguments"] for kind in ("number", "global", "alloca")),
         True,
     )
     return Trial(
-        side.shapes.rows[[before, after, removed] if removed >= 0 else [before, after]],
-        -reversal.growth if flip.inline else reversal.growth,
-        not flip.inline,
+        side.estimator.rows[[before, after, removed] if removed >= 0 else [before, after]],
+        -measured.growth if flip.action else measured.growth,
+        not flip.action,
         [bool(each) for each in applies].index(True),
-        function_name(flip.callee, log, reversal.log),
+        callee_symbol(start, measured),
     )

@@ -1,4 +1,4 @@
-"""Searches one project's own inlining decisions against a model of its linked size.
+"""Searches one project's own decisions against a model of its linked size.
 
 Each round measures many independent flips over the whole project, so that a shared function is
 flipped in every module together. It keeps the winners if a compile with all of them confirms it.
@@ -7,33 +7,30 @@ flipped in every module together. It keeps the winners if a compile with all of 
 from __future__ import annotations
 
 import dataclasses
-import logging
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ProcessError
-from compiler_opt.core.executor import Executor, Failure
+from compiler_opt.core.executor import Executor, skip_failed
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.decisions.inlining.attribution import attribute
-from compiler_opt.decisions.inlining.flips import Flip, FlipPlanner, FlipSampling, pack
-from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.snapshot import Snapshot, margins, probing
-from compiler_opt.policy.policy import Overrides, Policy
+from compiler_opt.flips.attribution import attribute
+from compiler_opt.flips.flip import Flip, pack
+from compiler_opt.flips.kind import DecisionKind, Plan
+from compiler_opt.flips.probe import probing
+from compiler_opt.flips.snapshot import Snapshot
+from compiler_opt.plugin.wire import Message
+from compiler_opt.policy.policy import Overrides
 
-_LOG = logging.getLogger(__name__)
-# Nearer a tie than this, NumPy and the plugin might round to different answers.
-_SAFE_MARGIN = 1e-3
 # A flip that keeps meeting others is given up on, until the code around it changes.
 _MAX_SPOILED = 2
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Job:
-    runner: CompilationRunner
+    kind: DecisionKind
     module: Module
-    policy: Policy
     variants: Sequence[Overrides]
     known_sizes: Mapping[int, int]
     with_margins: bool
@@ -49,17 +46,11 @@ class _Outcome:
 
 def _probe(job: _Job) -> tuple[list[_Outcome], dict[int, int]]:
     outcomes = []
-    with probing(job.runner, job.module, job.policy, job.known_sizes) as prober:
-        for overrides in job.variants:
-            snapshot, log = prober.probe(overrides)
-            outcomes.append(
-                _Outcome(snapshot, margins(job.policy, log) if job.with_margins else None)
-            )
+    with probing(job.kind, job.module, job.known_sizes) as prober:
+        for snapshot in map(prober.probe, job.variants):
+            margins = job.kind.margins(snapshot.log) if job.with_margins else None
+            outcomes.append(_Outcome(dataclasses.replace(snapshot, log=Message()), margins))
     return outcomes, prober.known_sizes
-
-
-def _name(flip: Flip) -> int:
-    return (flip.callee if flip.site is None else flip.site) ^ flip.inline
 
 
 class Tuner:
@@ -67,28 +58,28 @@ class Tuner:
 
     def __init__(
         self,
-        runner: CompilationRunner,
+        kind: DecisionKind,
         executor: Executor,
         modules: Sequence[Module],
-        policy: Policy,
+        start: Overrides,
         seed: int,
     ) -> None:
-        self._runner = runner
+        self._kind = kind
         self._executor = executor
         self._modules = list(modules)
-        self._policy = policy
+        self._start = start
         self._seed = seed
         self._known_sizes: dict[Module, dict[int, int]] = {}
         self._current: dict[Module, _Outcome] = {}
         # The flips that won. They outlast later changes to the functions around them.
-        self._kept = policy.overrides
+        self._kept = start
         # By flip: the bytes that it added when last measured, and how often it met another.
         self._measured: dict[int, int] = {}
         self._spoiled: dict[int, int] = {}
         self.num_compiles = self.num_flips = 0
 
     def start(self, deadline: Deadline) -> None:
-        variants = {module: [self._policy.overrides] for module in self._modules}
+        variants = {module: [self._start] for module in self._modules}
         outcomes = self._run(variants, deadline, with_margins=True)
         if not outcomes:
             raise ProcessError("Every module failed; see above. Check the corpus and the compiler.")
@@ -101,43 +92,42 @@ class Tuner:
 
     def step(self, round_index: int, num_batches: int, deadline: Deadline) -> bool:
         """Runs one round. Returns false, having done nothing, if no flip is left to try."""
-        planner = FlipPlanner(self._linked)
-        flips = planner.flips()
+        plan = self._kind.plan(self._linked)
+        flips = plan.flips()
         batches = pack(self._worth_trying(flips, round_index), num_batches)
         if not batches:
             return False
         winners = []
-        for batch, outcomes in zip(batches, self._try(planner, batches, deadline), strict=True):
-            effects = attribute(self._linked, _link(outcomes), batch)
-            for flip, effect in zip(batch, effects, strict=True):
-                if effect is None:
-                    self._measured.pop(_name(flip), None)
-                    self._spoiled[_name(flip)] = self._spoiled.get(_name(flip), 0) + 1
+        for batch, outcomes in zip(batches, self._try(plan, batches, deadline), strict=True):
+            for measured in attribute(plan, _link(outcomes), batch):
+                flip = measured.flip
+                if measured.effect is None:
+                    self._measured.pop(flip.key, None)
+                    self._spoiled[flip.key] = self._spoiled.get(flip.key, 0) + 1
                     continue
                 self.num_flips += 1
-                self._measured[_name(flip)] = sum(effect.values())
-                if self._measured[_name(flip)] < 0:
+                self._measured[flip.key] = measured.growth
+                if self._measured[flip.key] < 0:
                     winners.append(flip)
         if winners:
-            winners.sort(key=lambda flip: self._measured[_name(flip)])
-            self._adopt(planner, flips, winners, deadline)
+            winners.sort(key=lambda flip: self._measured[flip.key])
+            self._adopt(plan, flips, winners, deadline)
         return True
 
     def _worth_trying(self, flips: Sequence[Flip], round_index: int) -> list[Flip]:
         """Returns earlier winners that are still to be adopted, then flips not yet measured."""
-        waiting = [flip for flip in flips if self._measured.get(_name(flip), 0) < 0]
-        waiting.sort(key=lambda flip: self._measured[_name(flip)])
+        waiting = [flip for flip in flips if self._measured.get(flip.key, 0) < 0]
+        waiting.sort(key=lambda flip: self._measured[flip.key])
         fresh = [
             flip
             for flip in flips
-            if _name(flip) not in self._measured
-            and self._spoiled.get(_name(flip), 0) < _MAX_SPOILED
+            if flip.key not in self._measured and self._spoiled.get(flip.key, 0) < _MAX_SPOILED
         ]
         rng = np.random.default_rng([self._seed, round_index])
-        return waiting + FlipSampling().order(fresh, self._margins, rng)
+        return waiting + self._kind.order(fresh, self._margins, rng)
 
     def _adopt(
-        self, planner: FlipPlanner, flips: Sequence[Flip], winners: list[Flip], deadline: Deadline
+        self, plan: Plan, flips: Sequence[Flip], winners: list[Flip], deadline: Deadline
     ) -> None:
         # Independent winners are all but sure to add up. The rest usually do, so try both.
         options = pack(winners, 1)
@@ -145,26 +135,26 @@ class Tuner:
         bold = [
             flip
             for flip in winners
-            if (first := owners.setdefault(flip.callee, flip)) is flip
-            or not (first.owns_callee or flip.owns_callee)
+            if (first := owners.setdefault(flip.subject, flip)) is flip
+            or not (first.exclusive or flip.exclusive)
         ]
         if len(bold) > len(options[0]):
             options.append(bold)
-        tried = self._try(planner, options, deadline, with_margins=True)
+        tried = self._try(plan, options, deadline, with_margins=True)
         totals = [_link(outcomes).total for outcomes in tried]
         best = int(np.argmin(totals))
         for flip in options[best]:
-            self._measured[_name(flip)] = 0
+            self._measured[flip.key] = 0
         if totals[best] >= self._linked.total:
             return
         changed = 0
         for flip in options[best]:
             changed |= flip.writes
         for flip in flips:
-            if (flip.writes | flip.reads) & changed and self._measured.get(_name(flip), 0) >= 0:
-                self._measured.pop(_name(flip), None)
-                self._spoiled.pop(_name(flip), None)
-        self._kept = planner.rules(options[best], self._kept)
+            if (flip.writes | flip.reads) & changed and self._measured.get(flip.key, 0) >= 0:
+                self._measured.pop(flip.key, None)
+                self._spoiled.pop(flip.key, None)
+        self._kept = plan.rules(options[best], self._kept)
         self._settle(tried[best])
 
     def _settle(self, outcomes: dict[Module, _Outcome]) -> None:
@@ -174,7 +164,7 @@ class Tuner:
 
     def _try(
         self,
-        planner: FlipPlanner,
+        plan: Plan,
         batches: Sequence[Sequence[Flip]],
         deadline: Deadline,
         with_margins: bool = False,
@@ -186,11 +176,10 @@ class Tuner:
         variants: dict[Module, dict[int, Overrides]] = {}
         for index, batch in enumerate(batches):
             rows = [row for flip in batch for row in flip.rows]
-            held, rules = planner.held(batch), planner.rules(batch, self._kept)
-            for position in np.unique(np.searchsorted(ends, rows, "right")).tolist():
-                own = slice(ends[position] - counts[position], ends[position])
-                overrides = planner.overrides(self._linked.decisions[own][held[own]], rules)
-                variants.setdefault(modules[position], {})[index] = overrides
+            touched = np.unique(np.searchsorted(ends, rows, "right")).tolist()
+            spans = [slice(ends[i] - counts[i], ends[i]) for i in touched]
+            for i, overrides in zip(touched, plan.trial(batch, self._kept, spans), strict=True):
+                variants.setdefault(modules[i], {})[index] = overrides
         outcomes = self._run(
             {module: list(own.values()) for module, own in variants.items()}, deadline, with_margins
         )
@@ -204,40 +193,24 @@ class Tuner:
         self, variants: Mapping[Module, list[Overrides]], deadline: Deadline, with_margins: bool
     ) -> dict[Module, list[_Outcome]]:
         """Compiles each module's variants. One that fails is left out, and so seems unchanged."""
-        network = dataclasses.replace(self._policy, overrides=Overrides())
         slowest_first = sorted(variants, key=lambda m: -len(variants[m]) * m.bitcode.stat().st_size)
         jobs = [
-            _Job(self._runner, m, network, variants[m], self._known_sizes.get(m, {}), with_margins)
+            _Job(self._kind, m, variants[m], self._known_sizes.get(m, {}), with_margins)
             for m in slowest_first
         ]
         outcomes = {}
         for job, result in zip(jobs, self._executor.map(_probe, jobs, deadline), strict=True):
-            if not isinstance(result, Failure):
-                outcomes[job.module], self._known_sizes[job.module] = result
+            if probed := skip_failed(job.module.label, result):
+                outcomes[job.module], self._known_sizes[job.module] = probed
                 self.num_compiles += len(job.variants)
-            elif isinstance(result.error, ProcessError):
-                _LOG.warning("%s: %s", job.module.label, result.message)
-            else:
-                raise result.error
         return {module: outcomes[module] for module in variants if module in outcomes}
 
-    def policy(self) -> Policy:
-        """Returns the network, with just the rules that make it take today's decisions."""
-        decisions = self._linked.decisions
-        taken = decisions["action"] != 0
-        unprompted = self._margins > 0
-        ruled = np.zeros(len(decisions), bool)
-        for inline in (False, True):
-            callees = [key for key, rule in self._kept.callees.items() if rule == inline]
-            rows = np.isin(decisions["callee"], np.array(callees, np.uint64))
-            unprompted[rows], ruled[rows] = inline, True
-        needed = (unprompted != taken) | (~ruled & (np.abs(self._margins) < _SAFE_MARGIN))
-        needed &= ~np.isin(decisions["site"], self._linked.disputed_sites)
-        sites = dict(zip(decisions["site"][needed].tolist(), taken[needed].tolist(), strict=True))
-        return dataclasses.replace(self._policy, overrides=Overrides(sites, self._kept.callees))
+    def rules(self) -> Overrides:
+        """Returns just the rules that make the network take today's decisions."""
+        return self._kind.plan(self._linked).settled(self._kept, self._margins)
 
     def state(self) -> dict[str, np.ndarray]:
-        """Returns what `restore` needs, beside `policy()`."""
+        """Returns what `restore` needs, beside `rules()`."""
         tables = {"kept": self._kept.sites, "measured": self._measured, "spoiled": self._spoiled}
         state = {"counts": np.array([self.num_compiles, self.num_flips])}
         for name, table in tables.items():
@@ -245,14 +218,14 @@ class Tuner:
             state[f"{name}_values"] = np.fromiter(table.values(), np.int64)
         return state
 
-    def restore(self, policy: Policy, state: Mapping[str, np.ndarray]) -> None:
+    def restore(self, rules: Overrides, state: Mapping[str, np.ndarray]) -> None:
         def table(name: str) -> dict[int, int]:
             keys, values = state[f"{name}_keys"].tolist(), state[f"{name}_values"].tolist()
             return dict(zip(keys, values, strict=True))
 
-        self._policy = policy
+        self._start = rules
         sites = {key: bool(value) for key, value in table("kept").items()}
-        self._kept = Overrides(sites, policy.overrides.callees)
+        self._kept = Overrides(sites, rules.callees)
         self._measured, self._spoiled = table("measured"), table("spoiled")
         self.num_compiles, self.num_flips = state["counts"].tolist()
 

@@ -9,11 +9,9 @@ import numpy as np
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.decisions.inlining.built_in import LLVM_FEATURES
 from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
+from compiler_opt.decisions.inlining.protocol import Log, Mode
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.decisions.inlining.spec import inlining_spec
-from compiler_opt.plugin import server as plugin
-from compiler_opt.plugin import wire
-from compiler_opt.plugin.wire import Mode
 from compiler_opt.policy.lite import LitePolicy
 from compiler_opt.policy.policy import Policy
 
@@ -23,7 +21,7 @@ _CERTAIN = 30.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class LessonJob:
+class TeacherJob:
     """One compile, steered by `student` or, with none, by `teacher`."""
 
     runner: CompilationRunner
@@ -33,31 +31,27 @@ class LessonJob:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Lesson:
+class TeacherLabels:
     """LLVM's features at each call, and the teacher's logit for inlining less that for keeping."""
 
     observations: np.ndarray
     margins: np.ndarray
 
 
-def take_lesson(job: LessonJob) -> Lesson:
+def ask_teacher(job: TeacherJob) -> TeacherLabels:
     if isinstance(job.teacher, LitePolicy):
         episode = job.runner.compile(job.module, job.student or job.teacher).episode
         names, rows = episode.spec.features, episode.observations
         margins = _margins(job.teacher, names, rows)
     else:
         # LLVM's own advisor, so these are the calls that a built-in model is asked about.
-        mode = Mode.STANDARD | Mode.EXTENDED | Mode.LOG_DECISIONS
-        request = wire.encode_request(job.student or job.teacher, mode)
-        with plugin.serving(
-            job.runner.toolchain, job.module.arguments(), job.runner.limits
-        ) as server:
-            log = server.compile(request)[1]
+        mode = Mode.STANDARD | Mode.EXTENDED
+        log = job.runner.logged(job.module, job.student or job.teacher, mode)[1]
         names, rows = log.feature_names, log.observations
         margins = _with_rules(job.teacher, log, _margins(job.teacher, names, rows))
     if not len(rows):
-        return Lesson(np.zeros((0, len(LLVM_FEATURES)), np.int64), margins)
-    return Lesson(rows[:, _columns(STUDENT_SPEC.features, names)], margins)
+        return TeacherLabels(np.zeros((0, len(LLVM_FEATURES)), np.int64), margins)
+    return TeacherLabels(rows[:, _columns(STUDENT_SPEC.features, names)], margins)
 
 
 def _columns(wanted: tuple[str, ...], names: tuple[str, ...]) -> list[int]:
@@ -71,7 +65,7 @@ def _margins(teacher: Policy, names: tuple[str, ...], rows: np.ndarray) -> np.nd
     return logits[:, 1] - logits[:, 0]
 
 
-def _with_rules(teacher: Policy, log: wire.Log, margins: np.ndarray) -> np.ndarray:
+def _with_rules(teacher: Policy, log: Log, margins: np.ndarray) -> np.ndarray:
     """Applies what takes precedence over the teacher's network in the plugin."""
     if not len(margins):
         return margins

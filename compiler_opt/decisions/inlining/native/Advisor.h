@@ -4,7 +4,7 @@
 #define COMPILER_OPT_ADVISOR_H
 
 #include "Log.h"
-#include "Request.h"
+#include "Protocol.h"
 #include "llvm/Analysis/InlineAdvisor.h"
 
 namespace compiler_opt {

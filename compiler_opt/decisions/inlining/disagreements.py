@@ -8,16 +8,16 @@ import numpy as np
 
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
-from compiler_opt.decisions.inlining.flips import FlipPlanner
-from compiler_opt.decisions.inlining.reversals import function_name, reverse
+from compiler_opt.decisions.inlining.kind import Inlining, callee_symbol, flip_alone
+from compiler_opt.decisions.inlining.plan import InliningPlan
+from compiler_opt.decisions.inlining.protocol import Mode, read_log
 from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.snapshot import probing
-from compiler_opt.plugin.wire import Mode
+from compiler_opt.flips.probe import probing
 from compiler_opt.policy.policy import Policy
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class DepartureJob:
+class DisagreementJob:
     """One compile under the policy, and up to `compiles` that put the heuristic's answers back."""
 
     runner: CompilationRunner
@@ -27,7 +27,7 @@ class DepartureJob:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Departures:
+class Disagreements:
     """A module's decisions, one a row.
 
     Attributes:
@@ -44,28 +44,29 @@ class Departures:
     callees: dict[int, str]
 
 
-def measure_departures(job: DepartureJob) -> Departures:
-    with probing(job.runner, job.module, job.policy, extra=Mode.EXTENDED) as prober:
-        before, log = prober.probe(job.policy.overrides)
-        actions = before.decisions["action"].astype(np.int64)
+def measure_disagreements(job: DisagreementJob) -> Disagreements:
+    with probing(Inlining(job.runner, job.policy, Mode.EXTENDED), job.module) as prober:
+        before = prober.probe(job.policy.overrides)
+        log = read_log(before.log)
+        actions = log.actions
         savings = np.full(len(actions), np.nan)
         callees: dict[int, str] = {}
         if not len(actions):
-            return Departures(job.module.label, (), log.observations, actions, savings, {})
+            return Disagreements(job.module.label, (), log.observations, actions, savings, {})
         departs = actions != log.observations[:, log.feature_names.index(DEFAULT_FEATURE)]
         # The heuristic inlines a static function's last call, which departures may have made it.
         is_last = log.observations[:, log.feature_names.index("last_call_to_static_bonus")] != 0
         flips = []
-        for flip in FlipPlanner(before).flips():
+        for flip in InliningPlan(before).flips():
             # A callee's departures go back together. One by one, each would claim its removal.
             if flip.site is None and departs[list(flip.rows)].any():
                 rows = tuple(row for row in flip.rows if departs[row] or is_last[row])
                 flips.append(dataclasses.replace(flip, rows=rows))
         flips.sort(key=lambda flip: -len(flip.rows))
-        for reversal in reverse(prober, before, flips, job.compiles):
-            rows = tuple(row for row in reversal.flip.rows if departs[row])
-            savings[list(rows)] = reversal.growth / len(rows)
-            callees |= dict.fromkeys(rows, function_name(reversal.flip.callee, log, reversal.log))
-    return Departures(
+        for measured in flip_alone(prober, before, flips, job.compiles):
+            rows = tuple(row for row in measured.flip.rows if departs[row])
+            savings[list(rows)] = measured.growth / len(rows)
+            callees |= dict.fromkeys(rows, callee_symbol(before, measured))
+    return Disagreements(
         job.module.label, log.feature_names, log.observations, actions, savings, callees
     )

@@ -57,10 +57,6 @@ bool isInStandardLibrary(const Function &F) {
   return Mangled.starts_with("S") || Mangled.starts_with("9__gnu_cxx");
 }
 
-bool isShared(const Function &F) {
-  return F.hasLinkOnceLinkage() || (F.hasWeakLinkage() && F.hasComdat());
-}
-
 FunctionSummary SummaryAnalysis::run(Function &F,
                                      FunctionAnalysisManager &FAM) {
   const TargetTransformInfo &TTI = FAM.getResult<TargetIRAnalysis>(F);

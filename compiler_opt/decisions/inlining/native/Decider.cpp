@@ -1,7 +1,7 @@
 #include "Decider.h"
 #include "Features.h"
+#include "Ir2NativeFeatures.h"
 #include "Keys.h"
-#include "Shape.h"
 #include <cmath>
 
 using namespace llvm;
@@ -10,20 +10,25 @@ namespace compiler_opt {
 
 Decider::Decider(const Request &R, Log *Output, FunctionAnalysisManager &FAM,
                  std::vector<std::string> Names)
-    : R(R), Output(R.has(Request::LogDecisions) ? Output : nullptr), FAM(FAM),
-      Random(R.Seed) {
+    : IsExtended(hasMode(R, Mode::Extended)), Samples(hasMode(R, Mode::Sample)),
+      LogsEstimatorFeatures(hasMode(R, Mode::LogEstimatorFeatures)),
+      Net(R.network("inlining")), Sites(R, "inlining.sites"),
+      Callees(R, "inlining.callees"),
+      Output(hasMode(R, Mode::LogDecisions) ? Output : nullptr), FAM(FAM),
+      Random(R.number("inlining.seed")) {
   Names.push_back("inlining_default");
-  if (R.has(Request::Extended))
+  if (IsExtended)
     appendExtendedNames(Names);
-  for (const std::string &Name : R.FeatureNames) {
+  for (StringRef Name : Net.Features) {
     Columns.push_back(find(Names, Name) - Names.begin());
     if (Columns.back() == Names.size())
       report_fatal_error("compiler-opt: the policy needs feature '" +
                              Twine(Name) + "', which this LLVM lacks",
                          /*gen_crash_diag=*/false);
   }
-  if (Output)
-    Output->FeatureNames = std::move(Names);
+  if (Output && Output->table<char>("inlining.features").empty())
+    for (StringRef Name : Names)
+      Output->addWord("inlining.features", Name);
 }
 
 Decider::Choice Decider::decide(CallBase &Call, std::vector<int64_t> Values,
@@ -33,14 +38,14 @@ Decider::Choice Decider::decide(CallBase &Call, std::vector<int64_t> Values,
   uint64_t Pair = mix(C.Caller, C.Callee);
   uint64_t Site = mix(Pair, TimesAsked[Pair]++);
   Values.push_back(Default.Inline);
-  if (R.has(Request::Extended))
+  if (IsExtended)
     appendExtended(Call, Default, C, Values);
 
-  if (std::optional<bool> Rule = R.Sites.lookup(Site))
+  if (std::optional<bool> Rule = Sites.lookup(Site))
     C.Inline = *Rule;
-  else if (std::optional<bool> Rule = R.Callees.lookup(C.Callee))
+  else if (std::optional<bool> Rule = Callees.lookup(C.Callee))
     C.Inline = *Rule;
-  else if (!R.Net.Layers.empty())
+  else if (!Net.Layers.empty())
     C.Inline = askNetwork(Values);
 
   if (!C.Inline) {
@@ -49,17 +54,19 @@ Decider::Choice Decider::decide(CallBase &Call, std::vector<int64_t> Values,
     Refused.insert(Pair);
   }
   if (Output) {
-    C.LogIndex = Output->Decisions.size();
-    Output->Decisions.push_back({Site, C.Caller, C.Callee, C.Inline, false});
-    append_range(Output->Observations, Values);
+    auto &Decisions = Output->table<DecisionRecord>("inlining.decisions");
+    C.LogIndex = Decisions.size();
+    Decisions.push_back({Site, C.Caller, C.Callee, C.Inline, false});
+    append_range(Output->table<int64_t>("inlining.observations"), Values);
+    Output->Borrowed.insert(C.Callee);
   }
-  if (Output && C.Inline && R.has(Request::LogShapes)) {
-    C.Shapes.Decision = C.LogIndex;
-    C.Shapes.Before = logShape(*Call.getCaller(), FAM, *Output);
+  if (Output && C.Inline && LogsEstimatorFeatures) {
+    C.Rows.Decision = C.LogIndex;
+    C.Rows.Before = logEstimatorFeatures(*Call.getCaller(), FAM, *Output);
     // Afterwards the callee's body may be gone.
     Function &Callee = *Call.getCalledFunction();
     if (Callee.isDiscardableIfUnused() && Callee.hasOneLiveUse())
-      C.Shapes.Removed = logShape(Callee, FAM, *Output);
+      C.Rows.Removed = logEstimatorFeatures(Callee, FAM, *Output);
   }
   return C;
 }
@@ -69,13 +76,16 @@ void Decider::noteInlined(const Choice &C, Function &Caller, Function &Callee) {
   Histories[C.Caller].Growth += C.CalleeSize;
   if (!Output)
     return;
-  Output->Decisions[C.LogIndex].Inlined = true;
-  if (R.has(Request::LogShapes)) {
-    Log::Inlining &Shapes = Output->Inlinings.emplace_back(C.Shapes);
-    Shapes.After = logShape(Caller, FAM, *Output);
+  Output->table<DecisionRecord>("inlining.decisions")[C.LogIndex].Inlined =
+      true;
+  Output->noteCopy(C.Callee, C.Caller);
+  if (LogsEstimatorFeatures) {
+    InliningRecord &Rows = Output->table<InliningRecord>("ir2native.inlinings")
+                               .emplace_back(C.Rows);
+    Rows.After = logEstimatorFeatures(Caller, FAM, *Output);
     // The inliner deletes a callee in a comdat later, and does not say so.
     if (!Callee.hasZeroLiveUses())
-      Shapes.Removed = Log::Inlining::None;
+      Rows.Removed = InliningRecord::None;
   }
 }
 
@@ -106,8 +116,8 @@ bool Decider::askNetwork(ArrayRef<int64_t> Values) {
   SmallVector<float, 192> Inputs;
   for (size_t Column : Columns)
     Inputs.push_back(Values[Column]);
-  float Margin = R.Net.margin(Inputs);
-  if (!R.has(Request::Sample))
+  float Margin = Net.margin(Inputs);
+  if (!Samples)
     return Margin > 0;
   double Uniform = std::ldexp(double(Random() >> 11), -53);
   return Uniform < 1 / (1 + std::exp(-double(Margin)));

@@ -199,7 +199,7 @@ InlineAdvisor *makeAdvisor(const Request &R, Log *Output, Module &M,
                            ModuleAnalysisManager &MAM,
                            FunctionAnalysisManager &FAM,
                            const InlineParams &Params, InlineContext Context) {
-  if (R.has(Request::Standard))
+  if (hasMode(R, Mode::Standard))
     return new StandardAdvisor(R, Output, M, MAM, FAM, Params);
   return new DirectAdvisor(R, Output, M, FAM, Params, Context);
 }

@@ -1,0 +1,140 @@
+"""The inlining decisions that could be flipped, and the rules that flip them.
+
+A flip's subject is the callee. Flipping every call to one finds the gains that come only when the
+last call goes, and the callee with it.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from compiler_opt.flips.blame import Blame
+from compiler_opt.flips.flip import Flip
+from compiler_opt.flips.kind import Plan
+from compiler_opt.flips.snapshot import Snapshot
+from compiler_opt.policy.policy import Overrides
+
+# With this few calls, one answer decides whether the others can still remove the callee.
+_FEW_SITES = 3
+# Nearer a tie than this, NumPy and the plugin might round to different answers.
+_SAFE_MARGIN = 1e-3
+
+
+class InliningPlan(Plan):
+    """With `holds_all`, a trial repeats every decision that it does not flip."""
+
+    def __init__(self, snapshot: Snapshot, holds_all: bool = False) -> None:
+        super().__init__(snapshot, snapshot.decisions["caller"])
+        self._holds_all = holds_all
+
+    @functools.cached_property
+    def _disputed_sites(self) -> np.ndarray:
+        """The sites in shared functions that modules answer differently, which no one rule fits."""
+        sites, inline = self.snapshot.decisions["site"], self.snapshot.decisions["action"] != 0
+        return np.intersect1d(sites[inline], sites[~inline])
+
+    def flips(self) -> list[Flip]:
+        groups: dict[tuple[int, bool], dict[int, list[int]]] = collections.defaultdict(dict)
+        site_homes: dict[int, int] = {}
+        callee_homes: dict[int, int] = collections.defaultdict(int)
+        for row, (site, caller, callee, action, _) in enumerate(self.snapshot.decisions.tolist()):
+            if homes := self.homes(caller):
+                # Modules that share a caller share its sites.
+                groups[callee, not action].setdefault(site, []).append(row)
+                site_homes[site] = homes
+                callee_homes[callee] |= homes
+
+        flips = []
+        for (callee, inline), sites in groups.items():
+            own = self.bit(callee)
+            reads = own if inline else 0
+            revives = 0 if callee in self.snapshot.sizes else own
+            all_homes = callee_homes[callee] | own
+            few = len(sites) + len(groups.get((callee, not inline), ())) <= _FEW_SITES
+            # Keeping calls to a callee that stays anyway leaves it as it is.
+            writes = own if inline else revives
+            for site, rows in sites.items():
+                writes |= site_homes[site]
+                if len(sites) > 1:
+                    touched = all_homes if few else site_homes[site] | revives
+                    flips.append(Flip(callee, site, inline, tuple(rows), few, touched, reads))
+            every_row = tuple(row for rows in sites.values() for row in rows)
+            flips.append(Flip(callee, None, inline, every_row, True, writes, reads))
+        return flips
+
+    def _held(self, flips: Sequence[Flip]) -> np.ndarray:
+        """Returns which of the snapshot's decisions to hold still while `flips` are made.
+
+        Left to itself, the policy would react all over the module to the changed numbers of calls,
+        and blur what each flip did. It still decides about new call sites, and about functions
+        whose bodies the flips change.
+        """
+        decisions = self.snapshot.decisions
+        if self._holds_all:
+            return np.ones(len(decisions), bool)
+        changed = Blame(self.snapshot)
+        for caller in self.places[[row for flip in flips for row in flip.rows]].tolist():
+            changed.add(caller, 1)
+        free = {flip.subject for flip in flips if flip.site is not None and flip.exclusive}
+        freed = np.isin(decisions["callee"], np.fromiter(free.union(changed.of), np.uint64))
+        return ~(freed | np.isin(decisions["site"], self._disputed_sites))
+
+    def rules(self, flips: Sequence[Flip], kept: Overrides) -> Overrides:
+        sites, callees = dict(kept.sites), dict(kept.callees)
+        for flip in flips:
+            keys = self.snapshot.decisions["site"][list(flip.rows)].tolist()
+            sites.update(dict.fromkeys(keys, flip.action))
+            if flip.site is None:
+                callees[flip.subject] = flip.action
+        return dataclasses.replace(kept, sites=sites, callees=callees)
+
+    def trial(
+        self, flips: Sequence[Flip], kept: Overrides, units: Sequence[slice] = (slice(None),)
+    ) -> list[Overrides]:
+        held, rules = self._held(flips), self.rules(flips, kept)
+        repeated = (_answers(self.snapshot.decisions[rows][held[rows]]) for rows in units)
+        return [dataclasses.replace(rules, sites={**each, **rules.sites}) for each in repeated]
+
+    def settled(self, kept: Overrides, margins: np.ndarray) -> Overrides:
+        decisions = self.snapshot.decisions
+        unprompted = margins > 0
+        ruled = np.zeros(len(decisions), bool)
+        for inline in (False, True):
+            callees = [key for key, rule in kept.callees.items() if rule == inline]
+            rows = np.isin(decisions["callee"], np.array(callees, np.uint64))
+            unprompted[rows], ruled[rows] = inline, True
+        needed = unprompted != (decisions["action"] != 0)
+        needed |= ~ruled & (np.abs(margins) < _SAFE_MARGIN)
+        needed &= ~np.isin(decisions["site"], self._disputed_sites)
+        return dataclasses.replace(kept, sites=_answers(decisions[needed]))
+
+    def blame_reactions(self, blame: Blame, after: Snapshot, flips: Sequence[Flip]) -> None:
+        """A flip changes how many calls a callee has, and so the answers about it elsewhere."""
+        first, second = self.snapshot.decisions, after.decisions
+        one, other = (each["site"] + each["action"] for each in (first, second))
+        differing = np.concatenate([first[~np.isin(one, other)], second[~np.isin(other, one)]])
+        pairs = list(dict.fromkeys(differing[["caller", "callee"]].tolist()))
+        owners = {flip.subject: 1 << index for index, flip in enumerate(flips) if flip.exclusive}
+        disturbed: dict[int, int] = collections.defaultdict(int)
+        for caller, callee in pairs:
+            disturbed[callee] |= blame.of[caller]
+        for caller, callee in pairs:
+            if not blame.of[caller]:
+                blame.add(caller, owners.get(callee) or disturbed[callee])
+
+    def counterparts(self, flip: Flip, after: Snapshot) -> tuple[list[int], list[int]]:
+        """The features tell of earlier answers, so a whole callee's other side is other states."""
+        if flip.site is not None or len(flip.rows) == 1:
+            return [], []
+        about = np.flatnonzero(after.decisions["callee"] == flip.subject)
+        same = about[np.isin(after.decisions["caller"][about], self.places[list(flip.rows)])]
+        return same.tolist(), after.decisions["caller"][same].tolist()
+
+
+def _answers(decisions: np.ndarray) -> dict[int, bool]:
+    return dict(zip(decisions["site"].tolist(), (decisions["action"] != 0).tolist(), strict=True))

@@ -1,0 +1,96 @@
+"""What the engine needs from a kind of decision."""
+
+from __future__ import annotations
+
+import abc
+import collections
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from compiler_opt.flips.blame import Blame
+from compiler_opt.flips.flip import Flip
+from compiler_opt.flips.snapshot import Snapshot
+from compiler_opt.llvm.process import Limits
+from compiler_opt.llvm.toolchain import Toolchain
+from compiler_opt.plugin.wire import Message, Request
+from compiler_opt.policy.policy import Overrides
+
+
+class Plan(abc.ABC):
+    """The flips on offer from one snapshot, and the rules that make them.
+
+    Attributes:
+      places: The function in which each of the snapshot's decisions was taken.
+    """
+
+    def __init__(self, snapshot: Snapshot, places: np.ndarray) -> None:
+        self.snapshot = snapshot
+        self.places = places
+        self._bits = {key: 1 << index for index, key in enumerate(snapshot.sizes)}
+        self._homes = collections.defaultdict(int, self._bits)
+        # A function is finished before it is copied, so one backward pass reaches every home.
+        for source, target in snapshot.copies[::-1].tolist():
+            self._homes[source] |= self._homes[target]
+
+    def bit(self, function: int) -> int:
+        return self._bits.setdefault(function, 1 << len(self._bits))
+
+    def homes(self, function: int) -> int:
+        """Returns the remaining functions that hold a copy of this one's body, one bit each."""
+        return self._homes[function]
+
+    @abc.abstractmethod
+    def flips(self) -> list[Flip]:
+        """Returns every flip that could change the code that is left."""
+
+    @abc.abstractmethod
+    def rules(self, flips: Sequence[Flip], kept: Overrides) -> Overrides:
+        """Returns `kept` and the rules of `flips`."""
+
+    def trial(
+        self, flips: Sequence[Flip], kept: Overrides, units: Sequence[slice] = (slice(None),)
+    ) -> list[Overrides]:
+        """Returns what to compile each unit under, given its rows, to measure `flips`."""
+        return [self.rules(flips, kept)] * len(units)
+
+    def settled(self, kept: Overrides, margins: np.ndarray) -> Overrides:
+        """Returns the rules with which an ordinary compile takes the snapshot's decisions."""
+        return kept
+
+    def blame_reactions(self, blame: Blame, after: Snapshot, flips: Sequence[Flip]) -> None:
+        """Adds the functions in which the compiler decided otherwise because of the flips."""
+        return
+
+    def counterparts(self, flip: Flip, after: Snapshot) -> tuple[list[int], list[int]]:
+        """Returns the rows of `after` that its label holds for too, and their places."""
+        return [], []
+
+
+class DecisionKind(Protocol):
+    """One kind of yes-or-no decision, under one network. It travels to workers."""
+
+    @property
+    def toolchain(self) -> Toolchain: ...
+
+    @property
+    def limits(self) -> Limits: ...
+
+    def request(self, overrides: Overrides, seed: int | None = None) -> Request:
+        """Asks the plugin to compile under `overrides`, and to log this kind's decisions."""
+
+    def decisions(self, log: Message) -> np.ndarray: ...
+
+    def observations(self, log: Message) -> np.ndarray:
+        """Returns [decisions, features], as a network for this kind takes them."""
+
+    def margins(self, log: Message) -> np.ndarray | None:
+        """Returns how much the network prefers yes at each decision, in logits."""
+
+    def plan(self, snapshot: Snapshot) -> Plan: ...
+
+    def order(
+        self, flips: Sequence[Flip], margins: np.ndarray | None, rng: np.random.Generator
+    ) -> list[Flip]:
+        """Shuffles flips so that the promising ones tend to lead."""
