@@ -4,12 +4,15 @@ import os
 import signal
 import sys
 import time
+from pathlib import Path
 
 import psutil
 
 from compiler_opt.core.deadline import current_deadline
 from compiler_opt.core.errors import CorpusError
 from compiler_opt.llvm import process
+
+_HOARD = []
 
 
 def act(job):
@@ -23,6 +26,9 @@ def act(job):
         os.kill(os.getpid(), signal.SIGKILL)
     if verb == "run":
         return process.run(rest).text
+    if verb == "hoard":
+        _HOARD.append(rest[0] * b"x")
+        wait_until(lambda: os.path.exists(rest[1]))
     if verb == "seconds left":
         return current_deadline().remaining()
     if verb == "imported":
@@ -38,6 +44,14 @@ def where(job):
     """Returns the worker's pid, the module as it sees it, its command, and its bitcode."""
     module = job["nested"][0]
     return os.getpid(), module, module.arguments(), module.bitcode.read_bytes()
+
+
+def meet(job):
+    """Returns the worker's pid and the file's size, once two workers have come to `folder`."""
+    file, folder = job
+    (Path(folder) / str(os.getpid())).touch()
+    wait_until(lambda: len(os.listdir(folder)) == 2)
+    return os.getpid(), file.stat().st_size
 
 
 def baseline(job):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -17,7 +18,7 @@ from compiler_opt.llvm.process import KilledError
 
 MAX_TRIES = 3
 OUT_OF_TIME = Failure(OutOfTimeError("The time budget ran out. Raise --time_budget."))
-_WORKER_DIED = Failure(
+WORKER_DIED = Failure(
     ProcessError(f"A worker died each of the {MAX_TRIES} times it ran this. Check its free memory.")
 )
 # Outcomes are read in the jobs' order, so sorting further would keep too many in memory.
@@ -26,12 +27,11 @@ _SORTED_AT_ONCE = 4096
 
 @dataclasses.dataclass(eq=False)
 class Batch:
-    """The jobs of one call to `map`. `seconds` is the estimate for those that are `waiting`."""
+    """The jobs of one call to `map`. A higher `priority` runs sooner."""
 
-    fn: Callable[[Any], Any]
     deadline: Deadline
+    priority: int
     waiting: collections.deque[Task] = dataclasses.field(default_factory=collections.deque)
-    seconds: float = 0.0
     outcomes: dict[int, Any] = dataclasses.field(default_factory=dict)
 
 
@@ -41,30 +41,23 @@ class Task:
 
     batch: Batch
     index: int
-    job: Any
+    call: tuple[Callable[[Any], Any], Any, Deadline]
     work: Workload
-    seconds: float
     deaths: int = 0
-
-    @property
-    def call(self) -> tuple[Callable[[Any], Any], Any, Deadline]:
-        return self.batch.fn, self.job, self.batch.deadline
 
 
 class Backlog:
-    """Hands out jobs, the slowest first, to the threads that drive workers.
+    """Hands out jobs, the slowest first.
 
     Batches go in order of arrival, except that one whose outcomes are awaited goes first. So a
     validation does not queue behind the round that was started ahead of it.
     """
 
-    def __init__(self, on_work: Callable[[], None] = lambda: None) -> None:
-        """`on_work` is called, from any thread, whenever there are new jobs to take."""
-        self._on_work = on_work
-        self._lock = threading.RLock()
-        self._has_work = threading.Condition(self._lock)
-        self._has_outcome = threading.Condition(self._lock)
-        self._batches: list[Batch] = []
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._batches: set[Batch] = set()
+        self._awaited: Batch | None = None
+        self._arrivals = itertools.count(-1, -1)
         self._estimates = Estimates()
         self.error: BaseException | None = None
 
@@ -72,107 +65,74 @@ class Backlog:
         self, fn: Callable[[Any], Any], jobs: Sequence[Any], deadline: Deadline
     ) -> Iterator[Any]:
         """Queues the jobs, and returns their outcomes in order."""
-        batch, tasks = Batch(fn, deadline), []
-        for index, job in enumerate(jobs):
-            work = workload_of(fn, job)
-            tasks.append(Task(batch, index, job, work, self._estimates.seconds(work)))
-        tasks.sort(key=lambda task: (task.index // _SORTED_AT_ONCE, -task.seconds))
-        self._queue(batch, tasks)
+        batch, seconds = Batch(deadline, next(self._arrivals)), self._estimates.seconds
+        tasks = [Task(batch, n, (fn, j, deadline), workload_of(fn, j)) for n, j in enumerate(jobs)]
+        tasks.sort(key=lambda task: (task.index // _SORTED_AT_ONCE, -seconds(task.work)))
+        self.put_first(*tasks)
         return self._outcomes(batch, len(tasks))
 
-    def take(self, choose: Callable[[Batch], Task | None]) -> Task | None:
-        """Takes the task that `choose` picks from the foremost batch, if it picks one."""
-        with self._lock:
-            self.expire()
-            task = choose(self._batches[0]) if self._batches else None
-            if task is not None:
-                task.batch.waiting.remove(task)
-                task.batch.seconds -= task.seconds
-            return task
+    def put_first(self, *tasks: Task) -> None:
+        with self._changed:
+            for task in reversed(tasks):
+                task.batch.waiting.appendleft(task)
+                self._batches.add(task.batch)
+            self._changed.notify_all()
 
-    def wait_and_take(self) -> Task | None:
-        """Takes the next task, when there is one. None means that the backlog has stopped."""
-        with self._lock:
-            while self.error is None:
-                if task := self.take(lambda batch: batch.waiting[0]):
-                    return task
-                self._has_work.wait()
-            return None
+    def take(self, wait: bool) -> Task | None:
+        """Takes the next task. There is none once the backlog has stopped."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.has_work() or self.error or not wait)
+            if self.error or not self._batches:
+                return None
+            return max(
+                self._batches, key=lambda b: (b is self._awaited, b.priority)
+            ).waiting.popleft()
 
     def has_work(self) -> bool:
-        with self._lock:
-            return any(batch.waiting for batch in self._batches)
-
-    def expire(self) -> None:
-        """Fails the waiting tasks whose deadline has passed."""
-        with self._lock:
+        """Fails the waiting tasks whose deadline has passed, and says whether any are left."""
+        with self._changed:
             for batch in self._batches:
-                if batch.deadline.passed():
-                    while batch.waiting:
-                        self.finish(batch.waiting.pop(), OUT_OF_TIME)
-            self._batches = [batch for batch in self._batches if batch.waiting]
+                while batch.waiting and batch.deadline.passed():
+                    self.finish(batch.waiting.pop(), OUT_OF_TIME)
+            self._batches = {batch for batch in self._batches if batch.waiting}
+            return bool(self._batches)
 
-    def finish(self, task: Task, outcome: Any, seconds: float | None = None) -> None:
-        """Records an outcome, unless the task's compiler was killed and it has tries left."""
-        if isinstance(outcome, Failure) and isinstance(outcome.error, KilledError):
-            self.lose(task, outcome)
-        else:
-            self._record(task, outcome, seconds)
-
-    def lose(self, task: Task, last_word: Failure = _WORKER_DIED) -> None:
-        """Tries again a task whose worker died, unless that keeps happening."""
-        task.deaths += 1
-        if task.deaths < MAX_TRIES:
-            self.put_back(task)
-        else:
-            self._record(task, last_word, None)
-
-    def put_back(self, task: Task) -> None:
-        self._queue(task.batch, [task])
+    def finish(self, task: Task, outcome: Any, seconds: float = 0.0) -> None:
+        """Records an outcome, unless the task was killed and has tries left."""
+        with self._changed:
+            if not isinstance(outcome, Failure):
+                self._estimates.record(task.work, seconds)
+            elif outcome is WORKER_DIED or isinstance(outcome.error, KilledError):
+                task.deaths += 1
+                if task.deaths < MAX_TRIES:
+                    self.put_first(task)
+                    return
+            task.batch.outcomes[task.index] = outcome
+            self._changed.notify_all()
 
     def stop(self, error: BaseException) -> None:
         """Hands out no more work, and has readers raise `error` at the first missing outcome."""
-        with self._lock:
+        with self._changed:
             self.error = self.error or error
-            self._batches.clear()
-            self._has_work.notify_all()
-            self._has_outcome.notify_all()
-
-    def _queue(self, batch: Batch, tasks: list[Task]) -> None:
-        with self._lock:
-            if self.error is not None:
-                return
-            batch.waiting.extendleft(reversed(tasks))
-            batch.seconds += sum(task.seconds for task in tasks)
-            if batch not in self._batches:
-                self._batches.append(batch)
-            self._has_work.notify(len(tasks))
-        self._on_work()
-
-    def _record(self, task: Task, outcome: Any, seconds: float | None) -> None:
-        with self._lock:
-            if seconds is not None and not isinstance(outcome, Failure):
-                self._estimates.record(task.work, seconds)
-            task.batch.outcomes[task.index] = outcome
-            self._has_outcome.notify_all()
+            self._changed.notify_all()
 
     def _outcomes(self, batch: Batch, count: int) -> Iterator[Any]:
+        # Once some are out, the rest must not overtake them, since the slowest went first.
+        if len(batch.waiting) == count:
+            batch.priority *= -1
         try:
             for index in range(count):
-                outcome = self._await(batch, index)
+                with self._changed:
+                    self._awaited = batch
+                    while index not in batch.outcomes:
+                        if self.error is not None:
+                            raise self.error
+                        # A signal that lands in another thread is handled only when this one wakes.
+                        self._changed.wait(0.5)
+                outcome = batch.outcomes.pop(index)
                 if isinstance(outcome, Raised):
                     outcome.raise_again()
                 yield outcome
         finally:
             # Nobody is left to read the rest.
             batch.deadline = Deadline(0)
-
-    def _await(self, batch: Batch, index: int) -> Any:
-        with self._lock:
-            while index not in batch.outcomes:
-                if self.error is not None:
-                    raise self.error
-                self._batches.sort(key=lambda other: other is not batch)
-                # A signal that lands in another thread is handled only when this one wakes.
-                self._has_outcome.wait(0.5)
-            return batch.outcomes.pop(index)

@@ -19,8 +19,9 @@ from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.executor import Failure, Job, Result
 from compiler_opt.executors.backlog import Backlog
-from compiler_opt.executors.dask_worker import CacheSettings
-from compiler_opt.executors.dispatcher import ClusterError, Dispatcher, Traffic
+from compiler_opt.executors.dask_jobs import Jobs, Traffic
+from compiler_opt.executors.dask_roster import ClusterError, Roster
+from compiler_opt.executors.dask_worker import Settings
 from compiler_opt.executors.local_cluster import local_cluster, silence_dask
 from compiler_opt.executors.spawn import available_cores
 
@@ -51,7 +52,7 @@ class DaskConfig:
     address: str | None = None
     num_workers: int | None = None
     tls: Tls | None = None
-    cache_bytes: int = CacheSettings.limit_bytes
+    cache_bytes: int = Settings.cache_bytes
     dashboard_port: int | None = None
 
 
@@ -61,7 +62,8 @@ class DaskExecutor:
     def __init__(self, config: DaskConfig) -> None:
         self._config = config
         self._own_workers = 0 if config.address else config.num_workers or available_cores()
-        self._backlog = Backlog(self._wake)
+        self._backlog = Backlog()
+        self.traffic = Traffic()
         self._connected = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -77,11 +79,7 @@ class DaskExecutor:
     @property
     def num_workers(self) -> int:
         """The jobs that can run at once. On a cluster that was joined, it may change."""
-        return self._own_workers or max(1, self._dispatcher.threads)
-
-    @property
-    def traffic(self) -> Traffic:
-        return self._dispatcher.traffic
+        return self._own_workers or max(1, self._roster.threads)
 
     def map(
         self, fn: Callable[[Job], Result], jobs: Sequence[Job], deadline: Deadline = NEVER
@@ -94,37 +92,28 @@ class DaskExecutor:
         self._backlog.stop(RuntimeError("The executor is closed."))
         self._thread.join(_CLOSING_SECONDS)
 
-    def _wake(self) -> None:
-        with contextlib.suppress(RuntimeError):  # The loop has ended, and readers will hear why.
-            self._loop.call_soon_threadsafe(self._dispatcher.fill)
-
     def _run(self) -> None:
         try:
-            asyncio.run(self._dispatch())
+            asyncio.run(self._serve())
         except BaseException as error:
             self._backlog.stop(error)
 
-    async def _dispatch(self) -> None:
-        config, self._loop = self._config, asyncio.get_running_loop()
+    async def _serve(self) -> None:
+        config = self._config
         # Dask leaves tasks of its own to fail unobserved when a peer goes away.
-        self._loop.set_exception_handler(self._on_stray_error)
+        asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
         async with contextlib.AsyncExitStack() as stack:
-            cache = CacheSettings(config.cache_bytes)
             if config.address:
                 address, security = _normalise(config.address, config.tls), _security(config.tls)
+                folder = None
             else:
-                folder = stack.enter_context(tempfile.TemporaryDirectory())
-                cache = dataclasses.replace(cache, folder=Path(folder))
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
                 cluster = local_cluster(self._own_workers, config.dashboard_port, self._backlog)
                 address, security = await stack.enter_async_context(cluster)
             client = await _connect(address, security)
             stack.push_async_callback(client.close)
-            self._dispatcher = Dispatcher(client, self._backlog, cache, self._own_workers)
-            await self._dispatcher.run(self._connected.set)
-
-    def _on_stray_error(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        if "handle" in context and "exception" in context:
-            self._backlog.stop(context["exception"])
+            self._roster = Roster(client, Settings(config.cache_bytes, folder))
+            await Jobs(client, self._backlog, self._roster, self.traffic).run(self._connected.set)
 
 
 def _normalise(address: str, tls: Tls | None) -> str:
@@ -164,7 +153,7 @@ async def _connect(address: str, security: Any) -> Any:
 
     if address.startswith("tls") and security.get_connection_args("client")["ssl_context"] is None:
         raise ConfigError(f"{address} needs --tls_ca_file, --tls_cert and --tls_key.")
-    # Sending modules is what our tasks are for.
+    # A job may hold a large array.
     warnings.filterwarnings("ignore", "Sending large graph")
     try:
         return await Client(address, security=security, asynchronous=True, set_as_default=False)

@@ -1,88 +1,93 @@
-"""The functions that run on a Dask worker. They take and return plain values and bytes."""
+"""The functions that run on a Dask worker."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import importlib.metadata
 import pickle
+import queue
 import time
+import uuid
 from pathlib import Path
 from typing import Any
 
 from compiler_opt.core import files, lifetime
+from compiler_opt.core.errors import ToolchainError
 from compiler_opt.executors.file_cache import FileCache
 from compiler_opt.executors.pickling import outcome_of
 from compiler_opt.executors.shipping import Parcel
 
+_VERSION = importlib.metadata.version("compiler-opt")
+_INBOXES: dict[str, queue.SimpleQueue[Any]] = {}
+
 
 @dataclasses.dataclass(frozen=True)
-class CacheSettings:
-    """With no `folder`, a worker's cache is in that machine's user cache."""
+class Settings:
+    """A command's terms. Only its own workers are given a `folder` to keep their cache in."""
 
-    limit_bytes: int = 4 << 30
+    cache_bytes: int = 4 << 30
     folder: Path | None = None
+    version: str = _VERSION
+    topic: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex, compare=False)
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
-    """`names` are the files that the parcel needs, and `files` those of them that come along."""
+class Job:
+    """Runs as it is unpickled, so a worker without compiler-opt fails one task and lives on."""
 
+    settings: Settings
     parcel: Parcel
-    cache: CacheSettings
-    names: list[str]
-    files: dict[str, bytes]
 
-
-@dataclasses.dataclass(frozen=True)
-class Reply:
-    """A pickled outcome, or else the files for lack of which nothing was run."""
-
-    outcome: bytes = b""
-    seconds: float | None = None
-    missing: list[str] = dataclasses.field(default_factory=list)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _run, (self.settings, self.parcel)
 
 
 @functools.cache
-def _open(settings: CacheSettings) -> FileCache:
-    return FileCache(settings.folder or files.cache_dir() / "modules", settings.limit_bytes)
-
-
-@functools.cache
-def package_version() -> str:
-    return importlib.metadata.version("compiler-opt")
-
-
-def greet(settings: CacheSettings, dask_worker: Any) -> dict[str, Any]:
-    """Readies a worker and describes it. Dask fills in `dask_worker`."""
+def _open(settings: Settings) -> FileCache:
+    if settings.version != _VERSION:
+        raise ToolchainError(f"It has compiler-opt {_VERSION}. Install {settings.version} there.")
     lifetime.guard_process()
-    return {
-        "name": str(dask_worker.name),
-        "version": package_version(),
-        "cache": _open(settings).identity(),
-        "folder": str(_open(settings).path("")),
-        "time": time.time(),
-    }
+    return FileCache(settings.folder or files.cache_dir() / "modules", settings.cache_bytes)
 
 
-def list_cache(settings: CacheSettings) -> list[str]:
-    return _open(settings).names()
+def describe_cache(settings: Settings) -> tuple[str, list[str]]:
+    return _open(settings).identity(), _open(settings).names()
 
 
-def compile_job(content: bytes) -> bytes:
-    """Answers a pickled Request with a pickled Reply, so that the scheduler opens neither."""
+def deliver(key: str, answer: Any) -> None:
+    if inbox := _INBOXES.get(key):
+        inbox.put(answer)
+
+
+def _run(settings: Settings, parcel: Parcel) -> tuple[str, Path, bytes, float]:
+    """Returns the worker's address, its cache's folder, a pickled outcome and the time taken."""
+    from distributed import get_worker
+
+    worker = get_worker()
     try:
-        reply = _answer(pickle.loads(content))
+        cache = _open(settings)
+        with cache.holding(list(parcel.files.values()), {}) as missing:
+            arrived, their_time = _call_for(missing, worker, settings.topic)
+            started = time.time()
+            with cache.holding(missing, arrived):
+                outcome = parcel.run(cache, started - their_time)
+        return worker.address, cache.path(""), outcome, time.time() - started
     except Exception as error:
-        reply = Reply(pickle.dumps(outcome_of(error)))
-    return pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
+        return worker.address, Path(), pickle.dumps(outcome_of(error)), 0.0
 
 
-def _answer(request: Request) -> Reply:
-    cache = _open(request.cache)
-    with cache.holding(request.names, request.files) as missing:
-        if missing:
-            return Reply(missing=missing)
-        started = time.monotonic()
-        outcome = request.parcel.run(cache.path)
-        return Reply(outcome, time.monotonic() - started)
+def _call_for(missing: list[str], worker: Any, topic: str) -> Any:
+    """Tells the command that this task starts, and waits for the files and the command's time."""
+    key = worker.get_current_task()
+    inbox = _INBOXES[key] = queue.SimpleQueue()
+    try:
+        worker.log_event(topic, [key, worker.address, missing])
+        # Dask cancels a task that the command has taken back, or has left behind.
+        while worker.state.tasks[key].state == "executing":
+            with contextlib.suppress(queue.Empty):
+                return inbox.get(timeout=0.05)
+        raise TimeoutError("The command no longer wants this job.")
+    finally:
+        del _INBOXES[key]

@@ -60,7 +60,6 @@ class FileCache:
                         if not self._pin(name, pins):
                             files.write_bytes(self._root / "incoming", arrived[name])
                             os.replace(self._root / "incoming", self.path(name))
-                            self._checked.add(name)
                             self._pin(name, pins)
                 missing = []
             yield missing

@@ -13,13 +13,13 @@ import importlib.util
 import logging
 import os
 from collections.abc import AsyncIterator
+from concurrent.futures import Future
 from multiprocessing.connection import Connection
 from typing import Any
 
 from compiler_opt.core.errors import ConfigError
-from compiler_opt.executors.backlog import MAX_TRIES, Backlog
-from compiler_opt.executors.dispatcher import ClusterError
-from compiler_opt.executors.spawn import WorkerProcess
+from compiler_opt.executors.backlog import Backlog
+from compiler_opt.executors.spawn import WorkerProcess, start_workers
 
 _LOG = logging.getLogger(__name__)
 _HOST = "127.0.0.1"
@@ -30,7 +30,7 @@ _SETTINGS = {
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.worker.profile.enabled": False,
     "distributed.worker.http.routes": [],
-    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.work-stealing-interval": "100ms",
     "distributed.scheduler.active-memory-manager.start": False,
 }
 
@@ -45,20 +45,26 @@ def silence_dask() -> None:
 async def local_cluster(
     num_workers: int, dashboard_port: int | None, backlog: Backlog
 ) -> AsyncIterator[tuple[str, Any]]:
-    """Yields the scheduler's address and its Security. `backlog` is stopped if no worker starts."""
+    """Yields the scheduler's address and its Security. The workers last until `backlog` stops."""
     if dashboard_port is not None and importlib.util.find_spec("bokeh") is None:
         raise ConfigError("Dask's dashboard needs Bokeh. Install it: pip install 'bokeh>=3.1'")
-    workers = [WorkerProcess(_serve) for _ in range(num_workers)]
+    invitation: Future[tuple[str, Any]] = Future()
+
+    def invite(worker: WorkerProcess) -> None:
+        connection = worker.connect(invitation.result)
+        with contextlib.suppress(EOFError, OSError):
+            worker.receive(connection)  # Nothing comes, so this lasts as long as the worker.
+        worker.stop()
+
+    threads = start_workers(num_workers, _serve, invite, backlog)
     try:
         import dask
         from distributed import Scheduler, Security
 
         silence_dask()
         security = Security.temporary()
-        no_pages: dict[str, object] = {}
-        if dashboard_port is None:
-            no_pages["distributed.scheduler.http.routes"] = []
-        with dask.config.set(_SETTINGS | no_pages):
+        no_pages: dict[str, object] = {"distributed.scheduler.http.routes": []}
+        with dask.config.set(_SETTINGS | ({} if dashboard_port is not None else no_pages)):
             scheduler = Scheduler(
                 host=_HOST,
                 protocol="tls",
@@ -71,42 +77,15 @@ async def local_cluster(
                 scheduler.http_server.stop()
             else:
                 _LOG.info("Dask's dashboard: http://%s:%d", _HOST, scheduler.http_server.port)
-            keeper = asyncio.ensure_future(_keep(workers, (scheduler.address, security), backlog))
-            try:
-                yield scheduler.address, security
-            finally:
-                keeper.cancel()
-                _stop(workers)
+            invitation.set_result((scheduler.address, security))
+            yield invitation.result()
+    except BaseException as error:
+        backlog.stop(error)
+        raise
     finally:
-        _stop(workers)
-
-
-def _stop(workers: list[WorkerProcess]) -> None:
-    for worker in workers:
-        worker.ask_to_stop()
-    while workers:
-        workers.pop().stop()
-
-
-async def _keep(workers: list[WorkerProcess], invitation: Any, backlog: Backlog) -> None:
-    """Tells each worker where to join, and replaces those that die."""
-    uninvited, false_starts = list(workers), 0
-    while false_starts < MAX_TRIES * len(workers):
-        while uninvited:
-            with contextlib.suppress(ConnectionError):
-                uninvited.pop().connection.send(invitation)
-        await asyncio.sleep(0.25)
-        for slot, worker in enumerate(workers):
-            if not worker.is_alive():
-                try:
-                    worker.connection.recv_bytes()
-                    false_starts = 0
-                except (EOFError, OSError):
-                    false_starts += 1
-                worker.stop()
-                workers[slot] = WorkerProcess(_serve)
-                uninvited.append(workers[slot])
-    backlog.stop(ClusterError("Dask's workers die as they start. Check the free memory and disk."))
+        invitation.cancel()
+        for thread in threads:
+            thread.join()
 
 
 def _serve(connection: Connection) -> None:
@@ -128,7 +107,7 @@ def _serve(connection: Connection) -> None:
             dashboard_address=f"{_HOST}:0",
         ) as worker:
             worker.http_server.stop()
-            connection.send_bytes(b"joined")
+            connection.send_bytes(b"ready")
             await worker.finished()
 
     asyncio.run(work())

@@ -9,9 +9,12 @@ import threading
 from collections.abc import Callable
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from types import FrameType
 
 from compiler_opt.core import lifetime
+from compiler_opt.core.errors import CompilerOptError
+from compiler_opt.executors.backlog import MAX_TRIES, Backlog
 
 # multiprocessing polls all its children whenever it starts one.
 _CHILDREN = threading.Lock()
@@ -24,40 +27,89 @@ def available_cores() -> int:
 
 
 class WorkerProcess:
-    """Runs `serve` on its end of `connection`. It dies with the thread that starts it.
+    """Runs `serve` in a process that is started on demand, and dies with the thread that asks.
 
-    The process is spawned, so it never inherits TensorFlow.
+    The process is spawned, so it never inherits TensorFlow. It sends one message when it is ready.
     """
 
-    def __init__(self, serve: Callable[[Connection], None]) -> None:
+    def __init__(self, serve: Callable[[Connection], None], backlog: Backlog) -> None:
+        self._serve = serve
+        self._backlog = backlog
+        self._running: tuple[BaseProcess, Connection] | None = None
+
+    def connect(self, first_message: Callable[[], object] | None = None) -> Connection:
+        """Returns our end of the process's connection, starting the process if there is none."""
+        if self._running:
+            return self._running[1]
+        for _ in range(MAX_TRIES):
+            try:
+                connection = self._start()
+                if first_message:
+                    connection.send(first_message())
+                self.receive(connection)
+                return connection
+            except (EOFError, OSError):
+                self.stop()
+        raise CompilerOptError(
+            "Worker processes die as they start. Check the free memory and disk space, or lower "
+            "--num_workers."
+        )
+
+    def receive(self, connection: Connection) -> bytes:
+        """Waits for a message, unless the backlog stops."""
+        while self._backlog.error is None:
+            if connection.poll(0.05):
+                return connection.recv_bytes()
+        raise CompilerOptError("The executor has stopped.")
+
+    def stop(self) -> None:
+        """Ends the process, with its compilers and its temporary files."""
+        if self._running:
+            (process, connection), self._running = self._running, None
+            process.terminate()
+            # One that is stuck in native code does not answer that request.
+            process.join(1)
+            process.kill()
+            process.join()
+            connection.close()
+
+    def _start(self) -> Connection:
         context = multiprocessing.get_context("spawn")
-        self.connection, theirs = context.Pipe()
-        self._process = context.Process(target=_main, args=(serve, theirs, os.getpid()))
-        self._process.daemon = True
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_main, args=(self._serve, theirs, os.getpid()))
+        process.daemon = True
         with _CHILDREN, theirs:
             # This would otherwise run within `start`, and undo the mask.
             resource_tracker.ensure_running()
             # Ctrl-C reaches the whole process group, and the parent alone decides what to do.
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-            try:
-                self._process.start()
-            finally:
-                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            process.start()
+        self._running = process, ours
+        return ours
 
-    def is_alive(self) -> bool:
-        with _CHILDREN:
-            return self._process.is_alive()
 
-    def ask_to_stop(self) -> None:
-        self._process.terminate()
+def start_workers(
+    count: int,
+    serve: Callable[[Connection], None],
+    drive: Callable[[WorkerProcess], None],
+    backlog: Backlog,
+) -> list[threading.Thread]:
+    """Gives each worker a thread that calls `drive` again and again, until `backlog` stops."""
 
-    def stop(self) -> None:
-        """Ends the process, with its compilers and its temporary files."""
-        self.ask_to_stop()
-        self._process.join(1)
-        self._process.kill()
-        self._process.join()
-        self.connection.close()
+    def keep(worker: WorkerProcess) -> None:
+        try:
+            while backlog.error is None:
+                drive(worker)
+        except Exception as error:
+            backlog.stop(error)
+        finally:
+            worker.stop()
+
+    workers = [WorkerProcess(serve, backlog) for _ in range(count)]
+    threads = [threading.Thread(target=keep, args=[worker], daemon=True) for worker in workers]
+    for thread in threads:
+        thread.start()
+    return threads
 
 
 def _main(serve: Callable[[Connection], None], connection: Connection, parent: int) -> None:

@@ -24,16 +24,20 @@ class Cluster:
     def cache(self, name):
         return self.folder / name / "cache"
 
-    def add_workers(self, *names, threads=1, **env):
+    def add_workers(self, *names, threads=1, memory="auto", **env):
         """Each worker has a cache of its own, as if it were on another machine."""
         for name in names:
             flags = [self.address, f"--name={name}", f"--nthreads={threads}", "--no-nanny"]
+            flags.append(f"--memory-limit={memory}")
             self.workers[name] = self._start("worker", flags, name, env)
         for name in names:
             wait_until(lambda name=name: self._has_joined(name))
 
+    def log(self, name):
+        return (self.folder / name / "log").read_text()
+
     def _has_joined(self, name):
-        log = (self.folder / name / "log").read_text()
+        log = self.log(name)
         assert self.workers[name].poll() is None, log
         return "Registered to" in log
 
@@ -53,7 +57,7 @@ class Cluster:
         home.mkdir()
         ours = {
             "COMPILER_OPT_CACHE": str(self.cache(name)),
-            "PYTHONPATH": str(Path(__file__).parent.parent),
+            "PYTHONPATH": os.pathsep.join(map(str, Path(__file__).parents[1:3])),
             "TMPDIR": str(home),
             # An idle cluster then uses next to no CPU time.
             "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",

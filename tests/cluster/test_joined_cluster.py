@@ -13,16 +13,16 @@ import dask
 import pytest
 from dask_cluster import Cluster
 from inlining_programs import constant_policy, misjudged
-from worker_jobs import act, baseline, script, wait_until, where
+from worker_jobs import act, baseline, meet, script, wait_until, where
 
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.corpus.corpus import FlagEdits, Module
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.sizes import Builder
-from compiler_opt.executors import dispatcher
+from compiler_opt.executors import dask_roster
 from compiler_opt.executors.dask_executor import DaskConfig, DaskExecutor, Tls
-from compiler_opt.executors.dispatcher import ClusterError
+from compiler_opt.executors.dask_roster import ClusterError
 from compiler_opt.executors.inline import InlineExecutor
 
 
@@ -131,16 +131,48 @@ def test_jobs_wait_for_a_worker_and_outlive_it(cluster, tmp_path, said):
         assert frozen.out_of_time
 
 
+def test_a_run_says_when_all_workers_are_paused_and_finishes_on_another(
+    cluster, tmp_path, said, monkeypatch
+):
+    monkeypatch.setattr(dask_roster, "PATIENCE_SECONDS", 0.1)
+    cluster.add_workers("glutton", memory="300MB")
+    # The second job waits behind the first, where Dask alone would leave it.
+    jobs = [("hoard", 250_000_000, str(tmp_path / "gate")), ("say", 1)]
+    with join(cluster) as executor:
+        outcomes = executor.map(act, jobs)
+        wait_until(lambda: "Pausing worker" in cluster.log("glutton"))
+        (tmp_path / "gate").touch()
+        wait_until(lambda: "is paused, for lack of memory" in said.text)
+        cluster.add_workers("frugal")
+        assert list(outcomes) == jobs
+        more = [("say", n) for n in range(50)]
+        assert list(executor.map(act, more)) == more
+    assert "Resuming worker" not in cluster.log("glutton")
+    assert said.text.count("is paused") == 1
+
+
+def test_jobs_on_one_file_spread_out_and_it_travels_once_to_each_cache(cluster, tmp_path):
+    cluster.add_workers("left", "right")
+    (tar := tmp_path / "inputs.tar").write_bytes(bytes(20_000_000))
+    (folder := tmp_path / "met").mkdir()
+    with join(cluster) as executor:
+        list(executor.map(str, [tar]))
+        calls = [executor.map(meet, 4 * [(tar, str(folder))]) for _ in range(3)]
+        seen = {outcome for call in reversed(calls) for outcome in call}
+        assert seen == {(worker.pid, 20_000_000) for worker in cluster.workers.values()}
+        assert executor.traffic.files == 2
+
+
 def test_a_worker_with_another_clang_is_refused_by_name(cluster, graded, llvm22, said, monkeypatch):
     runner = CompilationRunner.create(llvm22)
     jobs = [(runner, module) for module in graded.modules]
     cluster.add_workers("oldster", COMPILER_OPT_CLANG="clang-19")
-    monkeypatch.setattr(dispatcher, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(dask_roster, "PATIENCE_SECONDS", 0.1)
     refusal = r"(?s)Every Dask worker was refused.*oldster.*needs.*version 22.*is.*version 19"
     with join(cluster) as executor, pytest.raises(ClusterError, match=refusal):
         list(executor.map(baseline, jobs))
 
-    monkeypatch.setattr(dispatcher, "PATIENCE_SECONDS", 120)
+    monkeypatch.setattr(dask_roster, "PATIENCE_SECONDS", 120)
     cluster.add_workers("modern")
     said.clear()
     with join(cluster) as executor:
