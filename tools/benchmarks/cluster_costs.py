@@ -83,7 +83,7 @@ def carrying_costs(jobs: list[tuple[Any, int]], folder: Path) -> dict[str, float
 
             before = totals_after(jobs)
             costs = (totals_after(repeated(jobs, CARRIED_TASKS)) - before) / CARRIED_TASKS
-    return dict(zip(("scheduler", "worker", "dispatcher"), costs, strict=True))
+    return dict(zip(("scheduler", "worker", "client"), costs, strict=True))
 
 
 def main() -> None:
