@@ -36,7 +36,7 @@ def roll_out(job: Rollout) -> list[Episode]:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Duel:
+class PairedRollout:
     """Two policies that take their best actions on one task. The result repeats `number`."""
 
     problem: Problem
@@ -46,10 +46,10 @@ class Duel:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class DuelResult:
+class PairedEpisodes:
     number: int
     episodes: list[list[Episode]]
 
 
-def play_duel(job: Duel) -> DuelResult:
-    return DuelResult(job.number, [job.problem.run(job.task, p, None) for p in job.policies])
+def roll_out_pair(job: PairedRollout) -> PairedEpisodes:
+    return PairedEpisodes(job.number, [job.problem.run(job.task, p, None) for p in job.policies])

@@ -46,7 +46,9 @@ def read(kind: type[_Config], **given: Any) -> _Config:
         if name in given:
             continue
         if name == "project":
-            given[name] = read(ProjectConfig, limits=limits())
+            given[name] = read(ProjectConfig)
+        elif name == "limits":
+            given[name] = limits()
         elif name in FLAGS and "Path" not in str(field.type):
             given[name] = FLAGS[name].value
         elif name in FLAGS and (required or FLAGS[name].value):
@@ -60,8 +62,8 @@ def define_clang_path() -> None:
     )
 
 
-def toolchain(corpora: Sequence[Corpus] = (), fallback: str | None = None) -> Toolchain:
-    return ProjectConfig(clang_path=FLAGS.clang_path or fallback).toolchain(corpora)
+def toolchain(corpora: Sequence[Corpus] = ()) -> Toolchain:
+    return ProjectConfig(clang_path=FLAGS.clang_path).toolchain(corpora)
 
 
 def define_project(link: bool = False) -> None:
@@ -181,6 +183,15 @@ def define_limits() -> None:
 
 def limits() -> Limits:
     return Limits(FLAGS.compilation_timeout, FLAGS.compilation_memory_mb << 20)
+
+
+def define_held_out() -> None:
+    flags.DEFINE_list(
+        "held_out",
+        [],
+        "The projects to judge on, which nothing trains on. Default: every third by name, or a "
+        "quarter of the modules of a single project.",
+    )
 
 
 def define_seed() -> None:

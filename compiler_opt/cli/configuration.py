@@ -15,8 +15,10 @@ from compiler_opt.cli import gin_reader, upstream_gin
 from compiler_opt.cli.gin_reader import Binding, Reference
 from compiler_opt.cli.upstream_gin import NoEffect
 from compiler_opt.core.errors import ConfigError, did_you_mean
+from compiler_opt.workflows.problem_setup import Recipe
 
 _LOG = logging.getLogger(__name__)
+DEFAULT_RECIPE = "gin_configs/inlining/counterfactual.gin"
 _UPSTREAM_RECIPE = "gin_configs/inlining/ppo.gin"
 
 
@@ -69,16 +71,24 @@ def load(
     return configs
 
 
+def load_recipe(
+    gin_files: Sequence[str] = (DEFAULT_RECIPE,), gin_bindings: Sequence[str] = ()
+) -> Recipe:
+    """Returns what `train_locally` would train with these files and bindings."""
+    from compiler_opt.workflows.registry import CONFIGS
+
+    return load(CONFIGS, ["train_eval"], gin_files, gin_bindings)[0]
+
+
 def _settings(classes: Mapping[str, type]) -> list[str]:
     return [f"{name}.{f.name}" for name, cls in classes.items() for f in dataclasses.fields(cls)]
 
 
 def _every_config() -> dict[str, type]:
     """Imports TensorFlow, so it is asked only about names that the command does not know."""
-    from compiler_opt.cli.registry import CONFIGS
-    from compiler_opt.train.cloning import CloningConfig
+    from compiler_opt.workflows.registry import CONFIGS
 
-    return {**CONFIGS, "Cloning": CloningConfig}
+    return CONFIGS
 
 
 def _effective(
@@ -142,16 +152,3 @@ def _check_values(config: Any, classes: Mapping[str, type]) -> None:
             continue
         if not fits:
             raise ConfigError(f"{name}.{field.name} must be {wanted}, not {value!r}.")
-
-
-def resolved(config: Any, classes: Mapping[str, type]) -> dict[str, Any]:
-    """Returns every setting that `config` holds, defaults included, as JSON values."""
-    names = {cls: name for name, cls in classes.items()}
-    settings: dict[str, Any] = {}
-    for field in dataclasses.fields(config):
-        key, value = f"{names[type(config)]}.{field.name}", getattr(config, field.name)
-        if type(value) in names:
-            settings |= {key: f"@{names[type(value)]}()", **resolved(value, classes)}
-        else:
-            settings[key] = value
-    return settings

@@ -6,25 +6,23 @@ it did not train on from source, with and without the policy.
 
 from __future__ import annotations
 
-import functools
-import os
 import shlex
-import subprocess
-import sys
 import time
-from pathlib import Path
 
 from absl import flags
 
-from compiler_opt.cli import common_flags
-from compiler_opt.core.errors import CompilerOptError
-from compiler_opt.core.lifetime import die_with_parent
+from compiler_opt.cli import common_flags, configuration
+from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.savings import percent_saved
 from compiler_opt.corpus import samples
 from compiler_opt.evaluation.from_source import rebuild
 from compiler_opt.llvm.link import link_objects
 from compiler_opt.llvm.size import native_size
 from compiler_opt.plugin.build import training_plugin
+from compiler_opt.workflows.export import ExportConfig, export
+from compiler_opt.workflows.extract import ExtractConfig, extract
+from compiler_opt.workflows.problem_setup import TrainConfig
+from compiler_opt.workflows.project import ProjectConfig
 
 flags.DEFINE_string("root_dir", "demo-output", "Where to put the sources, corpora and policy.")
 common_flags.define_clang_path()
@@ -52,7 +50,10 @@ def run(arguments: list[str]) -> None:
     shared = [clang, *common_flags.executor_flags()]
     for name in _TRAINING_PROJECTS:
         corpus = root / "corpora" / name
-        _command("extract_corpus", f"--input={databases[name]}", f"--output_dir={corpus}", *shared)
+        _show("extract_corpus", f"--input={databases[name]}", f"--output_dir={corpus}", *shared)
+        extraction = ExtractConfig(corpus, databases[name], clang_path=toolchain.clang)
+        with common_flags.local_executor("Extraction") as executor:
+            print(extract(extraction, executor).text())
 
     def linked_size(*extra_flags: str) -> int:
         print(f"\nBuilding {_TEST_PROJECT} from source.", *extra_flags, flush=True)
@@ -64,18 +65,21 @@ def run(arguments: list[str]) -> None:
     before = linked_size()
     # Exporting and the second build take a little longer than the first build did.
     budget = max(_MIN_TRAINING_SECONDS, deadline.remaining() - 1.5 * (time.monotonic() - started))
-    _command(
-        "train_locally",
-        "--gin_files=gin_configs/inlining/counterfactual.gin",
-        f"--data_path={root / 'corpora'}",
-        f"--root_dir={root / 'training'}",
-        f"--time_budget={budget:.0f}",
-        f"--seed={FLAGS.seed}",
-        *shared,
-    )
-    policy = root / "training" / "saved_policy"
-    _command("export_policy", f"--policy_path={policy}", f"--output_dir={root}", clang)
-    flag = f"-fpass-plugin={Path(root, 'policy.so').absolute()}"
+    project, training = ProjectConfig(root / "corpora", toolchain.clang), root / "training"
+    paths = f"--data_path={project.data_path}", f"--root_dir={training}"
+    _show("train_locally", *paths, f"--time_budget={budget:.0f}", f"--seed={FLAGS.seed}", *shared)
+    deadline, policy = Deadline.after(budget), training / "saved_policy"
+    from compiler_opt.workflows.train import train
+
+    with common_flags.executor() as executor:
+        config = TrainConfig(project, training, configuration.load_recipe(), seed=FLAGS.seed)
+        print(train(config, executor, deadline).summary)
+        _show("export_policy", f"--policy_path={policy}", f"--output_dir={root}", clang)
+        exported = export(
+            ExportConfig(policy, root, project=ProjectConfig(None, toolchain.clang)), executor
+        )
+    print(exported.instructions)
+    flag = f"-fpass-plugin={exported.path}"
     after = linked_size(flag)
 
     saved = percent_saved(cost=after, baseline=before)
@@ -88,12 +92,6 @@ def run(arguments: list[str]) -> None:
     )
 
 
-def _command(*words: str) -> None:
-    """Shows and runs a command just as a user would type it."""
+def _show(*words: str) -> None:
+    """Shows the command that does what the next step does."""
     print(f"\n$ compiler-opt {shlex.join(words)}", flush=True)
-    finished = subprocess.run(
-        [sys.executable, "-m", "compiler_opt", *words],
-        preexec_fn=functools.partial(die_with_parent, os.getpid()),
-    )
-    if finished.returncode:
-        raise CompilerOptError(f"The demo stopped because {words[0]} failed; see above.")

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from compiler_opt.cli import configuration, gin_reader
-from compiler_opt.cli.inlining_setup import InliningSetup
-from compiler_opt.cli.problem_setup import TrainConfig
 from compiler_opt.core.errors import ConfigError, did_you_mean
+
+if TYPE_CHECKING:
+    from compiler_opt.workflows.compare_rewards import StudySetup
 
 DEFAULT_ARMS = {
     "dqn_ir2native": "dqn.gin",
@@ -23,26 +23,14 @@ DEFAULT_ARMS = {
 }
 _FOLDER = "gin_configs/inlining"
 _SHARED = ("Study", "Ir2Native")
-# The arms share one corpus and one compiler, so only these may differ among their `Inlining`s.
-_OWN_SETTINGS = ("features", "reward", "measuring_compiles", "validation")
-
-
-@dataclasses.dataclass(frozen=True)
-class StudySetup:
-    """The gin configs of a study, and everything that they set, by name."""
-
-    arms: dict[str, TrainConfig]
-    study: Any
-    estimator: Any
-    arm_settings: dict[str, dict[str, Any]]
-    shared_settings: dict[str, Any]
 
 
 def read_setup(
-    arms: Sequence[str], gin_files: Sequence[str], gin_bindings: Sequence[str]
+    arms: Sequence[str], gin_files: Sequence[str] = (), gin_bindings: Sequence[str] = ()
 ) -> StudySetup:
     """A binding goes to every arm that uses its class, or with `ARM/` in front to that one."""
-    from compiler_opt.cli.registry import CONFIGS, require_fitting_reward
+    from compiler_opt.workflows.compare_rewards import StudySetup
+    from compiler_opt.workflows.registry import CONFIGS
 
     paths = _arm_files(arms)
     bindings = gin_reader.read(gin_files, gin_bindings)
@@ -73,16 +61,7 @@ def read_setup(
                 f"In {binding.origin}: no arm of this study uses {binding.target}. Correct it, or "
                 "leave it out."
             )
-    for name, config in configs.items():
-        _check_arm(name, config, next(iter(configs.values())))
-        require_fitting_reward(config)
-    return StudySetup(
-        configs,
-        study,
-        estimator,
-        {name: configuration.resolved(config, CONFIGS) for name, config in configs.items()},
-        configuration.resolved(study, CONFIGS) | configuration.resolved(estimator, CONFIGS),
-    )
+    return StudySetup(configs, study, estimator)
 
 
 def _classes(path: str, roots: Sequence[str]) -> set[str]:
@@ -110,21 +89,3 @@ def _arm_files(words: Sequence[str]) -> dict[str, str]:
     if not paths:
         raise ConfigError("--arms is empty. Name some, or leave it out.")
     return paths
-
-
-def _check_arm(name: str, config: TrainConfig, first: TrainConfig) -> None:
-    if not (isinstance(config.problem, InliningSetup) and hasattr(config.learner, "create")):
-        raise ConfigError(
-            f"The arm {name} must set train_eval.problem = @Inlining() and train_eval.learner. "
-            f"Start from {_FOLDER}/dqn.gin."
-        )
-    config.problem.check_reward()
-    if config.problem.estimator_path or config.warmstart_policy_dir:
-        raise ConfigError(
-            f"The arm {name} names an estimator or a policy to start from, whose CPU time the "
-            "study cannot count. Leave it out."
-        )
-    for field in dataclasses.fields(InliningSetup):
-        ours, theirs = (getattr(each.problem, field.name) for each in (config, first))
-        if field.name not in _OWN_SETTINGS and ours != theirs:
-            raise ConfigError(f"The arms differ in Inlining.{field.name}. Give all the same.")

@@ -24,7 +24,7 @@ from compiler_opt.evaluation.validation import Split
 from compiler_opt.executors.metered import MeteredExecutor
 from compiler_opt.policy.policy import Policy
 from compiler_opt.studies import estimator_error
-from compiler_opt.studies.sweep import interleaved, those_that_succeed
+from compiler_opt.studies.sweep import interleaved, successes
 from compiler_opt.train.ir2native import Ir2NativeConfig, fit_network
 
 # Under a CPU budget, it is checked after each worker has compiled this many modules.
@@ -105,6 +105,5 @@ class EstimatorRun:
 def _sample(
     executor: Executor, jobs: Sequence[SampleJob], deadline: Deadline
 ) -> list[FunctionSample]:
-    return those_that_succeed(
-        [job.module for job in jobs], executor.map(sample_functions, jobs, deadline)
-    )
+    outcomes = executor.map(sample_functions, jobs, deadline)
+    return [found for _, found in successes([job.module for job in jobs], outcomes)]

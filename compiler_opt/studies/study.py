@@ -20,8 +20,8 @@ from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.decisions.inlining import ir2native
 from compiler_opt.decisions.inlining.ir2native import Estimator
 from compiler_opt.policy import store
+from compiler_opt.studies.equal_cpu import Run, train_equally
 from compiler_opt.studies.estimator_run import EstimatorRun
-from compiler_opt.studies.race import Run, race
 from compiler_opt.train.learner import LearnerConfig, Setting
 
 _LOG = logging.getLogger(__name__)
@@ -188,7 +188,7 @@ class Study:
             pause = Deadline.after((stop.remaining() - (left - 1) * len(runs) * typical) / left)
         else:
             mark = self.cpu_budget * (record.done + 1) / record.stages
-        over = race(runs, self.work.executor, mark, pause, stop) or self.cpu_budget is None
+        over = train_equally(runs, self.work.executor, mark, pause, stop) or self.cpu_budget is None
 
         record.judged, record.audit = record.done, None
         self._save()
@@ -200,7 +200,7 @@ class Study:
         record.judged, record.done = record.done + 1, record.done + over
         self._save()
         means = {
-            name: sum(run.account.curve[-1]["linked_saving"] for run in own) / len(own)
+            name: sum(run.record.curve[-1]["linked_saving"] for run in own) / len(own)
             for name, own in self.runs.items()
         }
         scores = ", ".join(f"{name} {mean:.2f}%" for name, mean in means.items())
@@ -208,9 +208,9 @@ class Study:
         return over
 
     def _judge(self, arm: Arm, seed: int, run: Run, deadline: Deadline) -> None:
-        account, policy = run.account, run.learner.policy()
-        if account.curve and account.curve[-1]["rounds"] == account.rounds:
-            point = account.curve[-1]
+        spent, policy = run.record, run.learner.policy()
+        if spent.curve and spent.curve[-1]["rounds"] == spent.rounds:
+            point = spent.curve[-1]
         else:
             # A run that has no policy yet stands where it began, at the heuristic.
             score = Score(0.0, {"projects": {c.name: 0.0 for c in self.work.split.validation}})
@@ -219,15 +219,15 @@ class Study:
                 score = self.judge.score(policy, deadline)
                 self._judging.append(time.monotonic() - started)
                 facts = {**self.metadata, "seed": seed, "gin": arm.settings}
-                policy = dataclasses.replace(policy, metadata={**facts, "rounds": account.rounds})
+                policy = dataclasses.replace(policy, metadata={**facts, "rounds": spent.rounds})
                 store.save_policy(policy, run.folder.root / "saved_policy")
             point = {
-                "cpu_seconds": account.cpu_seconds,
-                "rounds": account.rounds,
-                "compiles": account.compiles,
+                "cpu_seconds": spent.cpu_seconds,
+                "rounds": spent.rounds,
+                "compiles": spent.compiles,
                 "has_policy": policy is not None,
                 "linked_saving": score.saving,
                 "projects": score.details["projects"],
             }
-        account.curve[self.record.done :] = [point]
+        spent.curve[self.record.done :] = [point]
         run.save()

@@ -9,6 +9,7 @@ from typing import Any
 
 from compiler_opt.studies.significance import welch_p_value
 
+DEFAULT_CPU_SECONDS = 300.0
 SIGNIFICANCE = 0.05
 # Arms whose CPU times differ by more than this factor did not have equal budgets.
 _UNEQUAL = 1.25

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import collections
 import itertools
-import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from compiler_opt.core.errors import ProcessError
-from compiler_opt.core.executor import Failure, Result
+from compiler_opt.core.executor import Failure, Result, skip_failed
 from compiler_opt.corpus.corpus import Module
-
-_LOG = logging.getLogger(__name__)
 
 
 def interleaved(modules: Sequence[Module], seed: int) -> list[Module]:
@@ -24,16 +20,11 @@ def interleaved(modules: Sequence[Module], seed: int) -> list[Module]:
     return [m for turn in itertools.zip_longest(*by_project.values()) for m in turn if m]
 
 
-def those_that_succeed(
+def successes(
     modules: Sequence[Module], outcomes: Iterable[Result | Failure]
-) -> list[Result]:
+) -> Iterator[tuple[Module, Result]]:
     """Passes over the modules that ran out of time, and with a warning those that failed."""
-    results = []
     for module, outcome in zip(modules, outcomes, strict=True):
-        if not isinstance(outcome, Failure):
-            results.append(outcome)
-        elif isinstance(outcome.error, ProcessError):
-            _LOG.warning("%s: %s", module.label, outcome.message)
-        elif not outcome.out_of_time:
-            raise outcome.error
-    return results
+        late = isinstance(outcome, Failure) and outcome.out_of_time
+        if not late and (result := skip_failed(module.label, outcome)) is not None:
+            yield module, result

@@ -100,6 +100,7 @@ class CloningConfig:
     steps: int = 3000
     batch_size: int = 256
     learning_rate: float = 3e-3
+    vocabulary_dir: str = ""
 
 
 def clone_episodes(

@@ -22,7 +22,7 @@ from compiler_opt.policy import store
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.train import learner
-from compiler_opt.train.learner import Payout, Setting, Work
+from compiler_opt.train.learner import Setting, StepRewards, Work
 from compiler_opt.train.warm_start import scaled
 
 
@@ -107,7 +107,7 @@ class DqnLearner:
         self._config = config
         self._setting = setting
         self._policy = setting.start and dataclasses.replace(setting.start, overrides=Overrides())
-        self._payout = Payout(1.0, config.reward_limit)
+        self._rewards = StepRewards(1.0, config.reward_limit)
         self._sharpness = config.reward_unit / config.temperature
         self._agent: _Agent | None = None
         # Steps in the order in which they were taken, so a step's next state is the next row.
@@ -117,7 +117,7 @@ class DqnLearner:
         return self._policy
 
     def propose(self, round_index: int, policy: Policy | None) -> Work:
-        count, known = self._config.tasks_per_round, self._payout.baseline_costs
+        count, known = self._config.tasks_per_round, self._rewards.baseline_costs
         return learner.sample_rollouts(self._setting, round_index, policy, count, known)
 
     def learn(self, round_index: int, results: Sequence[list[Episode]]) -> Mapping[str, float]:
@@ -125,7 +125,7 @@ class DqnLearner:
         episodes, metrics = learner.gather_episodes(setting, round_index, results)
         if not episodes or not len(learner.rewarded_steps(episodes)):
             return metrics
-        self._payout.note(episodes)
+        self._rewards.note(episodes)
         spec = (self._policy or setting.problem).spec
         observations = np.concatenate([episode.observations_for(spec) for episode in episodes])
         policy = self._policy or Policy.initial(
@@ -146,7 +146,7 @@ class DqnLearner:
             "inputs": inputs,
             "mask": learner.action_masks(episodes),
             "action": np.concatenate([e.actions for e in episodes]).astype(np.int64),
-            "reward": np.concatenate(list(map(self._payout.rewards, episodes))).astype(np.float32),
+            "reward": np.concatenate(list(map(self._rewards.of, episodes))).astype(np.float32),
             "goes_on": np.concatenate([np.arange(len(e)) < len(e) - 1 for e in episodes]),
             "rewarded": np.isin(np.arange(len(inputs)), learner.rewarded_steps(episodes)),
         }

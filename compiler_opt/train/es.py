@@ -16,7 +16,7 @@ from compiler_opt.core.savings import final_reward
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.policy.scaling import Scaling
-from compiler_opt.rollout import Duel, DuelResult, play_duel
+from compiler_opt.rollout import PairedEpisodes, PairedRollout, roll_out_pair
 from compiler_opt.train import learner
 from compiler_opt.train.cloning import CloningConfig, clone_episodes
 from compiler_opt.train.learner import Setting, Work
@@ -80,15 +80,15 @@ class EsLearner:
         for number, task in enumerate(tasks):
             step = self._config.noise * self._direction(policy, round_index, number)
             pair = _moved(policy, step), _moved(policy, -step)
-            jobs.append(Duel(setting.problem, task, pair, number))
-        return Work(play_duel, jobs, [task.label for task in tasks])
+            jobs.append(PairedRollout(setting.problem, task, pair, number))
+        return Work(roll_out_pair, jobs, [task.label for task in tasks])
 
     def learn(
-        self, round_index: int, results: Sequence[DuelResult | list[Episode]]
+        self, round_index: int, results: Sequence[PairedEpisodes | list[Episode]]
     ) -> Mapping[str, float]:
-        duels = [result for result in results if isinstance(result, DuelResult)]
+        pairs = [result for result in results if isinstance(result, PairedEpisodes)]
         runs = [result for result in results if isinstance(result, list)]
-        runs += [side for duel in duels for side in duel.episodes]
+        runs += [side for pair in pairs for side in pair.episodes]
         episodes, metrics = learner.gather_episodes(self._setting, round_index, runs)
         config = self._config
         if self._policy is None and episodes:
@@ -97,11 +97,11 @@ class EsLearner:
                 episodes, self._setting.problem.spec, cloning, self._setting.rng(round_index, 1)
             )
             self._policy = with_exploration(clone, episodes, config.exploration)
-        elif self._policy is not None and duels:
-            costs = [[sum(e.cost for e in side) for side in duel.episodes] for duel in duels]
+        elif self._policy is not None and pairs:
+            costs = [[sum(e.cost for e in side) for side in pair.episodes] for pair in pairs]
             gains = np.array([final_reward(cost=plus, baseline=minus) for plus, minus in costs])
-            directions = [self._direction(self._policy, round_index, d.number) for d in duels]
-            gradient = signed_ranks(gains) @ np.array(directions) / len(duels)
+            directions = [self._direction(self._policy, round_index, d.number) for d in pairs]
+            gradient = signed_ranks(gains) @ np.array(directions) / len(pairs)
             self._policy = _moved(self._policy, config.learning_rate * gradient)
             metrics["tied_directions"] = float(np.mean(gains == 0))
         return metrics

@@ -97,7 +97,7 @@ def action_masks(episodes: Sequence[Episode]) -> np.ndarray:
     )
 
 
-class Payout:
+class StepRewards:
     """Pays each step its own reward if it has one, and else its whole episode's.
 
     Attributes:
@@ -116,7 +116,7 @@ class Payout:
             (e.task, e.baseline_cost) for e in episodes if e.baseline_cost is not None
         )
 
-    def rewards(self, episode: Episode) -> np.ndarray:
+    def of(self, episode: Episode) -> np.ndarray:
         if episode.rewards is not None:
             return np.clip(episode.rewards, -self._limit, self._limit)
         # Measuring against the task's recent cost takes out what the policy has already gained.

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from compiler_opt.core.deadline import Deadline
-from compiler_opt.core.errors import OutOfTimeError, ProcessError, TrainingError
-from compiler_opt.core.executor import Executor, Failure
+from compiler_opt.core.errors import OutOfTimeError, TrainingError
+from compiler_opt.core.executor import Executor, Failure, skip_failed
 from compiler_opt.core.problem import Judge
 from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.policy import lite, store
 from compiler_opt.policy.policy import Policy
-from compiler_opt.train.learner import Learner
+from compiler_opt.train.learner import Learner, Work
 
 _LOG = logging.getLogger(__name__)
 _TOTALLED = ("compiles", "flips")
@@ -46,10 +47,50 @@ class Progress:
 Listener = Callable[[Progress, Mapping[str, float], Policy | None], None]
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Round:
-    labels: list[str]
-    outcomes: Iterator[Any]
+class Round:
+    """One round of a learner, whose jobs start at once. Tasks that fail go into `set_aside`."""
+
+    def __init__(
+        self, work: Work, executor: Executor, set_aside: dict[str, str], deadline: Deadline
+    ) -> None:
+        kept = [i for i, label in enumerate(work.labels) if label not in set_aside]
+        self._labels, self._set_aside = [work.labels[i] for i in kept], set_aside
+        self._running = executor.map(work.fn, [work.jobs[i] for i in kept], deadline)
+
+    @functools.cached_property
+    def outcomes(self) -> list[Any]:
+        return list(self._running)
+
+    def results(self, has_compiled: bool, name: str = "a round") -> list[Any]:
+        """Waits for the jobs. `has_compiled` says whether any earlier one succeeded."""
+        results, failed = [], {}
+        for label, outcome in zip(self._labels, self.outcomes, strict=True):
+            if not isinstance(outcome, Failure):
+                results.append(outcome)
+            elif not outcome.out_of_time:
+                skip_failed(f"Setting {label} aside", outcome)
+                failed[label] = outcome.message
+        if not results and len(failed) >= (_TOO_MANY_FAILURES if has_compiled else 1):
+            raise TrainingError(
+                f"Every task of {name} failed; see above. Check the corpus, the compiler, "
+                "--compilation_timeout and --compilation_memory_mb."
+            )
+        self._set_aside.update(failed)
+        return results
+
+
+def learn_from(learner: Learner, index: int, results: list[Any]) -> dict[str, float]:
+    """Returns the round's metrics, unless training has diverged."""
+    metrics = dict(learner.learn(index, results))
+    policy = learner.policy()
+    weights = store.to_arrays(policy).values() if policy else ()
+    numbers = [np.array(metrics.get("loss", 0.0)), *weights]
+    if not all(np.isfinite(values).all() for values in numbers):
+        raise TrainingError(
+            f"The loss became NaN or infinite in round {index + 1}. The last good policy is "
+            "kept. Train with a lower learning rate, in another --root_dir."
+        )
+    return metrics
 
 
 @dataclasses.dataclass
@@ -96,7 +137,7 @@ class Trainer:
         if running is None and index and index not in [p["round"] for p in self.progress.curve]:
             self._validate(deadline)
         while running is not None:
-            results = self._collect(running)
+            results = running.results(bool(self.progress.totals.get("compiles")))
             behaviour = self.learner.policy()
             running = self._start(index + 1, behaviour, deadline) if wanted(index + 1) else None
             metrics = self._learn(index, results)
@@ -126,44 +167,14 @@ class Trainer:
         """Leaves the time to learn from the last round, and to validate."""
         return deadline.earlier_by(1.3 * (self._learn_seconds + self._judge_seconds))
 
-    def _start(self, index: int, policy: Policy | None, deadline: Deadline) -> _Round:
+    def _start(self, index: int, policy: Policy | None, deadline: Deadline) -> Round:
         work = self.learner.propose(index, policy)
-        kept = [i for i, label in enumerate(work.labels) if label not in self.progress.set_aside]
-        jobs = [work.jobs[i] for i in kept]
-        outcomes = self.executor.map(work.fn, jobs, self._compile_deadline(deadline))
-        return _Round([work.labels[i] for i in kept], outcomes)
-
-    def _collect(self, running: _Round) -> list[Any]:
-        results, failed = [], {}
-        for label, outcome in zip(running.labels, running.outcomes, strict=True):
-            if not isinstance(outcome, Failure):
-                results.append(outcome)
-            elif isinstance(outcome.error, ProcessError):
-                _LOG.warning("Setting %s aside: %s", label, outcome.message)
-                failed[label] = outcome.message
-            elif not outcome.out_of_time:
-                raise outcome.error
-        unproven = failed and not self.progress.totals.get("compiles")
-        if not results and (unproven or len(failed) >= _TOO_MANY_FAILURES):
-            raise TrainingError(
-                "Every task of a round failed; see above. Check the corpus, the compiler, "
-                "--compilation_timeout and --compilation_memory_mb."
-            )
-        self.progress.set_aside |= failed
-        return results
+        return Round(work, self.executor, self.progress.set_aside, self._compile_deadline(deadline))
 
     def _learn(self, index: int, results: list[Any]) -> dict[str, float]:
         started = time.monotonic()
-        metrics = dict(self.learner.learn(index, results))
+        metrics = learn_from(self.learner, index, results)
         self._learn_seconds = time.monotonic() - started
-        policy = self.learner.policy()
-        weights = store.to_arrays(policy).values() if policy else ()
-        numbers = [np.array(metrics.get("loss", 0.0)), *weights]
-        if not all(np.isfinite(values).all() for values in numbers):
-            raise TrainingError(
-                f"The loss became NaN or infinite in round {index + 1}. The last good policy is "
-                "kept. Train with a lower learning rate, in another --root_dir."
-            )
         self.progress.rounds = index + 1
         for name in sorted(metrics.keys() & _TOTALLED):
             self.progress.totals[name] = self.progress.totals.get(name, 0) + metrics[name]

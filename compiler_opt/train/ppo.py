@@ -25,8 +25,8 @@ from compiler_opt.policy.scaling import Scaling, ScalingKind
 from compiler_opt.policy.vocabulary import read_vocabulary
 from compiler_opt.train.cloning import CloningConfig, clone_episodes
 from compiler_opt.train.learner import (
-    Payout,
     Setting,
+    StepRewards,
     Work,
     action_masks,
     gather_episodes,
@@ -156,7 +156,7 @@ class PpoLearner:
         self._setting = setting
         self._policy = setting.start and dataclasses.replace(setting.start, overrides=Overrides())
         self._agent: _Agent | None = None
-        self._payout = Payout(config.moving_average_decay_rate, config.reward_limit)
+        self._rewards = StepRewards(config.moving_average_decay_rate, config.reward_limit)
         self._spec, self._vocabulary = setting.problem.spec, None
         if config.vocabulary_dir and setting.start:
             _LOG.warning("No effect, as the starting policy has its own scaling: the vocabulary")
@@ -176,14 +176,14 @@ class PpoLearner:
         return self._policy
 
     def propose(self, round_index: int, policy: Policy | None) -> Work:
-        count, known = self._config.tasks_per_round, self._payout.baseline_costs
+        count, known = self._config.tasks_per_round, self._rewards.baseline_costs
         return sample_rollouts(self._setting, round_index, policy, count, known)
 
     def learn(self, round_index: int, results: Sequence[list[Episode]]) -> Mapping[str, float]:
         episodes, metrics = gather_episodes(self._setting, round_index, results)
         if not episodes:
             return metrics
-        self._payout.note(episodes)
+        self._rewards.note(episodes)
         rng = self._setting.rng(round_index, 1)
         if self._policy is None:
             config = CloningConfig(
@@ -218,7 +218,7 @@ class PpoLearner:
         if config.value_hidden:
             critic = dataclasses.replace(policy, layers=self._agent.critic.to_layers())
             steps["value"] = critic.logits(observations)[:, 0]
-        rewards = [self._payout.rewards(episode) for episode in episodes]
+        rewards = [self._rewards.of(episode) for episode in episodes]
         values = np.split(steps["value"], np.cumsum([len(e) for e in episodes])[:-1])
         advantages = [
             generalised_advantages(reward, value, config.discount_factor, config.lambda_value)
@@ -236,12 +236,12 @@ class PpoLearner:
         return {
             **store.pack_policy("policy", self._policy),
             **networks.save_variables("variable", self._agent.variables if self._agent else ()),
-            **self._payout.state(),
+            **self._rewards.state(),
         }
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self._policy = store.unpack_policy("policy", state)
-        self._payout.restore(state)
+        self._rewards.restore(state)
         if self._policy is not None and "variable0" in state:
             self._agent = _Agent(self._config, self._policy, self._setting.seed)
             networks.restore_variables("variable", self._agent.variables, state)

@@ -15,6 +15,7 @@ from compiler_opt.corpus.corpus import Corpus, FlagEdits, Module, check_usable, 
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.link_command import LinkCommand
 from compiler_opt.evaluation.sizes import Builder
+from compiler_opt.evaluation.validation import Split, SplitConfig
 from compiler_opt.llvm.process import DEFAULT_LIMITS, Limits
 from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
 
@@ -35,6 +36,20 @@ class Project:
 
     def builder(self, executor: Executor) -> Builder:
         return Builder(self.runner, executor, self.link)
+
+    def hold_out(self, projects: Sequence[str]) -> Split:
+        """With none named, every third is held out, or a quarter of a single one's modules."""
+        names = sorted(corpus.name for corpus in self.corpora)
+        chosen = list(filter(None, projects)) or names[2::3] or names[1:]
+        return SplitConfig(fraction=0.25, projects=chosen).split(self.corpora)
+
+    def identity(self) -> dict[str, str]:
+        """Returns what a resumed run must have in common with the one that it goes on from."""
+        return {
+            "the compiler": self.runner.toolchain.version,
+            "the route": self.runner.route,
+            "the corpus": corpus_identity(self.corpora),
+        }
 
     def provenance(self) -> dict[str, str]:
         """Returns what a policy's metadata says of the compiler that it was made with."""

@@ -165,7 +165,7 @@ def test_bad_input_is_named(cli, misjudged_corpus, inline_all, tmp_path):
     ],
 )
 def test_a_mistyped_binding_is_named(binding, message):
-    from compiler_opt.cli.registry import CONFIGS
+    from compiler_opt.workflows.registry import CONFIGS
 
     with pytest.raises(ConfigError) as caught:
         configuration.load(CONFIGS, ["train_eval"], ["gin_configs/inlining/ppo.gin"], [binding])
@@ -173,7 +173,7 @@ def test_a_mistyped_binding_is_named(binding, message):
 
 
 def test_the_recommended_gin_file_spells_out_the_defaults():
-    from compiler_opt.cli.registry import CONFIGS
+    from compiler_opt.workflows.registry import CONFIGS
 
     files = ["gin_configs/inlining/counterfactual.gin"]
     (config,) = configuration.load(CONFIGS, ["train_eval"], files, [])

@@ -12,12 +12,12 @@ import tempfile
 from pathlib import Path
 
 import released_interface
+from compiler_opt.cli.registry import CONFIGS
 from released_runs import DATA, TRAIN, TUNE, estimates, outcome, read, summary
 
 import compiler_opt
 from compiler_opt import traces
 from compiler_opt.cli import configuration, upstream_gin
-from compiler_opt.cli.registry import CONFIGS
 from compiler_opt.corpus.corpus import load_corpora
 from compiler_opt.llvm.toolchain import find_toolchain
 from compiler_opt.policy.store import load_policy

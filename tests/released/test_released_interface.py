@@ -10,6 +10,7 @@ import released_interface
 from released_runs import DATA, read
 
 from compiler_opt.cli import configuration, upstream_gin
+from compiler_opt.workflows.problem_setup import resolved
 
 SIGNATURES = read(DATA / "signatures.json")
 GIN = read(DATA / "gin.json")
@@ -65,8 +66,8 @@ def test_every_command_has_the_flags_and_choices_that_it_had():
 
 @pytest.mark.parametrize("recipe", GIN["recipes"])
 def test_every_gin_binding_still_takes_effect(recipe, caplog, monkeypatch):
-    from compiler_opt.cli.registry import CONFIGS
     from compiler_opt.train.cloning import CloningConfig
+    from compiler_opt.workflows.registry import CONFIGS
 
     monkeypatch.setattr(logging.getLogger("compiler_opt"), "propagate", True)
     classes, released = {**CONFIGS, "Cloning": CloningConfig}, GIN["recipes"][recipe]
@@ -77,7 +78,7 @@ def test_every_gin_binding_still_takes_effect(recipe, caplog, monkeypatch):
     assert set(released["bindings"]) <= {
         released_interface.binding(*setting)
         for config in configs
-        for setting in configuration.resolved(config, classes).items()
+        for setting in resolved(config, classes).items()
     }
 
 

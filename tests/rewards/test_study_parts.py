@@ -14,9 +14,11 @@ from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.executors.metered import MeteredExecutor
 from compiler_opt.studies import study_results
-from compiler_opt.studies.race import Run, race
+from compiler_opt.studies.equal_cpu import Run, train_equally
 from compiler_opt.studies.significance import welch_p_value
 from compiler_opt.train.learner import Work
+from compiler_opt.workflows.problem_setup import resolved
+from compiler_opt.workflows.registry import CONFIGS
 
 
 def test_a_job_is_charged_its_childrens_cpu_time_and_not_its_waiting():
@@ -60,9 +62,9 @@ def start(tmp_path, monkeypatch):
 
 def test_runs_get_equal_cpu_time_less_what_they_were_charged(start):
     runs = [start("a", Spender(1)), start("b", Spender(7)), start("c", Spender(1), 40)]
-    assert race(runs, InlineExecutor(), 100.2, NEVER, NEVER)
-    assert [run.account.rounds for run in runs] == [100, 14, 60]
-    assert start("a", Spender(1)).account.rounds == 100
+    assert train_equally(runs, InlineExecutor(), 100.2, NEVER, NEVER)
+    assert [run.record.rounds for run in runs] == [100, 14, 60]
+    assert start("a", Spender(1)).record.rounds == 100
 
 
 def test_runs_are_level_whenever_time_runs_out(start):
@@ -73,8 +75,8 @@ def test_runs_are_level_whenever_time_runs_out(start):
             return next(self.asked) > 100
 
     runs = [start("short", Spender(1)), start("long", Spender(10))]
-    assert not race(runs, InlineExecutor(), 1e9, After(), NEVER)
-    short, long = (run.account.cpu_seconds for run in runs)
+    assert not train_equally(runs, InlineExecutor(), 1e9, After(), NEVER)
+    short, long = (run.record.cpu_seconds for run in runs)
     assert short > 50
     assert abs(short - long) < 11
 
@@ -88,10 +90,12 @@ def test_a_task_that_fails_is_set_aside_and_a_run_with_no_other_is_an_error(star
         return job
 
     run = start("a", Spender(1, compile_all_but(2)))
-    race([run], InlineExecutor(), 3, NEVER, NEVER)
-    assert (run.account.compiles, run.account.set_aside) == (3, {"two": "clang crashed"})
+    train_equally([run], InlineExecutor(), 3, NEVER, NEVER)
+    assert (run.record.compiles, run.record.set_aside) == (3, {"two": "clang crashed"})
     with pytest.raises(TrainingError, match="Every task of b failed"):
-        race([start("b", Spender(1, compile_all_but(1, 2)))], InlineExecutor(), 3, NEVER, NEVER)
+        train_equally(
+            [start("b", Spender(1, compile_all_but(1, 2)))], InlineExecutor(), 3, NEVER, NEVER
+        )
 
 
 # The first three are the 5% points of Student's t with 1, 2 and 4 degrees of freedom.
@@ -130,7 +134,7 @@ def test_a_binding_goes_to_the_arms_that_use_it_or_to_the_one_that_it_names():
     bindings = ["Ppo.batch_size=7", "again/Ppo.batch_size=9", "Es.noise=0.5", "Ir2Native.steps=3"]
     arms = [*DEFAULT_ARMS, "again=gin_configs/inlining/ppo_final.gin"]
     setup = read_setup(arms, [], bindings)
-    sizes = {name: settings.get("Ppo.batch_size") for name, settings in setup.arm_settings.items()}
+    sizes = {name: resolved(arm, CONFIGS).get("Ppo.batch_size") for name, arm in setup.arms.items()}
     assert list(sizes.values()) == [None, 7, 7, None, 7, None, 9]
     assert (setup.arms["es_final"].learner.noise, setup.estimator.steps) == (0.5, 3)
     rewards = [config.problem.reward for config in setup.arms.values()]

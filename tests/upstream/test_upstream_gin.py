@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compiler_opt.cli import configuration, gin_reader, upstream_gin
-from compiler_opt.cli.inlining_setup import InliningSetup
 from compiler_opt.core.errors import ConfigError
+from compiler_opt.workflows.inlining_setup import InliningSetup
 
 THEIRS = "compiler_opt/rl/inlining/gin_configs"
 COMMON = """
@@ -66,7 +66,7 @@ def checkout(tmp_path, monkeypatch):
 
 
 def training(files, *bindings):
-    from compiler_opt.cli.registry import CONFIGS
+    from compiler_opt.workflows.registry import CONFIGS
 
     return configuration.load(CONFIGS, ["train_eval"], files, bindings)[0]
 

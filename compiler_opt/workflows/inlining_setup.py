@@ -1,4 +1,4 @@
-"""Sets up the inlining problem from flags and gin."""
+"""Sets up the inlining problem from its gin settings."""
 
 from __future__ import annotations
 
@@ -9,50 +9,20 @@ import os
 import shutil
 from collections.abc import Mapping, Sequence
 
-from absl import flags
-
-from compiler_opt.cli import common_flags
-from compiler_opt.cli.problem_setup import Prepared
 from compiler_opt.core.errors import ConfigError, ToolchainError, did_you_mean
 from compiler_opt.core.executor import Executor
-from compiler_opt.corpus.corpus import Corpus, FlagEdits, load_corpora
+from compiler_opt.corpus.corpus import FlagEdits
 from compiler_opt.decisions.inlining.dense import EstimatedRunner, MeasuredRunner
 from compiler_opt.decisions.inlining.ir2native import Estimator, load_estimator
 from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.evaluation.link_command import LinkCommand
-from compiler_opt.evaluation.sizes import Builder
-from compiler_opt.evaluation.validation import LinkedSizeJudge, Split, SplitConfig
-from compiler_opt.llvm.toolchain import Toolchain
-from compiler_opt.workflows.policies import starting_policy
-from compiler_opt.workflows.project import Project, corpus_identity
+from compiler_opt.evaluation.validation import LinkedSizeJudge, SplitConfig
+from compiler_opt.workflows.policies import HOW_TO_EXPORT, starting_policy
+from compiler_opt.workflows.problem_setup import Prepared, TrainConfig
+from compiler_opt.workflows.project import Project, ProjectConfig
 
 REWARDS = FINAL, IR2NATIVE, MEASURED = "final", "ir2native", "measured"
 
 _LOG = logging.getLogger(__name__)
-
-
-def define_held_out() -> None:
-    flags.DEFINE_list(
-        "held_out",
-        [],
-        "The projects to judge on, which nothing trains on. Default: every third by name, or a "
-        "quarter of the modules of a single project.",
-    )
-
-
-def hold_out(corpora: Sequence[Corpus]) -> Split:
-    """Splits the corpora as --held_out asks."""
-    names = sorted(corpus.name for corpus in corpora)
-    chosen = list(filter(None, flags.FLAGS.held_out)) or names[2::3] or names[1:]
-    return SplitConfig(fraction=0.25, projects=chosen).split(corpora)
-
-
-def builder(runner: CompilationRunner, executor: Executor) -> Builder:
-    """Returns what builds and weighs projects, as the flags ask."""
-    command = None
-    if "link_command" in flags.FLAGS and flags.FLAGS.link_command is not None:
-        command = LinkCommand.parse(flags.FLAGS.link_command, common_flags.path("link_dir"))
-    return Builder(runner, executor, command)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,10 +53,10 @@ class InliningSetup:
     delete_flags: Sequence[str] = ()
     replace_flags: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
-    def load(self) -> tuple[Sequence[Corpus], CompilationRunner]:
+    def load(self, config: ProjectConfig, estimator_path: str | None = None) -> Project:
+        """Returns the project with these settings, and a runner that pays this reward."""
         self.check_reward()
-        path = flags.FLAGS.estimator_path if "estimator_path" in flags.FLAGS else None
-        path = path or self.estimator_path
+        path = estimator_path or self.estimator_path
         if path and self.reward != IR2NATIVE:
             _LOG.warning("No effect, as Inlining.reward is %r: the estimator", self.reward)
         if self.reward == IR2NATIVE and not path:
@@ -95,15 +65,12 @@ class InliningSetup:
                 "its --root_dir as --estimator_path, or as Inlining.estimator_path."
             )
         estimator = load_estimator(path) if self.reward == IR2NATIVE else None
-        corpora = load_corpora(common_flags.path("data_path"), self._edits())
-        runner = CompilationRunner.create(
-            self._toolchain(corpora), flags.FLAGS.route, self.features, common_flags.limits()
-        )
-        if runner.route == "channel":
-            corpora = [corpus.with_indices() for corpus in corpora]
+        project = self._applied_to(config).load(self.features)
+        runner = project.runner
         if estimator is not None:
-            estimator.check(runner.toolchain, [runner.target(c.modules[0]) for c in corpora], path)
-        return corpora, self.rewarded(runner, estimator)
+            targets = [runner.target(corpus.modules[0]) for corpus in project.corpora]
+            estimator.check(runner.toolchain, targets, path)
+        return dataclasses.replace(project, runner=self.rewarded(runner, estimator))
 
     def unrewarded(self) -> InliningSetup:
         return dataclasses.replace(self, reward=FINAL, estimator_path="")
@@ -135,25 +102,29 @@ class InliningSetup:
                 raise ConfigError(f"The flags to add, delete or replace hold {word!r}. Quote it.")
         return FlagEdits(tuple(self.add_flags), tuple(self.delete_flags), replace)
 
-    def _toolchain(self, corpora: Sequence[Corpus]) -> Toolchain:
-        if self.clang_path and flags.FLAGS.clang_path:
+    def _applied_to(self, config: ProjectConfig) -> ProjectConfig:
+        if self.clang_path and config.clang_path:
             _LOG.warning("No effect, as --clang_path is given: clang_path")
-        launcher = _program("launcher_path", self.launcher_path)
-        if llvm_size := _program("llvm_size_path", self.llvm_size_path):
+        if self.llvm_size_path:
             _LOG.info(
                 "llvm_size_path is run only on objects that are not ELF; ELF is read directly."
             )
-        found = common_flags.toolchain(corpora, self.clang_path or None)
-        return dataclasses.replace(found, launcher=launcher, llvm_size=llvm_size)
+        edits = self._edits()
+        return dataclasses.replace(
+            config,
+            clang_path=config.clang_path or self.clang_path,
+            edits=config.edits if edits == FlagEdits() else edits,
+            launcher=_program("launcher_path", self.launcher_path) or config.launcher,
+            llvm_size=_program("llvm_size_path", self.llvm_size_path) or config.llvm_size,
+        )
 
-    def prepare(self, executor: Executor, start_from: str | None) -> Prepared:
-        corpora, runner = self.load()
+    def prepare(self, run: TrainConfig, executor: Executor) -> Prepared:
+        project = self.load(run.project, run.estimator_path)
+        corpora, runner = project.corpora, project.runner
         split = self.validation.split(corpora)
-        start = None
-        if start_from:
-            start = starting_policy(
-                start_from, Project(corpora, runner), executor, flags.FLAGS.seed
-            )
+        start = (
+            starting_policy(run.start_from, project, executor, run.seed) if run.start_from else None
+        )
         seen = {corpus.name for corpus in corpora}.union(
             start.metadata.get("projects", ()) if start else ()
         )
@@ -162,22 +133,12 @@ class InliningSetup:
         return Prepared(
             runner,
             split.training,
-            LinkedSizeJudge(builder(runner, executor), split),
+            LinkedSizeJudge(project.builder(executor), split),
             baseline="LLVM's heuristic",
-            identity={
-                "the compiler": runner.toolchain.version,
-                "the route": runner.route,
-                "the corpus": corpus_identity(corpora),
-                "the estimator": estimator and estimator.checksum,
-            },
-            metadata={
-                "llvm_version": runner.toolchain.version,
-                "target": runner.target(corpora[0].modules[0]),
-                "projects": sorted(seen),
-            },
+            identity={**project.identity(), "the estimator": estimator and estimator.checksum},
+            metadata={**project.provenance(), "projects": sorted(seen)},
             start=start,
-            next_steps="Export it: compiler-opt export_policy --policy_path {policy} "
-            "--format plugin --output_dir DIR",
+            next_steps=HOW_TO_EXPORT,
         )
 
 

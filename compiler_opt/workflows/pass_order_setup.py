@@ -1,4 +1,4 @@
-"""Sets up the pass-ordering problem from flags and gin."""
+"""Sets up the pass-ordering problem for training."""
 
 from __future__ import annotations
 
@@ -6,17 +6,16 @@ import dataclasses
 import logging
 from collections.abc import Sequence
 
-from compiler_opt.cli import common_flags
-from compiler_opt.cli.problem_setup import Prepared
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.spec import Spec
-from compiler_opt.corpus.corpus import Corpus, load_corpora
+from compiler_opt.corpus.corpus import Corpus
 from compiler_opt.evaluation.validation import SplitConfig
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.rebind import with_actions
 from compiler_opt.problems.pass_order import binding, features, oz, passes, shipped, worker
 from compiler_opt.problems.pass_order.objective import BYTES
+from compiler_opt.workflows.problem_setup import Prepared, TrainConfig
 from compiler_opt.workflows.project import corpus_identity
 
 _LOG = logging.getLogger(__name__)
@@ -37,21 +36,21 @@ class PassOrderSetup:
     max_bitcode_bytes: int = 0
     validation: SplitConfig = dataclasses.field(default_factory=SplitConfig)
 
-    def prepare(self, executor: Executor, start_from: str | None) -> Prepared:
+    def prepare(self, run: TrainConfig, executor: Executor) -> Prepared:
         # Only this problem needs Gymnasium.
         from compiler_opt.problems.pass_order.problem import PassOrdering, PassOrderJudge
 
         rules = binding.EpisodeConfig(self.objective, self.max_steps, tuple(self.prefix))
         if self.episodes_per_task < 1:
             raise ConfigError("PassOrder.episodes_per_task must be 1 or more.")
-        corpora = self._small_enough(load_corpora(common_flags.path("data_path")))
-        toolchain = common_flags.toolchain(corpora)
+        corpora = self._small_enough(run.project.corpora())
+        toolchain = run.project.toolchain(corpora)
         catalogue = passes.catalogue(toolchain)
         actions = self.actions or catalogue.safe
         binding.check_actions(actions, catalogue)
         catalogue.require(self.prefix)
         spec = Spec(features.PROBLEM, features.feature_names(self.steps_left), tuple(actions))
-        start = self._fitted(start_from, spec, catalogue) if start_from else None
+        start = self._fitted(run.start_from, spec, catalogue) if run.start_from else None
         worker.executable(toolchain)
         problem = PassOrdering(
             toolchain,
@@ -60,7 +59,7 @@ class PassOrderSetup:
             self.episodes_per_task,
             self.loss_weight,
             self.reward_limit,
-            common_flags.limits(),
+            run.project.limits,
         )
         split = self.validation.split(corpora)
         validation = [module for corpus in split.validation for module in corpus.modules]

@@ -1,4 +1,4 @@
-"""Sets up the superoptimizer's problem from flags and gin."""
+"""Sets up the superoptimizer's problem for training."""
 
 from __future__ import annotations
 
@@ -6,13 +6,11 @@ import dataclasses
 import hashlib
 
 import numpy as np
-from absl import flags
 
-from compiler_opt.cli import common_flags
-from compiler_opt.cli.problem_setup import Prepared
 from compiler_opt.core.errors import ConfigError, SpecMismatchError
 from compiler_opt.core.executor import Executor
 from compiler_opt.policy.store import load_policy
+from compiler_opt.workflows.problem_setup import Prepared, TrainConfig
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +29,7 @@ class SuperoptSetup:
     validation_fraction: float = 0.15
     validation_repeats: int = 3
 
-    def prepare(self, executor: Executor, start_from: str | None) -> Prepared:
+    def prepare(self, run: TrainConfig, executor: Executor) -> Prepared:
         # The registry imports this module for every problem's training.
         from compiler_opt.problems.superopt import problem as superopt
         from compiler_opt.problems.superopt.cost import parse_cost
@@ -46,23 +44,21 @@ class SuperoptSetup:
             self.state_function,
             self.action_function,
             self.reward_function,
-            (common_flags.path("root_dir") / self.sql_path).absolute() if self.sql_path else None,
+            (run.root_dir / self.sql_path).absolute() if self.sql_path else None,
             proposals_per_step=self.proposals_per_step,
             max_steps=self.max_steps,
         )
-        toolchain, cflags = common_flags.toolchain(), split_cflags(self.cflags)
+        toolchain, cflags = run.project.toolchain(), split_cflags(self.cflags)
         problem = superopt.SuperoptProblem(toolchain, config)
         spec = problem.spec
-        start = load_policy(start_from, spec.problem) if start_from else None
+        start = load_policy(run.start_from, spec.problem) if run.start_from else None
         if start is not None and start.spec != spec:
             raise SpecMismatchError(
-                f"{start_from} was trained with another state_function or action_function. "
+                f"{run.start_from} was trained with another state_function or action_function. "
                 "Set the same ones, or start afresh."
             )
-        if flags.FLAGS.data_path:
-            kernels = superopt.load_kernels(
-                toolchain, common_flags.path("data_path"), self.cpu, cflags
-            )
+        if run.project.data_path:
+            kernels = superopt.load_kernels(toolchain, run.project.data_path, self.cpu, cflags)
         else:
             kernels = superopt.generated_kernels(
                 toolchain, self.generated_kernels, self.cpu, cflags
@@ -79,7 +75,7 @@ class SuperoptSetup:
             metadata={
                 "llvm_version": toolchain.version,
                 "target": self.cpu,
-                "kernels": f"{len(kernels)} {'given' if flags.FLAGS.data_path else 'generated'}",
+                "kernels": f"{len(kernels)} {'given' if run.project.data_path else 'generated'}",
                 "proposals_per_step": self.proposals_per_step,
             },
             start=start,

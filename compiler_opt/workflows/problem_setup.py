@@ -1,14 +1,18 @@
-"""What a problem hands to `train_locally`."""
+"""What to train, and what a problem hands to the training workflow."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.problem import Judge, Problem, Task
 from compiler_opt.policy.policy import Policy
+from compiler_opt.workflows.project import ProjectConfig
+
+DEFAULT_SECONDS = 600
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,14 +38,13 @@ class Prepared:
 
 
 class ProblemSetup(Protocol):
-    """A problem's gin config. It may read the command's flags."""
+    """A problem's gin config."""
 
-    def prepare(self, executor: Executor, start_from: str | None) -> Prepared:
-        """`start_from` is the path of a policy to warm-start from."""
+    def prepare(self, run: TrainConfig, executor: Executor) -> Prepared: ...
 
 
 @dataclasses.dataclass(frozen=True)
-class TrainConfig:
+class Recipe:
     """The root of a training configuration: `train_eval` in gin.
 
     Attributes:
@@ -58,3 +61,32 @@ class TrainConfig:
     num_policy_iterations: int | None = None
     warmstart_policy_dir: str | None = None
     keep_last: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainConfig:
+    project: ProjectConfig
+    root_dir: Path
+    recipe: Recipe
+    policy_path: str | None = None
+    estimator_path: str | None = None
+    trace_dir: Path | None = None
+    num_rounds: int | None = None
+    seed: int = 0
+
+    @property
+    def start_from(self) -> str | None:
+        return self.policy_path or self.recipe.warmstart_policy_dir
+
+
+def resolved(config: Any, classes: Mapping[str, type]) -> dict[str, Any]:
+    """Returns every setting that `config` holds, defaults included, as JSON values."""
+    names = {cls: name for name, cls in classes.items()}
+    settings: dict[str, Any] = {}
+    for field in dataclasses.fields(config):
+        key, value = f"{names[type(config)]}.{field.name}", getattr(config, field.name)
+        if type(value) in names:
+            settings |= {key: f"@{names[type(value)]}()", **resolved(value, classes)}
+        else:
+            settings[key] = value
+    return settings

@@ -1,29 +1,31 @@
-"""Everything that `train_locally`'s gin files can name. A new problem or learner adds a line."""
+"""Everything that a gin file can name. A new problem or learner adds a line."""
 
 from __future__ import annotations
 
-from compiler_opt.cli.inlining_setup import IR2NATIVE, InliningSetup
-from compiler_opt.cli.pass_order_setup import PassOrderSetup
-from compiler_opt.cli.problem_setup import TrainConfig
-from compiler_opt.cli.superopt_setup import SuperoptSetup
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.decisions.inlining.kind import FlipSampling
 from compiler_opt.evaluation.validation import SplitConfig
 from compiler_opt.studies.study import StudyConfig
+from compiler_opt.train.cloning import CloningConfig
 from compiler_opt.train.counterfactual import CounterfactualConfig
 from compiler_opt.train.dqn import DqnConfig
 from compiler_opt.train.es import EsConfig
 from compiler_opt.train.ir2native import Ir2NativeConfig
 from compiler_opt.train.ppo import PpoConfig
+from compiler_opt.workflows.inlining_setup import IR2NATIVE, InliningSetup
+from compiler_opt.workflows.pass_order_setup import PassOrderSetup
+from compiler_opt.workflows.problem_setup import Recipe
+from compiler_opt.workflows.superopt_setup import SuperoptSetup
 
 CONFIGS: dict[str, type] = {
-    "train_eval": TrainConfig,
+    "train_eval": Recipe,
     "Validation": SplitConfig,
     # Problems.
     "Inlining": InliningSetup,
     "PassOrder": PassOrderSetup,
     "Superopt": SuperoptSetup,
     # Learners.
+    "Cloning": CloningConfig,
     "Counterfactual": CounterfactualConfig,
     "Dqn": DqnConfig,
     "Es": EsConfig,
@@ -35,7 +37,12 @@ CONFIGS: dict[str, type] = {
 }
 
 
-def require_fitting_reward(config: TrainConfig) -> None:
+def check_recipe(config: Recipe) -> None:
+    if not (hasattr(config.problem, "prepare") and hasattr(config.learner, "create")):
+        raise ConfigError(
+            "The gin files must set train_eval.problem and train_eval.learner. "
+            "Start from gin_configs/inlining/counterfactual.gin."
+        )
     estimated = isinstance(config.problem, InliningSetup) and config.problem.reward == IR2NATIVE
     if estimated and isinstance(config.learner, CounterfactualConfig):
         raise ConfigError(

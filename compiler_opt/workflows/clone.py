@@ -1,0 +1,79 @@
+"""Learns from a trace: its features' quantiles, and a clone of its decisions."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from compiler_opt import traces
+from compiler_opt.core.errors import FormatError
+from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
+from compiler_opt.export.mlgo_model import write_trained_policy
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.scaling import Scaling
+from compiler_opt.policy.vocabulary import read_vocabulary, write_vocabulary
+from compiler_opt.train.cloning import CloningConfig, clone_episodes
+from compiler_opt.workflows.problem_setup import resolved
+
+
+@dataclasses.dataclass(frozen=True)
+class VocabConfig:
+    input: Path
+    output_dir: Path
+    sampling_fraction: float = 1.0
+    num_buckets: int = 1000
+    seed: int = 0
+
+
+def generate_vocab(config: VocabConfig) -> tuple[tuple[str, ...], int]:
+    """Writes <feature>.buckets. Returns the features, and the number of decisions used."""
+    rng = np.random.default_rng(config.seed)
+    spec, samples = None, []
+    for episode in traces.read_trace(config.input):
+        spec = spec or episode.spec
+        kept = rng.random(len(episode)) < config.sampling_fraction
+        samples.append(episode.observations_for(spec)[kept])
+    count = sum(map(len, samples))
+    if spec is None or not count:
+        raise FormatError(
+            f"No decision was read from {config.input}. Trace more modules, or raise "
+            "--sampling_fraction."
+        )
+    scaling = Scaling.fit("quantile", np.concatenate(samples), config.num_buckets)
+    write_vocabulary(config.output_dir, spec.features, scaling)
+    return spec.features, count
+
+
+@dataclasses.dataclass(frozen=True)
+class CloneConfig:
+    data_path: Path
+    root_dir: Path
+    vocab_dir: str | None = None
+    cloning: CloningConfig = dataclasses.field(default_factory=CloningConfig)
+    seed: int = 0
+
+
+def clone(config: CloneConfig) -> Policy:
+    """Writes saved_policy/. The policy's metadata has its `agreement_with_training_trace`."""
+    trace = config.data_path
+    episodes = list(traces.read_trace(trace))
+    if not episodes:
+        raise FormatError(f"{trace} holds no decisions. Trace an optimised build that has calls.")
+    # Given the heuristic's answer, a network would learn nothing but to repeat it.
+    features = tuple(name for name in episodes[0].spec.features if name != DEFAULT_FEATURE)
+    scaling = None
+    if vocabulary := config.vocab_dir or config.cloning.vocabulary_dir:
+        features, scaling = read_vocabulary(Path(vocabulary).expanduser(), features)
+    spec = dataclasses.replace(episodes[0].spec, features=features)
+    rng = np.random.default_rng(config.seed)
+    policy, agreement = clone_episodes(episodes, spec, config.cloning, rng, scaling)
+    policy = policy.with_metadata(
+        projects=sorted({episode.task.partition("/")[0] for episode in episodes} - {""}),
+        seed=config.seed,
+        gin=resolved(config.cloning, {"Cloning": CloningConfig}),
+        agreement_with_training_trace=agreement,
+    )
+    write_trained_policy(policy, config.root_dir)
+    return policy

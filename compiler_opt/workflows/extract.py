@@ -1,0 +1,110 @@
+"""Captures a build, or a folder of bitcode, as a corpus."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from compiler_opt.core.deadline import NEVER, Deadline
+from compiler_opt.core.errors import ConfigError
+from compiler_opt.core.executor import Executor
+from compiler_opt.corpus import options, words
+from compiler_opt.corpus.capture import inputs, objects
+from compiler_opt.corpus.capture.job import Settings
+from compiler_opt.corpus.capture.report import Report
+from compiler_opt.corpus.capture.wrapper import record_build
+from compiler_opt.corpus.extract import extract as capture
+from compiler_opt.llvm.process import DEFAULT_LIMITS, Limits
+from compiler_opt.llvm.toolchain import find_toolchain
+
+
+@dataclasses.dataclass(frozen=True)
+class ExtractConfig:
+    """The build is `input`, or else what `build_command` compiles when it is run."""
+
+    output_dir: Path
+    input: Path | None = None
+    build_command: Sequence[str] = ()
+    input_type: str | None = None
+    opt_level: str | None = None
+    obj_base_dir: Path | None = None
+    cmd_filter: str | None = None
+    thinlto_build: str | None = None
+    llvm_objcopy_path: str | None = None
+    cmd_section_name: str | None = None
+    bitcode_section_name: str | None = None
+    clang_path: str | None = None
+    limits: Limits = DEFAULT_LIMITS
+
+
+def extract(config: ExtractConfig, executor: Executor, deadline: Deadline = NEVER) -> Report:
+    """The executor's workers must share this machine's files."""
+    output_dir, command, base = config.output_dir, config.build_command, config.obj_base_dir
+    settings, local_thinlto = _settings(config), config.thinlto_build == "local"
+    if command and config.input:
+        raise ConfigError(f"Pass --input or a build command, not both; got {command[0]!r}.")
+    if not (command or config.input or local_thinlto):
+        raise ConfigError(
+            "Name the build: --input compile_commands.json, or its command after `--`, as in "
+            "`extract_corpus --output_dir DIR -- make`."
+        )
+    if command:
+        # A missing compiler should not come to light only after a long build.
+        find_toolchain(config.clang_path)
+        build = record_build(command, output_dir, deadline)
+    else:
+        path = config.input or base or Path.cwd()
+        build = inputs.read_build(path, config.input_type, base, local_thinlto)
+    toolchain = inputs.choose_toolchain(build, config.clang_path)
+    return capture(build, output_dir, toolchain, executor, settings, deadline)
+
+
+def _settings(config: ExtractConfig) -> Settings:
+    level = config.opt_level and re.fullmatch(r"-?O?([zs123])", config.opt_level)
+    if config.opt_level and not level:
+        raise ConfigError(f"--opt_level is {config.opt_level!r}. Use Oz or Os.")
+    if level and config.thinlto_build:
+        raise ConfigError("--opt_level needs sources, and ThinLTO back ends have none. Drop one.")
+    try:
+        re.compile(config.cmd_filter or "")
+    except re.error as error:
+        raise ConfigError(f"--cmd_filter is not a regular expression: {error}.") from error
+    objcopy = config.llvm_objcopy_path and shutil.which(config.llvm_objcopy_path)
+    # The bare name is ml-compiler-opt's default, and many systems have only llvm-objcopy-N.
+    if not objcopy and config.llvm_objcopy_path not in (None, "", "llvm-objcopy"):
+        raise ConfigError(
+            f"There is no program at {config.llvm_objcopy_path}. Correct --llvm_objcopy_path, or "
+            "leave it out."
+        )
+    return Settings(
+        opt_level=f"-O{level[1]}" if level else None,
+        cmd_filter=config.cmd_filter,
+        distributed_thinlto=config.thinlto_build == "distributed",
+        objcopy=os.path.abspath(objcopy) if objcopy else None,
+        cmd_section=config.cmd_section_name,
+        bitcode_section=config.bitcode_section_name,
+        limits=config.limits,
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class MakeCorpusConfig:
+    input_dir: Path
+    output_dir: Path
+    default_args: str = ""
+    clang_path: str | None = None
+
+
+def make_corpus(config: MakeCorpusConfig, executor: Executor) -> Report:
+    override = tuple(words.split_shell(config.default_args))
+    if override and options.opt_level(options.parse(override)) == "-O0":
+        raise ConfigError("--default_args means -O0, where nothing is inlined. Add -Oz or -Os.")
+    build = objects.read_bitcode_folder(config.input_dir.resolve())
+    toolchain = inputs.choose_toolchain(build, config.clang_path)
+    return capture(
+        build, config.output_dir, toolchain, executor, Settings(command_override=override)
+    )

@@ -1,0 +1,88 @@
+"""Trains a policy for any problem, with any learner."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import shlex
+from collections.abc import Sequence
+
+from compiler_opt import traces
+from compiler_opt.core import files
+from compiler_opt.core.deadline import NEVER, Deadline
+from compiler_opt.core.episode import Episode
+from compiler_opt.core.executor import Executor
+from compiler_opt.core.run_folder import open_run
+from compiler_opt.export.mlgo_model import write_trained_policy
+from compiler_opt.policy.policy import Policy
+from compiler_opt.train.learner import Setting
+from compiler_opt.train.loop import Progress, Trainer
+from compiler_opt.train.monitor import Monitor
+from compiler_opt.workflows.problem_setup import DEFAULT_SECONDS, TrainConfig, resolved
+from compiler_opt.workflows.registry import CONFIGS, check_recipe
+
+_LOG = logging.getLogger(__name__)
+# What writing the SavedModel and shutting down take.
+_CLOSING_SECONDS = 2.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Trained:
+    """The best policy, how it came about, and in words what it saves and what to do next."""
+
+    policy: Policy
+    progress: Progress
+    summary: str
+
+
+def train(config: TrainConfig, executor: Executor, deadline: Deadline = NEVER) -> Trained:
+    """Writes saved_policy/ and progress.json. With no other bound, it takes DEFAULT_SECONDS."""
+    recipe, root = config.recipe, config.root_dir
+    check_recipe(recipe)
+    num_rounds = config.num_rounds or recipe.num_policy_iterations
+    if deadline == NEVER and num_rounds is None:
+        deadline = Deadline.after(DEFAULT_SECONDS)
+    settings = resolved(recipe, CONFIGS) | {
+        "train_eval.num_policy_iterations": None,
+        "train_eval.warmstart_policy_dir": config.start_from,
+    }
+
+    def save_trace(round_index: int, episodes: Sequence[Episode]) -> None:
+        assert config.trace_dir
+        traces.write_trace(config.trace_dir / f"round-{round_index:05d}.tfrecord", episodes)
+
+    prepared = recipe.problem.prepare(config, executor)
+    on_episodes, measure = save_trace if config.trace_dir else None, prepared.judge.description
+    setting = Setting(prepared.problem, prepared.tasks, config.seed, prepared.start, on_episodes)
+    learner = recipe.learner.create(setting)
+    with open_run(root, {**prepared.identity, "--seed": config.seed, **settings}) as folder:
+        counts = len(prepared.tasks), executor.num_workers
+        _LOG.info("Training on %d tasks with %d workers; validating by %s.", *counts, measure)
+        trainer = Trainer(
+            learner,
+            prepared.judge,
+            executor,
+            folder,
+            Monitor(root, deadline, num_rounds),
+            max(1, recipe.validate_every),
+            {**prepared.metadata, "seed": config.seed, "gin": settings},
+            recipe.keep_last,
+        )
+        best = trainer.train(deadline.earlier_by(_CLOSING_SECONDS), num_rounds)
+        write_trained_policy(best, root)
+        progress = dataclasses.asdict(trainer.progress)
+        files.write_json(root / "progress.json", "compiler-opt progress", 1, progress)
+
+    saving, saved = progress["best_saving"], shlex.quote(str(root / "saved_policy"))
+    if saving > 0:
+        summary = f"The best policy saves {saving:.2f}%, by {measure}: {saved}\n"
+        summary += prepared.next_steps.replace("{policy}", saved)
+    else:
+        summary = (
+            f"No policy beat {prepared.baseline}: the best saves {saving:.2f}%, by {measure}. "
+            f"It is in {saved}, but is not worth deploying. "
+            "Run this again to train for longer, or add more code."
+        )
+    if failed := len(progress["set_aside"]):
+        summary = f"{failed} tasks failed; see {root / 'progress.json'}.\n{summary}"
+    return Trained(best, trainer.progress, summary)
