@@ -7,6 +7,7 @@ from typing import Any
 
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.problem import Problem
+from compiler_opt.policy.lite import AnyPolicy
 from compiler_opt.policy.policy import Policy
 
 
@@ -16,7 +17,7 @@ class Rollout:
 
     problem: Problem
     task: Any
-    policy: Policy | None
+    policy: AnyPolicy | None
     seed: int | None
     baseline_cost: float | None = None
 

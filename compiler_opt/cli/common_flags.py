@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,11 +13,9 @@ from absl import flags
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.executor import Executor
-from compiler_opt.corpus.corpus import Corpus
 from compiler_opt.decisions.inlining.runner import ROUTES
 from compiler_opt.executors.local import LocalExecutor
 from compiler_opt.llvm.process import Limits
-from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.workflows.project import DATA_PATH, ProjectConfig
 
 FLAGS = flags.FLAGS
@@ -60,10 +57,6 @@ def define_clang_path() -> None:
     flags.DEFINE_string(
         "clang_path", None, "The compiler. Default: the corpus's own, else the newest on PATH."
     )
-
-
-def toolchain(corpora: Sequence[Corpus] = ()) -> Toolchain:
-    return ProjectConfig(clang_path=FLAGS.clang_path).toolchain(corpora)
 
 
 def define_project(link: bool = False) -> None:
@@ -123,19 +116,15 @@ def executor_flags() -> list[str]:
     return [f"--{name}={FLAGS[name].value}" for name in names if FLAGS[name].present]
 
 
-@contextlib.contextmanager
-def executor() -> Iterator[Executor]:
-    with contextlib.closing(_dask() if _wants_dask() else LocalExecutor(FLAGS.num_workers)) as pool:
-        yield pool
+def executor() -> contextlib.closing[Executor]:
+    return contextlib.closing(_dask() if _wants_dask() else LocalExecutor(FLAGS.num_workers))
 
 
-@contextlib.contextmanager
-def local_executor(work: str) -> Iterator[Executor]:
+def local_executor(work: str) -> contextlib.closing[Executor]:
     """Is `executor`, for `work` that needs this machine's files, such as "Extraction"."""
     if _wants_dask():
         _LOG.warning("%s reads this machine's files, so it runs here and not on Dask.", work)
-    with contextlib.closing(LocalExecutor(FLAGS.num_workers)) as pool:
-        yield pool
+    return contextlib.closing(LocalExecutor(FLAGS.num_workers))
 
 
 def _wants_dask() -> bool:

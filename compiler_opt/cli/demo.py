@@ -18,6 +18,7 @@ from compiler_opt.corpus import samples
 from compiler_opt.evaluation.from_source import rebuild
 from compiler_opt.llvm.link import link_objects
 from compiler_opt.llvm.size import native_size
+from compiler_opt.llvm.toolchain import find_toolchain
 from compiler_opt.plugin.build import training_plugin
 from compiler_opt.workflows.export import ExportConfig, export
 from compiler_opt.workflows.extract import ExtractConfig, extract
@@ -37,7 +38,7 @@ _MIN_TRAINING_SECONDS = 45
 
 
 def run(arguments: list[str]) -> None:
-    root, toolchain = common_flags.path("root_dir"), common_flags.toolchain()
+    root, toolchain = common_flags.path("root_dir"), find_toolchain(FLAGS.clang_path)
     toolchain.tool("ld.lld")
     training_plugin(toolchain)
     recipes, databases = samples.load_recipes(), {}

@@ -8,7 +8,7 @@ from compiler_opt.corpus.corpus import Module
 from compiler_opt.llvm.process import Limits
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.plugin.wire import Request
-from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.lite import AnyPolicy
 
 
 class Compiler(Protocol):
@@ -20,16 +20,16 @@ class Compiler(Protocol):
     @property
     def limits(self) -> Limits: ...
 
-    def check(self, policy: Policy | None) -> None:
+    def check(self, policy: AnyPolicy | None) -> None:
         """Raises if it cannot follow `policy`."""
 
     def require_plugin(self, purpose: str) -> None:
         """Raises if it cannot use the plugin."""
 
-    def request(self, policy: Policy | None) -> Request:
+    def request(self, policy: AnyPolicy | None) -> Request:
         """Returns what makes the plugin follow `policy`."""
 
     def target(self, module: Module) -> str: ...
 
-    def output(self, module: Module, policy: Policy | None) -> bytes:
+    def output(self, module: Module, policy: AnyPolicy | None) -> bytes:
         """Returns what the compiler writes, which may be bitcode; with no policy, the baseline."""

@@ -15,7 +15,7 @@ from compiler_opt.evaluation.sizes import DEFAULT_LINK, Build, Sizes
 from compiler_opt.llvm import elf, process
 from compiler_opt.llvm.size import native_size
 from compiler_opt.llvm.toolchain import Toolchain
-from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.lite import AnyPolicy
 
 _FORMAT = "compiler-opt evaluation"
 _VERSION = 1
@@ -23,7 +23,7 @@ _LISTED_FUNCTIONS = 15
 
 
 def compare(
-    baselines: Sequence[Build], builds: Sequence[Build], policy: Policy, toolchain: Toolchain
+    baselines: Sequence[Build], builds: Sequence[Build], policy: AnyPolicy, toolchain: Toolchain
 ) -> dict[str, Any]:
     seen = {*policy.metadata.get("projects", ()), *policy.metadata.get("tuned_on", ())}
     projects, modules = {}, {}

@@ -17,7 +17,7 @@ from compiler_opt.evaluation.link_command import LinkCommand
 from compiler_opt.llvm.link import binary_sizes, is_static_binary, is_static_code, link_objects
 from compiler_opt.llvm.size import native_size
 from compiler_opt.plugin.build import link_plugin
-from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.lite import AnyPolicy
 
 DEFAULT_LINK = "default"
 
@@ -58,7 +58,7 @@ class Build:
 class _Job:
     runner: Compiler
     module: Module
-    policy: Policy | None
+    policy: AnyPolicy | None
     lto: str | None
 
 
@@ -91,7 +91,7 @@ class Builder:
         return _require_some(builds, "Check the corpus and --clang_path.")
 
     def under(
-        self, policy: Policy, baselines: Sequence[Build], deadline: Deadline = NEVER
+        self, policy: AnyPolicy, baselines: Sequence[Build], deadline: Deadline = NEVER
     ) -> list[Build]:
         """Builds under `policy`. A module that fails is reported, and counts at its baseline."""
         self.runner.check(policy)
@@ -121,7 +121,7 @@ class Builder:
     def _start(
         self,
         chosen: Sequence[tuple[Corpus, Sequence[Module]]],
-        policy: Policy | None,
+        policy: AnyPolicy | None,
         deadline: Deadline,
     ) -> Iterator[_Outputs | Failure]:
         jobs = []

@@ -8,10 +8,10 @@ from pathlib import Path
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.plugin.build import link_plugin
-from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.lite import AnyPolicy
 
 
-def export_plugin(policy: Policy, toolchain: Toolchain, output_dir: Path) -> Path:
+def export_plugin(policy: AnyPolicy, toolchain: Toolchain, output_dir: Path) -> Path:
     """Writes `policy.so` for `toolchain`'s LLVM, and returns its absolute path."""
     runner = CompilationRunner.create(toolchain, "plugin")
     runner.check(policy)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -23,38 +25,26 @@ _TIME_STEP = ("discount", "reward", "step_type")
 _PROBE_ROWS = 256
 # The margin that stands in for logits where a model gives only its decision.
 _CERTAIN = 30.0
-_NO_WEIGHTS = (
-    "This needs the policy's weights, and one saved by ml-compiler-opt can only be run. "
-    "Convert it first: export_policy --format=saved_model --data_path=CORPUS."
-)
 
 
-class LitePolicy(Policy):
-    """A policy that answers as any other does, but whose weights cannot be read.
+@dataclasses.dataclass(frozen=True, eq=False)
+class LitePolicy:
+    """Answers as a Policy does, but has no weights to read.
 
     So it steers the compiler through the interactive channel, and must be distilled for the rest.
     """
 
-    model: bytes
+    spec: Spec
+    model: bytes = dataclasses.field(repr=False)
     output: str
     output_is_logits: bool
+    overrides: Overrides = dataclasses.field(default_factory=Overrides)
+    metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
-    def __init__(self, spec: Spec, model: bytes, output: str, output_is_logits: bool) -> None:
-        self.__dict__.update(spec=spec, overrides=Overrides(), metadata={})
-        self.__dict__.update(model=model, output=output, output_is_logits=output_is_logits)
+    def decide(self, observations: np.ndarray) -> np.ndarray:
+        return self.logits(observations).argmax(axis=1)
 
-    def __repr__(self) -> str:
-        return f"LitePolicy({self.spec})"
-
-    @property
-    def layers(self) -> NoReturn:
-        raise SpecMismatchError(_NO_WEIGHTS)
-
-    @property
-    def scaling(self) -> NoReturn:
-        raise SpecMismatchError(_NO_WEIGHTS)
-
-    def logits(self, observations: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+    def logits(self, observations: np.ndarray) -> np.ndarray:
         interpreter = _interpreter(self.model)
         inputs = _inputs(interpreter)
         output = _outputs(interpreter)[self.output]["index"]
@@ -73,6 +63,18 @@ class LitePolicy(Policy):
             else:
                 row[int(answer[0] != 0)] = _CERTAIN
         return logits
+
+
+AnyPolicy = Policy | LitePolicy
+
+
+def with_weights(policy: AnyPolicy) -> Policy:
+    if isinstance(policy, LitePolicy):
+        raise SpecMismatchError(
+            "This needs the policy's weights, and one saved by ml-compiler-opt can only be run. "
+            "Convert it first: export_policy --format=saved_model --data_path=CORPUS."
+        )
+    return policy
 
 
 @functools.lru_cache(maxsize=2)

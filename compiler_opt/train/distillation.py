@@ -13,8 +13,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from compiler_opt.core.deadline import NEVER, Deadline
-from compiler_opt.core.errors import ProcessError, TrainingError
-from compiler_opt.core.executor import Executor, Failure
+from compiler_opt.core.errors import TrainingError
+from compiler_opt.core.executor import Executor, skip_failed
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.decisions.inlining.teacher_labels import (
@@ -23,7 +23,7 @@ from compiler_opt.decisions.inlining.teacher_labels import (
     TeacherLabels,
     ask_teacher,
 )
-from compiler_opt.policy.lite import LitePolicy
+from compiler_opt.policy.lite import AnyPolicy
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.train.cloning import Cloner
@@ -44,7 +44,7 @@ class DistillationConfig:
 
 
 def distil(
-    teacher: Policy,
+    teacher: AnyPolicy,
     runner: CompilationRunner,
     executor: Executor,
     modules: Sequence[Module],
@@ -53,8 +53,6 @@ def distil(
     deadline: Deadline = NEVER,
 ) -> tuple[Policy, float]:
     """Returns the student, and how often it agrees with the teacher at the calls it learned on."""
-    if not isinstance(teacher, LitePolicy):
-        runner.require_plugin("Distilling this policy")
     runner.check(teacher)
     rng = np.random.default_rng(seed)
     labelled: list[TeacherLabels] = []
@@ -63,12 +61,8 @@ def distil(
         chosen = [modules[i] for i in sorted(rng.permutation(len(modules))[: config.max_modules])]
         jobs = [TeacherJob(runner, module, teacher, student) for module in chosen]
         for module, outcome in zip(chosen, executor.map(ask_teacher, jobs, deadline), strict=True):
-            if not isinstance(outcome, Failure):
-                labelled.append(outcome)
-            elif isinstance(outcome.error, ProcessError):
-                _LOG.warning("%s: %s", module.label, outcome.message)
-            else:
-                raise outcome.error
+            if (labels := skip_failed(module.label, outcome)) is not None:
+                labelled.append(labels)
         if not sum(len(labels.margins) for labels in labelled):
             raise TrainingError(
                 "The corpus gave no decision to distil. Use an optimised build that has calls."

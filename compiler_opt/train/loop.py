@@ -43,8 +43,8 @@ class Progress:
     set_aside: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
-# Is told of each round: the progress, the learner's metrics, and the current policy.
-Listener = Callable[[Progress, Mapping[str, float], Policy | None], None]
+# Is told of each round: the progress, and the learner's metrics.
+Listener = Callable[[Progress, Mapping[str, float]], None]
 
 
 class Round:
@@ -150,7 +150,7 @@ class Trainer:
             if index == num_rounds and not due:
                 # A longer run does not validate here, so one that goes on must not recall it.
                 metrics |= self._validate(deadline)
-            self.listener(self.progress, metrics, self.learner.policy())
+            self.listener(self.progress, metrics)
         if self.best is None:
             raise TrainingError(
                 "Training ended with no policy: "

@@ -14,7 +14,6 @@ import tensorflow as tf
 
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import NO_ROOM
-from compiler_opt.policy.policy import Policy
 from compiler_opt.train.loop import Progress
 
 _LOG = logging.getLogger(__name__)
@@ -32,9 +31,7 @@ class Monitor:
         self._started = time.monotonic()
         self._rounds_seen = 0
 
-    def __call__(
-        self, progress: Progress, metrics: Mapping[str, float], policy: Policy | None
-    ) -> None:
+    def __call__(self, progress: Progress, metrics: Mapping[str, float]) -> None:
         with self._writing(), self._writer.as_default(step=progress.rounds):
             for name, value in metrics.items():
                 tf.summary.scalar(name, value)

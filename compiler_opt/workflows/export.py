@@ -17,7 +17,7 @@ from compiler_opt.decisions.inlining.built_in import why_not_built_in
 from compiler_opt.export.plugin import export_plugin
 from compiler_opt.llvm.toolchain import Toolchain, installed_toolchains
 from compiler_opt.policy import store
-from compiler_opt.policy.lite import LitePolicy
+from compiler_opt.policy.lite import AnyPolicy, LitePolicy, with_weights
 from compiler_opt.policy.policy import Policy
 from compiler_opt.workflows import policies
 from compiler_opt.workflows.project import ProjectConfig
@@ -82,7 +82,9 @@ def export(
         policy = _distilled(policy, config, executor, deadline, say)
     elif config.project.data_path:
         say("The policy is exported exactly, so --data_path is not needed.")
-    return (_write_plugin if config.format == "plugin" else _write_model)(policy, config)
+    return (_write_plugin if config.format == "plugin" else _write_model)(
+        with_weights(policy), config
+    )
 
 
 def _toolchain(policy: Policy, project: ProjectConfig) -> Toolchain:
@@ -144,7 +146,7 @@ def _built_in(written: str, config: ExportConfig) -> Exported:
 
 
 def _distilled(
-    teacher: Policy,
+    teacher: AnyPolicy,
     config: ExportConfig,
     executor: Executor,
     deadline: Deadline,

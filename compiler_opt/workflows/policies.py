@@ -27,7 +27,7 @@ def folder_of(path: str | Path) -> Path:
     return folder if is_policy else folder / "saved_policy"
 
 
-def load(path: str | Path) -> Policy:
+def load(path: str | Path) -> lite.AnyPolicy:
     folder = folder_of(path)
     if str(path) != store.PRETRAINED and not (folder / store.MANIFEST).exists():
         model = None
@@ -47,7 +47,7 @@ def starting_policy(path: str | Path, project: Project, executor: Executor, seed
     """Returns a policy to go on from. One of upstream's is first distilled on the corpora."""
     policy = load(path)
     project.runner.check(policy)
-    if not isinstance(policy, lite.LitePolicy):
+    if isinstance(policy, Policy):
         return policy
     from compiler_opt.train.distillation import DistillationConfig, distil
 

@@ -18,6 +18,7 @@ from compiler_opt.flips.probe import probing
 from compiler_opt.llvm.size import native_size
 from compiler_opt.policy.store import load_policy
 from compiler_opt.workflows import policies
+from compiler_opt.workflows.project import Project
 
 THEIRS = "--gin_files=compiler_opt/rl/inlining/gin_configs"
 VOCABULARY = "inlining.config.get_observation_processing_layer_creator.quantile_file_dir"
@@ -149,7 +150,7 @@ def test_a_saved_model_alone_gives_a_warm_start_that_decides_alike(
     released = shutil.copytree(saved, tmp_path / "released")
     (released / "model.tflite").unlink()
     runner, corpora = CompilationRunner.create(llvm22), load_corpora(mlgo_corpus)
-    start = policies.starting_policy(released, corpora, runner, InlineExecutor(), seed=0)
+    start = policies.starting_policy(released, Project(corpora, runner), InlineExecutor(), seed=0)
     for module in corpora[0].modules:
         assert runner.output(module, start) == runner.output(module, policies.load(saved))
     assert export_plugin(start, llvm22, tmp_path).exists()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.lite import AnyPolicy
 
 # In the order of LLVM 19 to 22. LLVM feeds a model those that it takes, and never says that the
 # model wants others.
@@ -20,7 +20,7 @@ _NAMES = """
 LLVM_FEATURES = tuple(_NAMES.split())
 
 
-def why_not_built_in(policy: Policy) -> str | None:
+def why_not_built_in(policy: AnyPolicy) -> str | None:
     """Says why the policy would decide otherwise inside LLVM; None if it would not."""
     reasons = []
     if extra := [name for name in policy.spec.features if name not in LLVM_FEATURES]:

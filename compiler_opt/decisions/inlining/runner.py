@@ -24,7 +24,7 @@ from compiler_opt.llvm.size import native_size
 from compiler_opt.llvm.toolchain import Toolchain, install_hint
 from compiler_opt.plugin.server import serving
 from compiler_opt.plugin.wire import Request
-from compiler_opt.policy.lite import LitePolicy
+from compiler_opt.policy.lite import AnyPolicy, LitePolicy, with_weights
 from compiler_opt.policy.policy import Overrides, Policy, sample_actions
 
 ROUTES = ("auto", "plugin", "channel")
@@ -81,11 +81,11 @@ class CompilationRunner:
             names = tuple(name for name in names if name != DEFAULT_FEATURE)
         return cls(toolchain, route, inlining_spec(names), limits)
 
-    def check(self, policy: Policy | None) -> None:
+    def check(self, policy: AnyPolicy | None) -> None:
         """Raises if `policy`, or following the heuristic, is beyond this compiler and route."""
         if policy is not None and policy.spec.actions != ACTIONS:
             raise SpecMismatchError(f"An inlining policy's actions are {ACTIONS}. Train it again.")
-        if self._uses_plugin(policy):
+        if self.uses_plugin(policy):
             protocol.mode_for(self.toolchain, policy.spec if policy else self.spec)
             return
         offered = channel.feature_names(self.toolchain)
@@ -103,7 +103,7 @@ class CompilationRunner:
             if policy.overrides:
                 raise SpecMismatchError(f"The channel cannot apply a tuned policy. {remedy}")
 
-    def _uses_plugin(self, policy: Policy | None) -> bool:
+    def uses_plugin(self, policy: AnyPolicy | None) -> bool:
         return self.route == "plugin" and not isinstance(policy, LitePolicy)
 
     def require_plugin(self, purpose: str) -> None:
@@ -133,7 +133,7 @@ class CompilationRunner:
             )
             return output.read_bytes()
 
-    def output(self, module: Module, policy: Policy | None) -> bytes:
+    def output(self, module: Module, policy: AnyPolicy | None) -> bytes:
         """Returns what the compiler writes, which may be bitcode; with no policy, the baseline."""
         if policy is None:
             return self.baseline(module)
@@ -141,24 +141,28 @@ class CompilationRunner:
 
     def request(
         self,
-        policy: Policy | None,
+        policy: AnyPolicy | None,
         extra: int = 0,
         seed: int | None = None,
         overrides: Overrides | None = None,
     ) -> Request:
         """Returns what makes the plugin follow `policy`, in any `extra` modes."""
         mode = protocol.mode_for(self.toolchain, (policy or self).spec) | extra
-        return protocol.make_request(policy, mode, seed, overrides)
+        return protocol.make_request(
+            with_weights(policy) if policy else None, mode, seed, overrides
+        )
 
     def logged(
-        self, module: Module, policy: Policy | None, extra: int = 0, seed: int | None = None
+        self, module: Module, policy: AnyPolicy | None, extra: int = 0, seed: int | None = None
     ) -> tuple[bytes, Log]:
         """Compiles once through the plugin."""
         with serving(self.toolchain, module.arguments(), self.limits) as server:
             content, log = server.compile(self.request(policy, Mode.LOG_DECISIONS | extra, seed))
         return content, protocol.read_log(log)
 
-    def compile(self, module: Module, policy: Policy | None, seed: int | None = None) -> Compiled:
+    def compile(
+        self, module: Module, policy: AnyPolicy | None, seed: int | None = None
+    ) -> Compiled:
         """Compiles under `policy`, or the heuristic. With a seed, actions are sampled."""
         exchange = self._exchange(module, policy, seed)
         cost = native_size(self.toolchain, exchange.object_file)
@@ -169,7 +173,7 @@ class CompilationRunner:
         module: Module,
         log: Log | channel.Exchange,
         cost: float,
-        policy: Policy | None,
+        policy: AnyPolicy | None,
         seed: int | None,
     ) -> Episode:
         spec = inlining_spec(log.feature_names or self.spec.features)
@@ -189,16 +193,16 @@ class CompilationRunner:
         return native_size(self.toolchain, self.baseline(task))
 
     def _exchange(
-        self, module: Module, policy: Policy | None, seed: int | None
+        self, module: Module, policy: AnyPolicy | None, seed: int | None
     ) -> channel.Exchange:
         self.check(policy)
-        if not self._uses_plugin(policy):
+        if not self.uses_plugin(policy):
             return self._through_channel(module, policy, seed)
         content, log = self.logged(module, policy, seed=seed)
         return channel.Exchange(content, log.feature_names, log.observations, log.actions)
 
     def _through_channel(
-        self, module: Module, policy: Policy | None, seed: int | None
+        self, module: Module, policy: AnyPolicy | None, seed: int | None
     ) -> channel.Exchange:
         def advisor(names: tuple[str, ...]) -> Callable[[np.ndarray], int]:
             if policy is None:

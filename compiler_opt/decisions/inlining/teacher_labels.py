@@ -12,7 +12,7 @@ from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
 from compiler_opt.decisions.inlining.protocol import Log, Mode
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.decisions.inlining.spec import inlining_spec
-from compiler_opt.policy.lite import LitePolicy
+from compiler_opt.policy.lite import AnyPolicy
 from compiler_opt.policy.policy import Policy
 
 STUDENT_SPEC = inlining_spec(LLVM_FEATURES)
@@ -26,7 +26,7 @@ class TeacherJob:
 
     runner: CompilationRunner
     module: Module
-    teacher: Policy
+    teacher: AnyPolicy
     student: Policy | None
 
 
@@ -39,7 +39,7 @@ class TeacherLabels:
 
 
 def ask_teacher(job: TeacherJob) -> TeacherLabels:
-    if isinstance(job.teacher, LitePolicy):
+    if not job.runner.uses_plugin(job.teacher):
         episode = job.runner.compile(job.module, job.student or job.teacher).episode
         names, rows = episode.spec.features, episode.observations
         margins = _margins(job.teacher, names, rows)
@@ -58,14 +58,14 @@ def _columns(wanted: tuple[str, ...], names: tuple[str, ...]) -> list[int]:
     return inlining_spec(wanted).columns_in(names, "this compiler", "Use clang 22.")
 
 
-def _margins(teacher: Policy, names: tuple[str, ...], rows: np.ndarray) -> np.ndarray:
+def _margins(teacher: AnyPolicy, names: tuple[str, ...], rows: np.ndarray) -> np.ndarray:
     if not len(rows):
         return np.zeros(0, np.float32)
     logits = teacher.logits(rows[:, _columns(teacher.spec.features, names)])
     return logits[:, 1] - logits[:, 0]
 
 
-def _with_rules(teacher: Policy, log: Log, margins: np.ndarray) -> np.ndarray:
+def _with_rules(teacher: AnyPolicy, log: Log, margins: np.ndarray) -> np.ndarray:
     """Applies what takes precedence over the teacher's network in the plugin."""
     if not len(margins):
         return margins
