@@ -11,7 +11,7 @@ import numpy as np
 
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.llvm.toolchain import Toolchain
-from compiler_opt.problems.superopt import registers
+from compiler_opt.problems.superopt import references, registers
 from compiler_opt.problems.superopt.c_source import Compiled, compile_c
 from compiler_opt.problems.superopt.cases import random_words
 from compiler_opt.problems.superopt.cost import parse_cost
@@ -77,6 +77,8 @@ class InputFile:
     ) -> Job:
         """Registers that are not given come from a C signature, or else from the ABI."""
         function = self.source.function(name)
+        references.check_uninstrumented(function)
+        references.check_unreferenced(function)
         lowered = lower(function, self._features)
         declared = def_in is not None and live_out is not None
         if self._compiled and not declared:

@@ -136,8 +136,6 @@ class _Measurer:
         prefix = next(prefix for prefix in prefixes if prefix not in text)
         red_zone, unwind = self.job.uses_red_zone, function.has_unwind_table
         lines = format_body(program, prefix, red_zone=red_zone, unwind=unwind)
-        if function.instructions[0].text == "endbr64":
-            lines.insert(0, "\tendbr64")
         if not function.name and not any("ret" in s.text for s in function.instructions):
             lines[-1:] = [] if len(lines) > 1 else ["\tnop"]
         source = Source(function.replaced_by(lines), "rewrite.s")

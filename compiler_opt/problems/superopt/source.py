@@ -23,6 +23,10 @@ _LEAVES_FUNCTION = re.compile(r"\.(size|cfi_endproc|section|pushsection|data|bss
 _HARMLESS = re.compile(
     r"\.(cfi_\w+|loc|file|p2align|balign|align|prefalign|type|globl|global|hidden|weak|local)\b"
 )
+_SECTION = re.compile(r'\.(?:(?:push)?section "?([^\s,"]+)|(text|data|bss|previous|popsection)\b)')
+# These list the NOPs at functions' entries, which tracers overwrite at run time.
+PATCH_TABLES = ("__patchable_function_entries", "__mcount_loc")
+_NOP = re.compile(r"nop[wl]?\b|xchgw? %ax, ?%ax$", re.IGNORECASE)
 # These describe the old instructions, and go with them.
 _STALE = re.compile(r"\.(cfi_(?!startproc|endproc|personality|lsda|sections)|(p2|b|)align)")
 
@@ -33,10 +37,15 @@ class AssemblyError(CompilerOptError):
 
 @dataclasses.dataclass(frozen=True)
 class Statement:
-    """A label, with its colon; a directive; or an instruction. Lines count from 1."""
+    """A label, with its colon; a directive; or an instruction. Lines count from 1.
+
+    `in_patch_table` also holds for the directives that enter and leave such a section.
+    """
 
     line: int
     text: str
+    section: str = ".text"
+    in_patch_table: bool = False
 
     @property
     def label(self) -> str | None:
@@ -69,13 +78,27 @@ class Source:
         self.lines = text.split("\n")
         self.code_lines = _COMMENT.sub(lambda m: m[1] or "\n" * m[0].count("\n"), text).split("\n")
         self.statements: list[Statement] = []
+        # The current section and the previous one, for each `.pushsection` that is open.
+        self._sections = [(".text", ".text")]
         for number, line in enumerate(self.code_lines, 1):
             for piece in _STATEMENT.findall(line):
                 while label := _LABEL.match(piece):
-                    self.statements.append(Statement(number, f"{label[1]}:"))
+                    self._add(number, f"{label[1]}:")
                     piece = piece[label.end() :]
                 if piece.strip():
-                    self.statements.append(Statement(number, " ".join(piece.split())))
+                    self._add(number, " ".join(piece.split()))
+
+    def _add(self, line: int, text: str) -> None:
+        sections = self._sections
+        before, previous = sections[-1]
+        if text.startswith(".popsection"):
+            del sections[max(len(sections) - 1, 1) :]
+        elif not text.endswith(":") and (match := _SECTION.match(text)):
+            entered = match[1] or (previous if match[2] == "previous" else f".{match[2]}")
+            sections[len(sections) - (not text.startswith(".push")) :] = [(entered, before)]
+        section = sections[-1][0]
+        in_patch_table = before in PATCH_TABLES or section in PATCH_TABLES
+        self.statements.append(Statement(line, text, section, in_patch_table))
 
     def error(self, line: int, message: str) -> AssemblyError:
         earlier = sum(s.is_instruction for s in self.statements if s.line < line)
@@ -106,7 +129,9 @@ class Source:
                 f"It has: {', '.join(found)}. In C, static and inline functions may be left out."
             )
         function = found[name] if name is not None else next(iter(found.values()))
-        for statement in function.body:
+        for index, statement in enumerate(function.body):
+            if statement.in_patch_table and index < len(function.entry_padding):
+                continue
             if not (statement.label or statement.is_instruction or _HARMLESS.match(statement.text)):
                 raise self.error(
                     statement.line,
@@ -139,8 +164,13 @@ class Source:
                 names = names or ([] if spans else [""])
                 for name in names:
                     spans.setdefault(name, [index, index])[1] = index
-            elif _LEAVES_FUNCTION.match(statement.text):
+            elif _LEAVES_FUNCTION.match(statement.text) and not statement.in_patch_table:
                 names = []
+        if len(spans) > 1 and "" in spans:
+            # NOPs for patching may also lie before a function's label.
+            unnamed = self.statements[spans[""][0] : spans[""][1] + 1]
+            if all(_NOP.match(s.text) for s in unnamed if s.is_instruction):
+                del spans[""]
         functions = {}
         for name, (first, last) in spans.items():
             while first and self._leads_into_body(self.statements[first - 1], entries):
@@ -173,6 +203,17 @@ class Function:
         return [statement for statement in self.body if statement.is_instruction]
 
     @property
+    def entry_padding(self) -> list[Statement]:
+        """The body up to the last of its opening `endbr64` and NOPs, which a rewrite keeps."""
+        count = 0
+        for index, statement in enumerate(self.body, 1):
+            if statement.text == "endbr64" or (self.name and _NOP.match(statement.text)):
+                count = index
+            elif statement.is_instruction:
+                break
+        return self.body[:count]
+
+    @property
     def has_unwind_table(self) -> bool:
         before = self.source.statements[: self.start]
         marks = [s.text for s in before if s.text.startswith((".cfi_startproc", ".cfi_endproc"))]
@@ -194,8 +235,8 @@ class Function:
         ]
 
     def replaced_by(self, lines: Sequence[str]) -> str:
-        """Returns the whole file, with `lines` in place of this function's instructions."""
-        source = self.source
+        """Returns the whole file, with `lines` in place of what follows the entry's padding."""
+        source, padding = self.source, len(self.entry_padding)
         first, last = self.body[0].line, self.body[-1].line
         earlier, later = source.statements[: self.start], source.statements[self.end :]
         directives = [s for s in self.body if not s.label and not s.is_instruction]
@@ -203,9 +244,12 @@ class Function:
         # Debug information refers to labels and `.loc` views among the old instructions.
         kept = [
             s.text if s.label else f"\t{s.text}"
-            for s in self.body
-            if not s.is_instruction
-            and (_mentions(elsewhere, s.label) if s.label else not _STALE.match(s.text))
+            for index, s in enumerate(self.body)
+            if index < padding
+            or (
+                not s.is_instruction
+                and (_mentions(elsewhere, s.label) if s.label else not _STALE.match(s.text))
+            )
         ]
         # The body's first and last lines may hold other statements, or half of a comment.
         edges = source.lines[first - 1] + source.lines[last - 1]
