@@ -37,7 +37,9 @@ flags.DEFINE_string(
 flags.DEFINE_string(
     "inlining_policy_path", None, "Start from the output of this inlining policy, or 'pretrained'."
 )
-flags.DEFINE_integer("max_tries", None, "Sequences to try for each module.", lower_bound=1)
+flags.DEFINE_integer(
+    "max_tries", None, "Sequences to try a module, pruning included.", lower_bound=1
+)
 common_flags.define_time_budget(
     None,
     f"Seconds of wall time for the whole command. Default: {SECONDS_A_MODULE} of one worker for "
@@ -77,10 +79,12 @@ def run(arguments: list[str]) -> None:
 def _print_module(record: dict[str, Any], folder: Path) -> None:
     tries = f"{record['tries']:,} tries"
     if record["cost"] == record["baseline_cost"]:
-        print(f"None of {tries} beat -Oz. A larger --time_budget may find one.")
+        print(f"None of {tries} beat {record['baseline']}. A larger budget may find one.")
+    elif record["clang_level"]:
+        print(f"Plain {record['clang_level']} is smaller here than the best of {tries}.")
     else:
         print(f"The best of {tries}: {' '.join(record['passes']) or 'no more passes'}")
         if not record["pruned"]:
-            print("There was no time to check that it needs every pass. Raise --time_budget.")
+            print("The budget ended before each pass was shown to be needed. Raise it for that.")
     print(f"To make {folder / 'output.o'} again:")
     print(*(f"  {line}" for line in results.script(record["commands"], folder)), sep="\n")

@@ -117,6 +117,13 @@ def order_passes(
             if config.is_corpus:
                 line = results.headline(records[-1:], config.objective)
                 _LOG.info("[%d/%d] %s: %s", len(records), len(modules), module.label, line)
+    if config.objective == BYTES and (other := [r for r in records if r["baseline"] != "-Oz"]):
+        _LOG.warning(
+            "%s was built with %s. Passes cannot make up for that: for the least code, build "
+            "with -Oz, or capture with `extract_corpus --opt_level=Oz`.",
+            other[0]["module"],
+            other[0]["baseline"],
+        )
     error = _error(failures, len(modules)) if failures else None
     if error and not records:
         raise error
@@ -158,7 +165,7 @@ def _error(failures: dict[str, Failure], count: int) -> Exception:
     label, failure = next(iter(failures.items()))
     if failure.out_of_time:
         return OutOfTimeError(
-            f"Time ran out before {len(failures)} of {count} modules were even compiled at -Oz. "
+            f"Time ran out before {len(failures)} of {count} modules were even compiled. "
             "Raise --time_budget."
         )
     if count == 1:

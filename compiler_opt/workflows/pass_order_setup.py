@@ -69,7 +69,7 @@ class PassOrderSetup:
             problem,
             split.training,
             PassOrderJudge(problem, validation, split.held_out, executor),
-            baseline="-Oz",
+            baseline="plain clang" if self.objective == BYTES else "opt's -Oz",
             identity={"the compiler": toolchain.version, "the corpus": corpus_identity(corpora)},
             metadata={
                 "llvm_version": toolchain.version,

@@ -4,11 +4,20 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from inlining_programs import misjudged
-from pass_order_programs import code_bytes, front_end, instructions_after, oz_code_bytes, repetitive
+from inlining_programs import make_corpus, misjudged
+from pass_order_programs import (
+    code_bytes,
+    front_end,
+    instructions_after,
+    output_of,
+    oz_code_bytes,
+    repetitive,
+)
 
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.executors.inline import InlineExecutor
+from compiler_opt.problems.pass_order.program import Program
+from compiler_opt.problems.pass_order.search.results import headline
 from compiler_opt.workflows.order_passes import OrderPassesConfig, order_passes
 
 
@@ -54,6 +63,32 @@ def test_python_gets_the_records_that_are_written(source, llvm22, tmp_path):
     assert found.modules[0]["cost"] < found.modules[0]["baseline_cost"]
     with pytest.raises(ConfigError, match="not 'greedy'"):
         order_passes(dataclasses.replace(config, search="greedy"), InlineExecutor())
+
+
+@pytest.mark.parametrize(("level", "bare"), [("-Os", False), ("-O2", False), ("-Os", True)])
+def test_a_baseline_is_the_build_at_its_own_level(llvm22, tmp_path, caplog, level, bare):
+    code = "void show(int, int); void digits(int n) { show(n / 100, n % 10); show(1, 2); }"
+    corpus = make_corpus(tmp_path, llvm22, {"a.c": code}, [level])
+    source = corpus.modules[0].bitcode if bare else corpus.root
+    config = OrderPassesConfig(source, tmp_path / "out", max_tries=1, clang_path=llvm22.clang)
+    records = order_passes(config, InlineExecutor()).modules
+    output_of(llvm22.clang, level, "-c", tmp_path / "src/a.c", "-o", tmp_path / "own.o")
+    own = code_bytes(llvm22, tmp_path / "own.o")
+    assert own > oz_code_bytes(llvm22, tmp_path / "src/a.c", tmp_path)
+    assert f"against {own} at {level}:" in headline(records, "bytes")
+    assert f"was built with {level}" in caplog.text
+    assert_reproduces(records[0])
+
+
+def test_names_and_flags_may_hold_newlines_and_quotes(llvm22, tmp_path):
+    flags = ["-Oz", '-ffile-prefix-map=a\n"$\\=b', "-ffunction-sections"]
+    corpus = make_corpus(tmp_path, llvm22, {'new\nline "$x.c': repetitive("n")}, flags)
+    assert "-ffunction-sections" in Program.of(corpus.modules[0], llvm22).front_end
+    config = OrderPassesConfig(corpus.root, tmp_path / "o\nut", max_tries=1)
+    (record,) = order_passes(config, InlineExecutor()).modules
+    assert "\n" in record["module"]
+    assert record["cost"] < record["baseline_cost"]
+    assert_reproduces(record)
 
 
 def test_the_script_finds_relative_includes_from_any_folder(order, tmp_path):

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 from benchmarks.pass_order_starts import choose
-from pass_order_programs import CHECKED, output_of
+from pass_order_programs import CHECKED, code_bytes, output_of
 
 from compiler_opt.core.errors import FormatError
 from compiler_opt.corpus import samples
@@ -45,14 +45,58 @@ def search(outcome, *sequences, **options):
 
 @pytest.mark.parametrize("strategy", strategies.STRATEGIES)
 def test_each_search_improves_on_its_start_and_is_repeatable(baseline, strategy):
-    found, again = (search(baseline, strategy=strategy, max_tries=60) for _ in range(2))
+    found, again = (search(baseline, strategy=strategy, max_tries=66) for _ in range(2))
     assert found.cost < baseline.cost
     assert (found.passes, found.object_file) == (again.passes, again.object_file)
 
 
 def test_passes_and_tweaks_that_add_nothing_are_dropped(baseline):
     padded = ("constmerge", "oz<no-memcpyopt;slp>", "lcssa", "mergefunc", "adce", "globaldce")
-    assert search(baseline, padded, max_tries=1).passes == ("default<Oz>", "mergefunc")
+    with evaluating(baseline) as evaluator:
+        running = strategies.Search(evaluator, None, strategies.Budget(), optimised=False)
+        running.best, running.cost = padded, evaluator.cost(padded)
+        running.prune()
+    assert (running.best, running.pruned) == (("default<Oz>", "mergefunc"), True)
+
+
+@pytest.mark.parametrize(("max_tries", "pruned"), [(1, False), (4, False), (40, True)])
+def test_pruning_counts_towards_max_tries(baseline, monkeypatch, max_tries, pruned):
+    measured, cost = [], Evaluator.cost
+    monkeypatch.setattr(Evaluator, "cost", lambda self, s: measured.append(s) or cost(self, s))
+    found = search(baseline, ("oz<no-gvn;no-licm;slp>", "mergefunc"), max_tries=max_tries)
+    assert 0 < len(measured) <= found.tries <= max_tries
+    assert found.pruned == pruned
+
+
+@pytest.mark.parametrize(
+    ("code", "target", "level"),
+    [
+        (
+            "unsigned f(const unsigned char *p) { unsigned c = 0;"
+            "for (int k = 0; k < 70; k++) c = 2 * c + p[k]; return c; }",
+            "aarch64-linux-gnu",
+            "-Os",
+        ),
+        (
+            "long f(void) { long n = 0; for (int pass = 0; pass < 3; pass++)"
+            "while (n < 40) if (n % 4 == 0) n += 4; return n; }",
+            "x86_64-linux-gnu",
+            "-O2",
+        ),
+    ],
+    ids=["rotated", "folded"],
+)
+def test_a_loop_that_another_level_makes_smaller_is_as_small(
+    each_llvm, tmp_path, code, target, level
+):
+    (tmp_path / "loop.c").write_text(code)
+    flags = [f"--target={target}", level, "-c", tmp_path / "loop.c", "-o", tmp_path / "plain.o"]
+    output_of(each_llvm.clang, *flags)
+    found = search(baseline_of(tmp_path / "loop.c", each_llvm, tmp_path, flags[0]), max_tries=1)
+    assert found.cost <= code_bytes(each_llvm, tmp_path / "plain.o") < found.baseline.cost
+    for command in found.commands(tmp_path):
+        output_of(*command)
+    assert (tmp_path / "output.o").read_bytes() == found.object_file
 
 
 def test_with_no_time_a_bad_start_gives_way_to_oz(baseline):

@@ -113,11 +113,12 @@ class PassOrderEnv(gymnasium.Env):
     def _open(self, program: Program) -> None:
         bitcode, objective = program.read(), self.rules.objective
         unoptimised = int(self._worker.load(bitcode)[features.INSTRUCTIONS])
+        self._unsafe = passes.ruled_out(self._worker.constructs())
         if objective == BYTES:
             sizes = self._worker.measure(program.baseline_object())
             self.baseline = Baseline(objective, sizes.code, unoptimised, sizes)
         else:
-            count = int(self._worker.run(oz.OZ)[features.INSTRUCTIONS])
+            count = int(self._worker.run(self._passes.text(oz.OZ))[features.INSTRUCTIONS])
             self.baseline = Baseline(objective, count, unoptimised)
         lower = self._worker.is_changed_by(passes.LOWERING, bitcode)
         self._opening = ""
@@ -134,9 +135,10 @@ class PassOrderEnv(gymnasium.Env):
         return tuple(name for name in self.actions if name not in self._passes)
 
     def action_masks(self) -> np.ndarray:
-        """Returns which actions exist in this LLVM and are safe after those taken so far."""
+        """Returns which actions exist in this LLVM and are safe here, after those taken so far."""
         taken = set(self.history)
-        return self._available & [passes.may_follow(name, taken) for name in self.actions]
+        safe = [passes.may_follow(n, taken) and n not in self._unsafe for n in self.actions]
+        return self._available & safe
 
     def pipeline(self) -> str:
         """Returns the episode so far, as text for `opt -passes=`."""

@@ -36,10 +36,11 @@ def instruction_score(*, count: int, unoptimised: int, baseline: int) -> float:
 
 @dataclasses.dataclass(frozen=True)
 class Baseline:
-    """What -Oz makes of a module.
+    """What stock LLVM makes of a module.
 
     Attributes:
-      cost: The code bytes from `clang -Oz`, or the instructions from `opt -Oz`, as in CompilerGym.
+      cost: The code bytes from clang at the module's own level, or the instructions from
+        `opt -Oz`, as in CompilerGym.
       sizes: Of clang's object. The instructions objective does without.
     """
 

@@ -64,6 +64,12 @@ def variant(tweaks: Iterable[str]) -> str:
     return f"oz<{joined}>" if joined else OZ
 
 
+def from_o2(pipeline: str) -> str:
+    """Turns off the vectorisers, which is all that sets -Oz apart where LLVM has no such level."""
+    forced_only = pipeline.replace("no-vectorize-forced-only", "vectorize-forced-only")
+    return forced_only.replace("slp-vectorizer,", "")
+
+
 def edit(pipeline: str, tweaks: frozenset[str]) -> str:
     """Applies `tweaks` to the spelled-out -Oz. One that fits nowhere in it changes nothing."""
     for name, (pattern, replacement) in _EDITS.items():

@@ -80,6 +80,13 @@ _OTHER_ACTIONS = """
 """
 _INLINING = frozenset({"scc-oz-module-inliner", "module-inline", "inline"})
 _MERGING = frozenset({"global-merge-func", "iroutliner", "mergefunc"})
+# Merging moves code to another function. That has another frame, return address and section, and
+# is entered by a plain call, which an interrupt handler or a naked function cannot be.
+_UNSAFE_WITH = {
+    "frame": _MERGING,
+    "section": {"global-merge-func", "iroutliner"},
+    "dynamic-stack": {"iroutliner"},
+}
 
 
 class Catalogue:
@@ -88,7 +95,13 @@ class Catalogue:
     def __init__(self, toolchain: Toolchain) -> None:
         self.version = toolchain.version
         self._opt = functools.partial(_run_opt, toolchain)
-        self._spelled_oz = self._opt(f"-passes={oz.OZ}", "-print-pipeline-passes").text.strip()
+        # LLVM 23 has only -O2's pipeline, whose passes go by each function's attributes.
+        self._has_oz = not self._opt(f"-passes={oz.OZ}", check=False).status
+        asked = f"-passes={oz.OZ if self._has_oz else 'default<O2>'}"
+        spelled = self._opt(asked, "-print-pipeline-passes").text.strip()
+        self._spelled_oz = spelled if self._has_oz else oz.from_o2(spelled)
+        renamed = not self._has_oz and self._opt("-passes=gvn<no-pre>", check=False).status
+        self._no_pre = "gvn<no-scalar-pre" if renamed else "gvn<no-pre"
         # LLVM 19 parses whole pipelines such as default<Oz> without listing them.
         self._nesting, current = {"default": "{}"}, None
         for line in self._opt("--print-passes").text.splitlines():
@@ -130,10 +143,19 @@ class Catalogue:
 
     def text(self, name: str) -> str:
         """Returns the pass as an element of a module pipeline."""
-        if tweaks := oz.tweaks_of(name):
-            return oz.edit(self._spelled_oz, tweaks)
-        name = _OLD_NAMES.get(name, name)
-        return self._nesting[name.partition("<")[0]].format(_DEFAULT_OPTIONS.get(name, name))
+        tweaks = oz.tweaks_of(name)
+        if tweaks is not None and (tweaks or not self._has_oz):
+            text = oz.edit(self._spelled_oz, tweaks)
+        else:
+            name = _OLD_NAMES.get(name, name if self._has_oz else re.sub("<O[sz]>", "<O2>", name))
+            text = self._nesting[name.partition("<")[0]].format(_DEFAULT_OPTIONS.get(name, name))
+        return text.replace("gvn<no-pre", self._no_pre)
+
+    def like_clang(self, level: str) -> tuple[tuple[str, ...], str]:
+        """Returns the sequence that is nearest to what clang runs at a level, and its text."""
+        name = f"default<{level[1:] if level in ('-O1', '-O3', '-Os') else 'O2'}>"
+        name = oz.CLANG_OZ if level == "-Oz" else name
+        return (name,), self.text(name)
 
     def pipeline(self, names: Sequence[str], isolated: bool = False, lower: bool = False) -> str:
         """Returns the text for `opt -passes=`.
@@ -163,6 +185,11 @@ def may_follow(name: str, earlier: Iterable[str]) -> bool:
     caller of another.
     """
     return _MERGING.isdisjoint(earlier) or not (name in _INLINING or oz.is_oz(name))
+
+
+def ruled_out(constructs: Iterable[str]) -> frozenset[str]:
+    """Returns the passes that would break a module with these `Worker.constructs`."""
+    return frozenset(name for construct in constructs for name in _UNSAFE_WITH[construct])
 
 
 def is_safe(name: str) -> bool:

@@ -6,7 +6,6 @@ import dataclasses
 import logging
 import os
 import re
-import shlex
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,6 +29,8 @@ _INSTRUMENTING = re.compile(
     r"|-fsanitize-coverage.*|-fprofile-(arcs|instrument=(?!none).*)|-coverage-data-file.*"
     r"|-fmemory-profile(=.*)?|-finstrument-functions"
 )
+# A word of what `clang -###` prints. It may hold a newline.
+_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"', re.DOTALL)
 # As LLVM's C interface numbers them. 0 is the target's default.
 _RELOCATION = {"static": 1, "pic": 2, "dynamic-no-pic": 3, "ropi": 4, "rwpi": 5, "ropi-rwpi": 6}
 _CODE_MODELS = {"tiny": 2, "small": 3, "kernel": 4, "medium": 5, "large": 6}
@@ -117,6 +118,7 @@ class Program:
     Attributes:
       flags: clang's, less the input and the output. They end with -Oz.
       front_end: The same, as `clang -cc1` gets them.
+      level: The `-O` flag that the bitcode was made for, and that its baseline is compiled with.
     """
 
     toolchain: Toolchain
@@ -124,6 +126,7 @@ class Program:
     bitcode: Path
     flags: tuple[str, ...]
     front_end: tuple[str, ...]
+    level: str
     limits: process.Limits = process.DEFAULT_LIMITS
 
     @classmethod
@@ -136,15 +139,20 @@ class Program:
         flags = (*options.spell(o for o in parsed if not options.is_opt_level(o)), "-Oz")
         front_end = flags
         if not options.is_front_end(parsed):
-            asked = [toolchain.clang, *flags, "-###", "-x", "ir", str(module.bitcode)]
-            lines = process.run(asked, limits=limits).stderr.splitlines()
-            front_end = tuple(shlex.split(next((x for x in lines if '"-cc1"' in x), "")))
+            asked = [toolchain.clang, *flags, "-###", "-x", "ir", os.devnull]
+            said = process.run(asked, limits=limits).stderr.partition('"-cc1"')[2]
+            front_end = tuple(re.sub(r"\\(.)", r"\1", word) for word in _QUOTED.findall(said))
         if flag := next(filter(_INSTRUMENTING.fullmatch, front_end), None):
             raise CorpusError(
                 f"{module.label} is built with {flag}, whose instrumentation would be lost. "
                 "Order the passes of a build without it."
             )
-        return cls(toolchain, module.label, module.bitcode, flags, front_end, limits)
+        level = options.opt_level(parsed)
+        if level == "-Oz" and (module.command or module.edits.replace or module.edits.add):
+            # Most of -Oz is in attributes from the front end, which no later flag adds.
+            made_for = bitcode.inspect(module.bitcode, toolchain, limits).flags[1]
+            level = level if made_for == "-O0" else made_for
+        return cls(toolchain, module.label, module.bitcode, flags, front_end, level, limits)
 
     def read(self) -> bytes:
         return words.read_bytes(self.bitcode)
@@ -169,15 +177,20 @@ class Program:
         pairs = zip(self.front_end, self.front_end[1:], strict=False)
         return [value for word, value in pairs if word == flag]
 
-    def _clang(self, extra: Sequence[str], source: Path, output: Path) -> Command:
+    def _clang(
+        self, extra: Sequence[str], source: Path, output: Path, level: str = "-Oz"
+    ) -> Command:
         """`extra` are flags of the front end."""
         if self.flags[0] != "-cc1":
             extra = [word for flag in extra for word in ("-Xclang", flag)]
         paths = ("-x", "ir", str(source), "-o", str(output))
-        return (self.toolchain.clang, *self.flags, *extra, *paths)
+        return (self.toolchain.clang, *self.flags[:-1], level, *extra, *paths)
 
-    def baseline_command(self, output: Path) -> Command:
-        return self._clang([], self.bitcode, output)
+    def baseline_command(self, output: Path, level: str | None = None) -> Command:
+        """Compiles with plain clang. Another `level` drops the attributes that it would not set."""
+        dropped = {"-Os": ["minsize"], None: [], self.level: []}.get(level, ["minsize", "optsize"])
+        extra = [word for name in dropped for word in ("-mllvm", f"-force-remove-attribute={name}")]
+        return self._clang(extra, self.bitcode, output, level or self.level)
 
     def inlining_command(self, plugin: Path, output: Path) -> Command:
         """Runs -Oz with an exported inlining policy, and writes bitcode."""
@@ -195,9 +208,9 @@ class Program:
     def execute(self, command: Command) -> process.Finished:
         return process.run(command, limits=self.limits)
 
-    def baseline_object(self) -> bytes:
+    def baseline_object(self, level: str | None = None) -> bytes:
         with tempfile.TemporaryDirectory() as scratch:
             output = Path(scratch, "output.o")
-            shown = self.baseline_command(Path(os.devnull))
-            process.run(self.baseline_command(output), limits=self.limits, shown=shown)
+            shown = self.baseline_command(Path(os.devnull), level)
+            process.run(self.baseline_command(output, level), limits=self.limits, shown=shown)
             return output.read_bytes()

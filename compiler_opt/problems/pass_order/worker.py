@@ -76,6 +76,10 @@ class Worker:
         self.run(pipeline)
         return self.save() != before
 
+    def constructs(self) -> set[str]:
+        """Returns the words of native/Constructs.cpp that hold for the module."""
+        return set(self._ask("F", b"", "reading the module").decode().split())
+
     def save(self) -> bytes:
         return self._ask("S", b"", "writing bitcode")
 

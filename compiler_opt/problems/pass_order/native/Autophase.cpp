@@ -15,7 +15,7 @@ struct Tally {
   int64_t ByDegree[/*predecessors*/ 4][/*successors*/ 4] = {};
   int64_t ByPhis[3] = {}, ByPhiInputs[3] = {}, ByLength[3] = {};
   int64_t Blocks = 0, Instructions = 0, PhiInputs = 0;
-  int64_t Edges = 0, CriticalEdges = 0, Jumps = 0;
+  int64_t Edges = 0, CriticalEdges = 0, Branches = 0, Jumps = 0;
   int64_t Int32s = 0, Int64s = 0, Zeros = 0, Ones = 0;
   int64_t IntegerCalls = 0, Unary = 0, BinaryWithConstant = 0;
 
@@ -65,7 +65,10 @@ struct Tally {
     Instructions += Length;
     PhiInputs += Inputs;
     Edges += Out;
-    Jumps += Out == 1 && isa<BranchInst>(Block.getTerminator());
+    // One opcode up to LLVM 22, and two with this name since.
+    bool IsBranch = StringRef(Block.getTerminator()->getOpcodeName()) == "br";
+    Branches += IsBranch;
+    Jumps += IsBranch && Out == 1;
     if (Out > 1)
       for (const BasicBlock *Next : successors(&Block))
         CriticalEdges += Next->hasNPredecessorsOrMore(2);
@@ -99,11 +102,11 @@ Counts countAutophase(const Module &M) {
       T.withPredecessors(2), T.ByDegree[2][1], T.ByDegree[2][2],
       T.withSuccessors(2), T.withPredecessors(3),
       T.ByPhis[1], T.ByPhis[2], T.ByPhis[0], T.ByPhis[1] + T.ByPhis[2],
-      Op[I::Br], T.IntegerCalls, T.CriticalEdges, T.Edges,
+      T.Branches, T.IntegerCalls, T.CriticalEdges, T.Edges,
       T.Int32s, T.Int64s, T.Zeros, T.Ones, T.Jumps, T.BinaryWithConstant,
       Op[I::AShr], Op[I::Add], Op[I::Alloca], Op[I::And],
       T.ByLength[1], T.ByLength[0],
-      Op[I::BitCast], Op[I::Br], Op[I::Call], Op[I::GetElementPtr], Op[I::ICmp],
+      Op[I::BitCast], T.Branches, Op[I::Call], Op[I::GetElementPtr], Op[I::ICmp],
       Op[I::LShr], Op[I::Load], Op[I::Mul], Op[I::Or], Op[I::PHI], Op[I::Ret],
       Op[I::SExt], Op[I::Select], Op[I::Shl], Op[I::Store], Op[I::Sub],
       Op[I::Trunc], Op[I::Xor], Op[I::ZExt],

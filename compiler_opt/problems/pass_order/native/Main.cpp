@@ -4,6 +4,7 @@
 
 #include "Autophase.h"
 #include "Backend.h"
+#include "Constructs.h"
 #include "llvm-c/Support.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
@@ -94,6 +95,8 @@ public:
       [[fallthrough]];
     case 'K':
       return run(Payload);
+    case 'F':
+      return listConstructs(*Current->M);
     case 'S':
       return save();
     case 'V':

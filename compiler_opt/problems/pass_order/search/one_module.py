@@ -8,7 +8,7 @@ import math
 import resource
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +33,11 @@ OBJECT, INLINED, OPTIMISED = "output.o", "inlined.bc", "optimised.bc"
 # In units of the time that -Oz took: building the result, one try, and a pass that has hung.
 _BUILD_TIME, _TRY_TIME, _HUNG_TIME = 2.0, 1.2, 20.0
 _LEAST_HUNG_SECONDS = 5.0
+# `minsize` keeps LLVM from rotating, peeling and unrolling loops, in any order of passes, and some
+# loops shrink or fold away by it. These levels are tried until one is this many bytes behind.
+_OTHER_LEVELS, _FAR_BEHIND = ("-Os", "-O2", "-O1", "-O3"), 1024
+# Each is tried only while the search would keep time for this many tries.
+_TRIES_BEFORE_LEVELS = 6
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -63,6 +68,7 @@ class Outcome:
     Attributes:
       oz_seconds: What compiling at -Oz took, by which the rest is planned.
       by_opt: False if the object is plain clang's, which `pipeline` then only approximates.
+      level: Plain clang's `-O` flag, if another one beat the module's own.
       inliner: The inlining policy that ran before `pipeline`, if one did.
       inlined_cost: The cost after that policy alone.
       pruned: Whether there was time to check that every pass and tweak is needed.
@@ -79,6 +85,7 @@ class Outcome:
     oz_seconds: float
     seconds: float = 0.0
     by_opt: bool = False
+    level: str | None = None
     inliner: Path | None = None
     inlined_cost: int | None = None
     tries: int = 0
@@ -89,7 +96,7 @@ class Outcome:
         """Returns the commands that make the object again, in `folder`."""
         program = self.program
         if not self.by_opt:
-            return [program.baseline_command(folder / OBJECT)]
+            return [program.baseline_command(folder / OBJECT, self.level)]
         source, first = program.bitcode, []
         if self.inliner:
             source = folder / INLINED
@@ -128,11 +135,11 @@ def compile_baseline(job: tuple[Module, Settings]) -> Outcome:
         sizes = worker.measure(content)
         unoptimised = int(worker.load(program.read())[features.INSTRUCTIONS])
         baseline = Baseline(settings.objective, sizes.code, unoptimised, sizes)
-        pipeline = catalogue.text(oz.CLANG_OZ)
-        start = (oz.CLANG_OZ,)
+        start, pipeline = catalogue.like_clang(program.level)
         outcome = Outcome(program, baseline, start, pipeline, content, sizes, sizes.code, elapsed())
         if settings.objective != BYTES:
-            outcome = _build(outcome, worker, program.bitcode, (oz.OZ,), oz.OZ, worker.verify())
+            text = catalogue.text(oz.OZ)
+            outcome = _build(outcome, worker, program.bitcode, (oz.OZ,), text, worker.verify())
             baseline = dataclasses.replace(baseline, cost=outcome.cost)
         return dataclasses.replace(outcome, baseline=baseline, seconds=elapsed())
 
@@ -178,24 +185,28 @@ def improve(job: tuple[Outcome, Settings, float]) -> Outcome:
         with contextlib.suppress(OutOfTimeError), failures.counting():
             worker.load(program.read())
             exports, source = worker.verify(), program.bitcode
+            unsafe = passes.ruled_out(worker.constructs())
             if inliner:
                 source = Path(scratch, INLINED)
                 program.execute(program.inlining_command(inliner, source))
+            for plain in _at_other_levels(fallback, worker, budget, failures):
+                best = min(best, plain, key=lambda outcome: outcome.cost)
             bitcode = source.read_bytes()
             lower = worker.is_changed_by(passes.LOWERING, bitcode)
-            starts = settings.starts.fitted(catalogue, optimised=bool(inliner))
+            starts = settings.starts.fitted(catalogue, optimised=bool(inliner), without=unsafe)
             # With time for one try only, it is better spent on building than on predicting.
             sequence, expected, pruned = starts[0], math.inf, False
             if budget.seconds_left() > _TRY_TIME * fallback.oz_seconds:
                 evaluator = Evaluator(worker, catalogue, bitcode, fallback.baseline)
-                search = _search(evaluator, settings, starts, budget, fallback.oz_seconds)
+                actions = [name for name in catalogue.safe if name not in unsafe]
+                search = _search(evaluator, settings, actions, starts, budget, fallback.oz_seconds)
                 failures.update(evaluator.failures)
                 inlined = evaluator.root.cost if inliner else None
                 inlined_cost = int(inlined[0]) if inlined and inlined != FAILED else None
                 best = dataclasses.replace(best, tries=search.tries, inlined_cost=inlined_cost)
                 if search.best is not None:
                     sequence, expected, pruned = search.best, search.cost[0], search.pruned
-            like = dataclasses.replace(best, inliner=inliner, pruned=pruned)
+            like = dataclasses.replace(best, inliner=inliner, pruned=pruned, level=None)
             # The search gives each pass fresh analyses. That seldom matters, and clutters the text.
             texts = [catalogue.pipeline(sequence, isolated, lower) for isolated in (False, True)]
             for text in dict.fromkeys(texts):
@@ -209,16 +220,34 @@ def improve(job: tuple[Outcome, Settings, float]) -> Outcome:
         return dataclasses.replace(best, seconds=spent, failures=dict(failures))
 
 
+def _at_other_levels(
+    baseline: Outcome, worker: Worker, budget: strategies.Budget, failures: Failures
+) -> Iterator[Outcome]:
+    program, least_seconds = baseline.program, _TRIES_BEFORE_LEVELS * baseline.oz_seconds
+    for level in [level for level in _OTHER_LEVELS if level != program.level]:
+        if baseline.baseline.objective != BYTES or budget.seconds_left() < least_seconds:
+            return
+        with failures.counting():
+            content = program.baseline_object(level)
+            sizes = worker.measure(content)
+            if sizes.code > baseline.cost + _FAR_BEHIND:
+                return
+            names, text = passes.catalogue(program.toolchain).like_clang(level)
+            plain = dataclasses.replace(baseline, passes=names, pipeline=text, level=level)
+            cost = baseline.baseline.byte_cost(sizes)
+            yield dataclasses.replace(plain, object_file=content, sizes=sizes, cost=cost)
+
+
 def _search(
     evaluator: Evaluator,
     settings: Settings,
+    actions: list[str],
     starts: list[Passes],
     budget: strategies.Budget,
     oz_seconds: float,
 ) -> strategies.Search:
     optimised, rng = bool(settings.inliner), np.random.default_rng(settings.seed)
     guided = settings.strategy == strategies.GUIDED
-    actions = passes.catalogue(settings.toolchain).safe
     policy, wins = (settings.policy, settings.starts.wins) if guided else (None, None)
     proposer = Proposer(evaluator, actions, starts, optimised, rng, policy, wins)
     search = strategies.Search(evaluator, proposer, budget, optimised)

@@ -41,10 +41,11 @@ def write_module(outcome: Outcome, folder: Path, first: Sequence[Command] = ()) 
 
 
 def describe(outcome: Outcome) -> dict[str, Any]:
-    baseline = outcome.baseline
+    baseline, level = outcome.baseline, outcome.program.level
     assert baseline.sizes is not None
     return {
         "module": outcome.program.label,
+        "baseline": level if baseline.objective == BYTES or level == "-Oz" else "opt's -Oz",
         "baseline_cost": baseline.cost,
         "cost": outcome.cost,
         "score": baseline.score(outcome.cost),
@@ -54,6 +55,7 @@ def describe(outcome: Outcome) -> dict[str, Any]:
         "inlined_cost": outcome.inlined_cost,
         "passes": outcome.passes,
         "by_opt": outcome.by_opt,
+        "clang_level": None if outcome.by_opt else outcome.level or level,
         "pruned": outcome.pruned,
         "tries": outcome.tries,
         "seconds": round(outcome.seconds, 3),
@@ -75,11 +77,12 @@ def summarise(records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def headline(records: Sequence[Mapping[str, Any]], objective: str) -> str:
-    summary = summarise(records)
+    summary, levels = summarise(records), {record["baseline"] for record in records}
+    level = levels.pop() if len(levels) == 1 else "their own -O levels"
     unit = "code bytes" if objective == BYTES else "instructions"
     score = "" if objective == BYTES else f", score {summary['score']:.3f}"
     return (
-        f"{summary['cost']:,} {unit}, against {summary['baseline_cost']:,} at -Oz: "
+        f"{summary['cost']:,} {unit}, against {summary['baseline_cost']:,} at {level}: "
         f"{summary['percent_saved']:.2f}% fewer{score}."
     )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 from compiler_opt.core import files
@@ -29,12 +29,14 @@ class Starts:
     sequences: tuple[Passes, ...] = ()
     wins: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
-    def fitted(self, catalogue: passes.Catalogue, optimised: bool) -> list[Passes]:
+    def fitted(
+        self, catalogue: passes.Catalogue, optimised: bool, without: Container[str] = ()
+    ) -> list[Passes]:
         """Returns the sequences for this LLVM, with plain -Oz second.
 
         For a module that is already `optimised`, they are only what follows their -Oz.
         """
-        found = [tuple(name for name in s if name in catalogue) for s in self.sequences]
+        found = [tuple(n for n in s if n in catalogue and n not in without) for s in self.sequences]
         found.insert(1, (oz.CLANG_OZ,))
         if optimised:
             found = [(), *(s[first_oz(s) + 1 :] for s in found)]

@@ -49,6 +49,7 @@ class Search:
         self._budget = budget
         self._optimised = optimised
         self._seconds = budget.seconds_left()
+        self._max_tries = math.inf if budget.max_tries is None else budget.max_tries
         self._try_seconds = 0.0
         self._fruitless = 0
         self.best: Passes | None = None
@@ -58,7 +59,7 @@ class Search:
 
     def run(self, strategy: str, starts: Sequence[Passes]) -> None:
         for start in starts:
-            if self.best is None or self._may_go_on():
+            if self.tries < self._max_tries and (self.best is None or self._may_go_on()):
                 self._try(lambda start=start: start)  # type: ignore[misc]
         if self.best is None:
             return
@@ -67,7 +68,7 @@ class Search:
                 self._try(self._proposer.independent)
         else:
             self._climb(self.best)
-        self._prune()
+        self.prune()
 
     def _climb(self, current: Passes) -> None:
         current_cost, stalled = self.cost, 0
@@ -81,12 +82,16 @@ class Search:
                     stalled = 0
                 current, current_cost = sequence, cost
 
-    def _prune(self) -> None:
+    def prune(self) -> None:
+        """Drops the passes and tweaks of `best` that add nothing, as far as the budget allows."""
+
         def keeps_cost(sequence: Passes) -> bool:
-            if self._budget.seconds_left() < self._try_seconds:
-                raise OutOfTimeError("There is no time for another try.")
-            sound = passes.is_sound(sequence, self._optimised)
-            if sound and (cost := self._evaluator.cost(sequence)) <= self.cost:
+            if not passes.is_sound(sequence, self._optimised):
+                return False
+            if self._budget.seconds_left() < self._try_seconds or self.tries >= self._max_tries:
+                raise OutOfTimeError("The budget has no room for another try.")
+            self.tries += 1
+            if (cost := self._evaluator.cost(sequence)) <= self.cost:
                 self.best, self.cost = sequence, cost
             return self.best == sequence
 
@@ -96,10 +101,11 @@ class Search:
             self.pruned = True
 
     def _may_go_on(self) -> bool:
-        if self._budget.max_tries is not None and self.tries >= self._budget.max_tries:
+        """Keeps some of the tries and of the time for pruning."""
+        needed = 1.5 * sum(1 + len(oz.tweaks_of(name) or ()) for name in self.best or ())
+        if self.tries + 1 + min(needed, _LARGEST_PRUNING_SHARE * self._max_tries) > self._max_tries:
             return False
-        parts = sum(1 + len(oz.tweaks_of(name) or ()) for name in self.best or ())
-        pruning = min(1.5 * parts * self._try_seconds, _LARGEST_PRUNING_SHARE * self._seconds)
+        pruning = min(needed * self._try_seconds, _LARGEST_PRUNING_SHARE * self._seconds)
         in_time = self._budget.seconds_left() > pruning + self._try_seconds
         return in_time and self._fruitless < _EXHAUSTED
 
