@@ -55,7 +55,7 @@ def read(kind: type[_Config], **given: Any) -> _Config:
 
 def define_clang_path() -> None:
     flags.DEFINE_string(
-        "clang_path", None, "The compiler. Default: the corpus's own, else the newest on PATH."
+        "clang_path", None, "The compiler. Default: the corpus's own, else the newest tested."
     )
 
 

@@ -23,7 +23,7 @@ flags.DEFINE_string(
 )
 common_flags.define_project(link=True)
 flags.FLAGS["data_path"].help = "The corpus to distil on, if the format cannot hold the policy."
-flags.FLAGS["clang_path"].help = "Default: the LLVM that the policy knows, else the newest."
+flags.FLAGS["clang_path"].help = "Default: the LLVM that the policy knows, else the newest tested."
 common_flags.define_seed()
 common_flags.define_time_budget(None)
 

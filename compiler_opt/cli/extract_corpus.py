@@ -37,7 +37,7 @@ flags.DEFINE_string(
     "bitcode_section_name", None, "Default: .llvmbc, or __LLVM,__bitcode in Mach-O."
 )
 flags.DEFINE_string(
-    "clang_path", None, "The compiler. Default: the build's own clang, else the newest on PATH."
+    "clang_path", None, "The compiler. Default: the build's own clang, else the newest tested."
 )
 common_flags.define_executor()
 common_flags.define_limits()

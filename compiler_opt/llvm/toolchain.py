@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import logging
 import os
 import re
 import shutil
@@ -13,7 +14,10 @@ from compiler_opt.core.errors import ProcessError, ToolchainError
 from compiler_opt.llvm import process
 
 OLDEST_LLVM = 19
+# The newest that every command has been tested with.
 REFERENCE_LLVM = 22
+
+_LOG = logging.getLogger(__name__)
 
 
 def install_hint(major: int = REFERENCE_LLVM) -> str:
@@ -106,7 +110,7 @@ def _identify(clang: str) -> Toolchain:
 
 
 def installed_toolchains() -> list[Toolchain]:
-    """Returns each `clang` and `clang-N` on PATH that runs, newest first."""
+    """Returns each `clang` and `clang-N` on PATH that runs, the one to prefer first."""
     found: dict[Path, Toolchain] = {}
     for folder in os.get_exec_path():
         for path in sorted(Path(folder).glob("clang*")):
@@ -115,11 +119,25 @@ def installed_toolchains() -> list[Toolchain]:
                     found[path.resolve()] = _identify(str(path.absolute()))
                 except ToolchainError:
                     continue
-    return sorted(found.values(), key=lambda toolchain: -toolchain.major)
+    return sorted(found.values(), key=lambda toolchain: _preference(toolchain.major))
+
+
+def _preference(major: int) -> tuple[bool, bool, int]:
+    """Puts the tested ones first, then those that are newer, each nearest to the reference."""
+    return major < OLDEST_LLVM, major > REFERENCE_LLVM, abs(major - REFERENCE_LLVM)
+
+
+@functools.cache
+def _warn_untested(toolchain: Toolchain) -> None:
+    _LOG.warning(
+        "%s is clang %s, and compiler-opt is tested with %d to %d. If something fails, pass one "
+        "of those as --clang_path.",
+        *(toolchain.clang, toolchain.version, OLDEST_LLVM, REFERENCE_LLVM),
+    )
 
 
 def find_toolchain(clang_path: str | None = None) -> Toolchain:
-    """Returns the toolchain of `clang_path`, or else the newest on PATH."""
+    """Returns the toolchain of `clang_path`, or else the newest tested one on PATH."""
     if clang_path:
         located = shutil.which(clang_path)
         if located is None:
@@ -140,4 +158,6 @@ def find_toolchain(clang_path: str | None = None) -> Toolchain:
             f"{toolchain.clang} is clang {toolchain.version}, which is too old: {OLDEST_LLVM} or "
             f"later is needed. {install_hint()}"
         )
+    if toolchain.major > REFERENCE_LLVM:
+        _warn_untested(toolchain)
     return toolchain
