@@ -1,6 +1,7 @@
 """Fixtures that every test may use. A missing tool fails the test; nothing is skipped."""
 
 import os
+import signal
 import subprocess
 import sys
 
@@ -10,6 +11,13 @@ from compiler_opt.llvm.toolchain import find_toolchain
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# A script's background jobs ignore SIGINT, and so would every command that a test interrupts.
+_INTERRUPTS = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+for _number, _handler in _INTERRUPTS.items():
+    if signal.getsignal(_number) == signal.SIG_IGN:
+        signal.signal(_number, _handler)
+signal.pthread_sigmask(signal.SIG_UNBLOCK, _INTERRUPTS)
 
 
 @pytest.fixture(scope="session")

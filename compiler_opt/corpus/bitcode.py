@@ -64,6 +64,20 @@ def producer_major(content: bytes) -> int | None:
     return int(version[1]) if version else None
 
 
+def module_spans(content: bytes) -> list[tuple[int, int]]:
+    """Returns the offset and size of each module, where a linker has joined several."""
+    spans = []
+    end = 0
+    while (start := content.find(MAGIC, end)) >= 0:
+        end = start + len(MAGIC)
+        # A block's first two bits are 01, which the magic's and padding's are not. Its second
+        # word is its length in words.
+        while end + 8 <= len(content) and content[end] & 3 == 1:
+            end += 8 + 4 * int.from_bytes(content[end + 4 : end + 8], "little")
+        spans.append((start, min(end, len(content)) - start))
+    return spans
+
+
 def file_major(path: Path) -> int | None:
     try:
         return producer_major(words.read_bytes(path, span=(0, 2 * _HEADER_BYTES)))

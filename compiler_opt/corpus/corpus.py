@@ -144,10 +144,11 @@ def load_corpora(data_path: str | Path, edits: FlagEdits = NO_EDITS) -> list[Cor
         parts = {folder: description.read(folder) for folder in description.subfolders(root)}
         for work in root.glob(f"*/{description.WORK_FOLDER}"):
             if work.parent not in parts:
-                _LOG.warning("Leaving out %s, whose extraction did not finish.", work.parent)
+                why = description.why_missing(work.parent)
+                _LOG.warning("Leaving out %s, whose extraction %s", work.parent, why)
     if not parts:
         if (root / description.WORK_FOLDER).exists():
-            raise CorpusError(f"Extraction into {data_path} did not finish. Run it again.")
+            raise CorpusError(f"Extraction into {data_path} {description.why_missing(root)}")
         raise CorpusError(
             f"{data_path} holds no corpus: there is no {DESCRIPTION} in it or in its folders. "
             "Make one with extract_corpus."

@@ -14,6 +14,7 @@ DESCRIPTION = "corpus_description.json"
 OVERRIDE = "global_command_override"
 WORK_FOLDER = ".extraction"
 
+_FAILURE = f"{WORK_FOLDER}/failure.json"
 _VERSION = 1
 
 
@@ -55,6 +56,22 @@ def read(folder: Path) -> dict[str, Any]:
 
 def write(folder: Path, content: Mapping[str, Any]) -> None:
     files.write_json(folder / DESCRIPTION, "corpus", _VERSION, content)
+
+
+def note_failure(folder: Path, error: CorpusError | None) -> None:
+    """Keeps why the extraction into `folder` failed; with None, forgets."""
+    if error is None:
+        (folder / _FAILURE).unlink(missing_ok=True)
+    else:
+        files.write_json(folder / _FAILURE, "extraction failure", 1, {"message": str(error)})
+
+
+def why_missing(folder: Path) -> str:
+    """Says why an extraction left no corpus, in words that follow "Extraction into FOLDER"."""
+    if not (folder / _FAILURE).exists():
+        return "did not finish. Run it again."
+    said = files.read_json(folder / _FAILURE, "extraction failure", 1).get("message")
+    return f"failed, so mend the cause first. It said: {said}"
 
 
 def subfolders(root: Path) -> list[Path]:

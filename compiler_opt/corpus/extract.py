@@ -18,7 +18,7 @@ from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ConfigError, CorpusError, OutOfTimeError
 from compiler_opt.core.executor import Executor, Failure
 from compiler_opt.corpus import description, options
-from compiler_opt.corpus.capture import recompile, report, unpack
+from compiler_opt.corpus.capture import portable, recompile, report, unpack
 from compiler_opt.corpus.capture.build import Build, Entry, ObjectEntry, Skipped, SourceEntry
 from compiler_opt.corpus.capture.database import read_database
 from compiler_opt.corpus.capture.job import DEFAULT_SETTINGS, Capture, Job, Settings
@@ -53,7 +53,8 @@ def extract(
     workspace = Workspace(output_dir.resolve())
     _check(build, workspace.root, settings)
     entries, skipped = _without_repeated_stage(build, settings)
-    if not entries:
+    # A mistake leaves no folder behind, but one that a wrapped build has made must say why.
+    if not entries and not workspace.work.exists():
         raise _nothing_captured(skipped)
     with workspace.opened():
         work = functools.partial(
@@ -160,7 +161,9 @@ def _extract_one(job: Job, workspace: Workspace, named: tuple[str, Entry]) -> St
         return stored
     started_ns = time.time_ns()
     capture = _capture(entry, job)
-    notes = list(capture.notes)
+    if not settings.command_override:
+        capture = portable.checked(capture, job)
+    notes = list(dict.fromkeys(capture.notes))
     level = options.opt_level(options.parse(settings.command_override) or capture.command)
     if level not in ("-Os", "-Oz"):
         remedy = "pass --opt_level=Oz" if isinstance(entry, SourceEntry) else "build with -Oz"

@@ -67,6 +67,7 @@ _ROLES = {
         -ftest-coverage -coverage-notes-file -fmodule-output -fmodules-cache-path -fdeps-.*
         -f(debug|coverage|file)-compilation-dir -frecord-(gcc-switches|command-line)
         -dwarf-debug-flags -fpass-plugin -fthinlto-index -fthin-link-bitcode -fcodegen-data-generate
+        --warning-suppression-mappings --(emit-.*symbol-graphs?|symbol-graph-dir) -emit-symbol-graph
     """),
     Role.LTO: _any_of(r"""
         -f(no-)?(lto.*|fat-lto-objects|split-lto-unit|unified-lto|whole-program-vtables)

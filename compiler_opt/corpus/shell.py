@@ -62,5 +62,12 @@ def assignments(words: Iterable[str]) -> dict[str, str]:
     return {match[1]: match[2] for match in map(_ASSIGNMENT.fullmatch, words) if match}
 
 
+def wrapper(words: Sequence[str]) -> tuple[str, ...]:
+    """Returns those of the words before a compiler that may change what it does."""
+    rest = tuple(itertools.dropwhile(_is_prelude, words))
+    is_launch = any(_LAUNCHER.fullmatch(os.path.basename(word)) for word in rest)
+    return () if is_launch or "".join(rest).startswith("-") else rest
+
+
 def _is_prelude(word: str) -> bool:
     return bool(_ASSIGNMENT.fullmatch(word) or _LAUNCHER.fullmatch(os.path.basename(word)))

@@ -17,6 +17,7 @@ from compiler_opt.core.errors import FormatError
 MAGIC = b"\x7fELF"
 
 _WRITE, _ALLOC, _EXECUTE = 1, 2, 4
+_LITTLE_ENDIAN_MIPS = b"\x08\0"
 _SYMTAB = 2
 _FUNC = 2
 _WEAK = 2
@@ -91,6 +92,13 @@ class ElfFile:
         if start + size > len(self._content):
             raise ValueError("a section is cut short")
         return self._content[start : start + size]
+
+    def section_span(self, name: bytes) -> tuple[int, int] | None:
+        """Returns the offset and size of the first section with this name."""
+        for section in self._sections:
+            if self._section_names.startswith(name + b"\0", int(section["name"])):
+                return int(section["offset"]), int(section["size"])
+        return None
 
     def text_size(self) -> int:
         """Returns llvm-size's first column: code, read-only data and unwind tables."""
@@ -181,6 +189,9 @@ class ElfFile:
                 if parent and start + 8 in relocations:
                     info, *addend = relocations[start + 8]
                     symbol = info >> (32 if self._wide else 8)
+                    # MIPS64 puts the symbol first in either byte order.
+                    if self._wide and self._content[18:20] == _LITTLE_ENDIAN_MIPS:
+                        symbol = info & 0xFFFFFFFF
                     offset = int(symbols["value"][symbol]) + (addend[0] if addend else stored)
                     # The last entry also holds the section's padding, so no padding is counted.
                     used = len(frames[start : start + 4 + length].rstrip(b"\0"))

@@ -11,6 +11,7 @@ from compiler_opt.core.errors import ConfigError, CorpusError
 from compiler_opt.corpus import bitcode
 from compiler_opt.corpus.capture import archive
 from compiler_opt.corpus.corpus import load_corpora
+from compiler_opt.llvm.elf import ElfFile
 
 EMBED = ["-Xclang", "-fembed-bitcode=all"]
 UNOPTIMISED = ["-emit-llvm", "-Xclang", "-disable-llvm-passes"]
@@ -70,6 +71,59 @@ def test_archive_members_of_one_name_are_all_captured(tree, out, flags, names):
     run("llvm-ar-22", *flags, "qc", "lib.a", *members, cwd=tree)
     assert capture(tree / "lib.a", out).modules == names
     assert [b"main" in content for content in compile_corpus(out).values()] == [False, True]
+
+
+def test_gnu_ar_s_thin_archives_give_every_member(tree, out):
+    """It leaves a "/" after a name of 15 characters, and points into an inner archive."""
+    build(tree, *EMBED)
+    shutil.copy(tree / "a.o", tree / "fifteen_chars.o")
+    run("ar", "rc", "inner.a", "a.o", "main.o", cwd=tree)
+    run("ar", "rcT", "thin.a", "fifteen_chars.o", "inner.a", cwd=tree)
+    modules = ("fifteen_chars.o", "inner.a/a.o", "inner.a/main.o")
+    assert capture(tree / "thin.a", out).modules == modules
+    assert [b"main" in content for content in compile_corpus(out).values()] == [False, False, True]
+
+
+@pytest.mark.parametrize("flags", [EMBED, ["-flto"]])
+def test_a_windows_archive_gives_its_members(tree, out, flags):
+    names = ["a_long_member_name.obj", "another_long_member.obj", "plain.obj"]
+    for name, own in zip(names, [flags, flags, []], strict=True):
+        build(tree, "--target=x86_64-w64-mingw32", *own, "-o", name, sources=["a.c"])
+    run("llvm-ar-22", "rc", "lib.a", *names, cwd=tree)
+    report = capture(tree / "lib.a", out)
+    assert list(compile_corpus(out)) == [f"lib.a/{name}" for name in names[:2]]
+    assert "no embedded bitcode" in reasons(report)["lib.a(plain.obj)"]
+
+
+@pytest.mark.parametrize(
+    "link", ["clang-22", "clang-22 -fuse-ld=lld -shared -Wl,--gc-sections", "ld.lld-22 -r"]
+)
+def test_a_linked_file_gives_each_module_with_its_own_flags(tree, out, link):
+    levels = {"a": "-Oz", "main": "-Os"}
+    for name, level in levels.items():
+        build(tree, *EMBED, "-fPIC", level, sources=[f"{name}.c"])
+    run(*link.split(), "a.o", "main.o", "-o", "linked", cwd=tree)
+    expected = [size((tree / f"{name}.o").read_bytes()) for name in levels]
+    assert capture(tree / "linked", out).modules == ("linked/a.o", "linked/main.o")
+    assert [size(content) for content in compile_corpus(out).values()] == expected
+    for module, level in zip(load_corpora(out)[0].modules, levels.values(), strict=True):
+        assert level in module.arguments()
+
+
+def test_a_linked_file_with_no_commands_gives_its_modules(tree, out):
+    build(tree, "-Xclang", "-fembed-bitcode=bitcode")
+    run("clang-22", "a.o", "main.o", "-o", "linked", cwd=tree)
+    assert capture(tree / "linked", out).modules == ("linked/1.o", "linked/2.o")
+    assert [b"main" in content for content in compile_corpus(out).values()] == [False, True]
+
+
+def test_mips64_objects_have_the_same_functions_in_either_byte_order(tree):
+    def functions(target):
+        flags = [f"--target={target}-linux-gnuabi64", "-funwind-tables", "-ffunction-sections"]
+        content = run("clang-22", "-Oz", *flags, "-c", "a.c", "-o", "-", cwd=tree)
+        return ElfFile(content).functions()
+
+    assert functions("mips64el") == functions("mips64") != []
 
 
 def test_a_folder_gives_each_module_once_and_passes_over_the_corpus(tree):

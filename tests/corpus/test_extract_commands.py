@@ -9,7 +9,17 @@ import time
 
 import psutil
 import pytest
-from builds import capture, compile_corpus, copy_project, database, reasons, run, snapshot, write
+from builds import (
+    PROJECTS,
+    capture,
+    compile_corpus,
+    copy_project,
+    database,
+    reasons,
+    run,
+    snapshot,
+    write,
+)
 
 from compiler_opt.core.errors import CorpusError
 from compiler_opt.corpus.capture.workspace import Workspace
@@ -142,6 +152,29 @@ def test_a_failed_extraction_leaves_the_earlier_corpus(tree, out):
     with pytest.raises(CorpusError, match="No entry could be captured"):
         capture(path, out)
     assert snapshot(out).items() >= {(p, t) for p, t in before.items() if p.name != "lock"}
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_after_an_extraction_that_captured_nothing_the_reason_is_given(
+    tree, out, wrapped, monkeypatch
+):
+    monkeypatch.chdir(tree)
+    cause = "compiled nothing" if wrapped else "built at -O0"
+    with pytest.raises(CorpusError, match=cause):
+        record_build(["true"], out) if wrapped else capture(database(tree, "cc -c a.c"), out)
+    with pytest.raises(CorpusError, match=f"(?s)failed, so mend the cause first.*{cause}"):
+        load_corpora(out)
+    with pytest.raises(KeyboardInterrupt), Workspace(out).opened():
+        raise KeyboardInterrupt
+    with pytest.raises(CorpusError, match="did not finish"):
+        load_corpora(out)
+
+
+def test_the_suite_s_commands_can_be_interrupted_though_it_starts_in_the_background():
+    child = "import conftest, os; os.execvp('sh', ['sh', '-c', 'kill -INT $$'])"
+    script = '"$0" -c "$1" & wait $!'
+    finished = subprocess.run(["sh", "-c", script, sys.executable, child], cwd=PROJECTS.parent)
+    assert finished.returncode == 128 + signal.SIGINT
 
 
 def test_two_extractions_cannot_share_a_folder(tree, out):

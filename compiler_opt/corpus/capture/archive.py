@@ -1,11 +1,13 @@
-"""Lists the members of GNU, BSD and thin archives.
+"""Lists the members of GNU, BSD, COFF and thin archives.
 
 llvm-ar would extract them by name, but names repeat, and each run reads the whole archive.
 """
 
 from __future__ import annotations
 
+import functools
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -16,7 +18,11 @@ from compiler_opt.corpus.capture.build import ObjectEntry
 
 _THIN = b"!<thin>\n"
 _HEADER_BYTES = 60
-_NOT_OBJECTS = (b"/", b"/SYM64/", b"__.SYMDEF", b"__.SYMDEF SORTED", b"__.SYMDEF_64", b"lib.rmeta")
+Span = tuple[int, int]
+_NOT_OBJECTS = re.compile(rb"/|/SYM64/|/<\w+>/|__\.SYMDEF(_64)?( SORTED)?|lib\.rmeta")
+# After the offset, GNU ar may leave the end of the name that it wrote first. In a thin archive,
+# a second number places the member within an ordinary archive.
+_LONG_NAME = re.compile(rb"/(\d+)(?::(\d+))?(?: .*|/)?", re.DOTALL)
 
 
 def is_archive(path: Path) -> bool:
@@ -25,17 +31,26 @@ def is_archive(path: Path) -> bool:
 
 def members(path: Path, directory: Path) -> list[ObjectEntry]:
     """Returns the archive's objects, each named ARCHIVE/MEMBER."""
+
+    @functools.cache
+    def nested(other: Path) -> dict[int, tuple[str, Span]]:
+        return {at[0]: (os.path.basename(name), at) for name, at, _ in _listing(other) if at}
+
     try:
-        with path.open("rb") as stream:
-            return [
-                ObjectEntry(f"{path}/{os.path.basename(name)}", directory, path, span)
-                if span
-                else ObjectEntry(
-                    os.path.normpath(path.parent / name), directory, path.parent / name
-                )
-                for name, span in _walk(stream, path.stat().st_size)
-            ]
-    except ValueError as error:
+        found = []
+        for name, span, origin in _listing(path):
+            outside = Path(os.path.normpath(path.parent / name))
+            if span:
+                found.append(ObjectEntry(f"{path}/{os.path.basename(name)}", directory, path, span))
+            elif origin is None:
+                found.append(ObjectEntry(str(outside), directory, path.parent / name))
+            else:
+                inner, span = nested(outside)[origin + _HEADER_BYTES]
+                found.append(ObjectEntry(f"{outside}/{inner}", directory, outside, span))
+        return found
+    except OSError as error:
+        raise CorpusError(f"Cannot read {error.filename}: {error.strerror}. Build it.") from error
+    except (ValueError, KeyError) as error:
         raise CorpusError(f"The archive is damaged ({error}). Build it again.") from error
 
 
@@ -45,13 +60,18 @@ def _number(field: bytes) -> int:
     return int(field)
 
 
-def _walk(stream: BinaryIO, end: int) -> Iterator[tuple[str, tuple[int, int] | None]]:
+def _listing(path: Path) -> list[tuple[str, Span | None, int | None]]:
+    with path.open("rb") as stream:
+        return list(_walk(stream, path.stat().st_size))
+
+
+def _walk(stream: BinaryIO, end: int) -> Iterator[tuple[str, Span | None, int | None]]:
     thin = stream.read(len(_THIN)) == _THIN
     long_names = b""
     while header := stream.read(_HEADER_BYTES):
         if len(header) < _HEADER_BYTES or not header.endswith(b"`\n"):
             raise ValueError("a header is cut short")
-        name, size = header[:16].rstrip(), _number(header[48:58])
+        name, size, origin = header[:16].rstrip(), _number(header[48:58]), None
         stored = not thin or name in (b"/", b"//", b"/SYM64/")
         following = stream.tell() + (size if stored else 0)
         if following > end:
@@ -60,13 +80,16 @@ def _walk(stream: BinaryIO, end: int) -> Iterator[tuple[str, tuple[int, int] | N
             long_names, name = stream.read(size), b"/"
         elif name.startswith(b"#1/"):
             name = stream.read(min(_number(name[3:]), size)).rstrip(b"\0")
-        elif name[1:].isdigit():
-            start = _number(name[1:])
-            name = long_names[start : long_names.find(b"\n", start)].removesuffix(b"/")
-        elif name not in _NOT_OBJECTS:
+        elif long := _LONG_NAME.fullmatch(name):
+            # COFF archives end a name with NUL.
+            ends = re.compile(rb"/?\n|\0|\Z").search(long_names, int(long[1]))
+            name = long_names[int(long[1]) : ends.start()] if ends else b""
+            origin = int(long[2]) if long[2] else None
+        elif not _NOT_OBJECTS.fullmatch(name):
             name = name.removesuffix(b"/")
         if not name or b"\0" in name:
             raise ValueError("a member has no name")
-        if name not in _NOT_OBJECTS:
-            yield os.fsdecode(name), (stream.tell(), following - stream.tell()) if stored else None
+        if not _NOT_OBJECTS.fullmatch(name):
+            span = (stream.tell(), following - stream.tell()) if stored else None
+            yield os.fsdecode(name), span, origin
         stream.seek(following + following % 2)

@@ -23,6 +23,7 @@ class SourceEntry:
       flags: The compiler's arguments, less the inputs, `-o` and `-x`.
       language: The value of `-x`, if there was one.
       headers: Pairs of a precompiled header that it uses and the text behind that.
+      wrapper: The unknown program in front of the compiler, with its arguments.
     """
 
     output: str
@@ -33,6 +34,7 @@ class SourceEntry:
     language: str | None = None
     environment: tuple[tuple[str, str], ...] = ()
     headers: tuple[tuple[str, str], ...] = ()
+    wrapper: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
@@ -50,7 +52,8 @@ class ObjectEntry:
     Attributes:
       output: The absolute path that the module is named after.
       directory: What the paths on its command line are relative to.
-      span: The offset and size of an archive's member.
+      span: The offset and size of an archive's member, or of a linked file's module.
+      command: That module's embedded command.
     """
 
     output: str
@@ -58,6 +61,7 @@ class ObjectEntry:
     path: Path
     span: tuple[int, int] | None = None
     thinlto_index: Path | None = None
+    command: bytes = b""
 
     @property
     def label(self) -> str:

@@ -55,7 +55,8 @@ def read_command(
     arguments = words.expand_response_files(step[position + (not implied) :], directory)
     _check_characters(arguments)
     environment = tuple(shell.assignments(step[:position]).items())
-    template = SourceEntry("", directory, compiler, (), "", environment=environment)
+    wrapper = shell.wrapper(step[:position])
+    template = SourceEntry("", directory, compiler, (), "", None, environment, wrapper=wrapper)
     return list(_compiles(template, options.parse(arguments), file, output))
 
 

@@ -1,7 +1,9 @@
-"""Lets clang stand in for the build's own compiler: its target, its headers and its flags."""
+"""Lets clang stand in for the build's compiler, which is asked for its target, ABI and headers."""
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
 import os
 import re
@@ -11,112 +13,223 @@ from pathlib import Path
 from compiler_opt.core.errors import ProcessError, ToolchainError
 from compiler_opt.corpus import options
 from compiler_opt.corpus.capture.build import SourceEntry
+from compiler_opt.corpus.capture.job import Job
 from compiler_opt.corpus.options import Option
 from compiler_opt.corpus.shell import COMPILER_NAME, locate
 from compiler_opt.llvm import process
-from compiler_opt.llvm.toolchain import Toolchain
 
-# Without one of these, the code would be for another machine.
-_MACHINE_FLAGS = ("-march", "-mcpu", "-mabi", "-mfpu", "-mfloat-abi", "-mmcu", "--target", "-arch")
-_REJECTIONS = re.compile(
-    r"error: (?:unknown argument:? '(?P<unknown>[^']+)'"
-    r"|unsupported option '(?P<unsupported>[^']+)'"
-    r"|unsupported argument '(?P<value>[^']*)' to option '(?P<option>[^']+)'"
-    r"|invalid (?:integral )?value '[^']*' in '(?P<invalid>-[fm][^']+)')"
+_PATIENCE = process.Limits(seconds=60)
+# The flags that bear on a compiler's answers.
+_CHOOSERS = re.compile(
+    r"-m(?!llvm)|--?specs|--sysroot|-nostdinc|--target|-stdlib|-f(no-)?(short-|(un)?signed-char)"
 )
-_GCC_OWN_HEADERS = re.compile(r"/gcc(-cross)?/[^/]+/[^/]+/include(-fixed)?$")
+_OWN_HEADERS = re.compile(r"/(gcc(-cross)?/[^/]+|clang)/[^/]+/include(-fixed)?$")
+# What gcc was configured to assume, in groups of which a command's own flag overrides the whole.
+_DEFAULTS = ("-mcpu -march -mmcu", "-mabi", "-mfloat-abi -mhard-float -msoft-float", "-mfpu")
+_INSTRUCTION_SETS = "-mthumb -marm"
+# A flag for clang, and the value of the macro that calls for it.
+_LAYOUT_FLAGS = {
+    "-fshort-enums": ("__ARM_SIZEOF_MINIMAL_ENUM", "1"),
+    "-fno-short-enums": ("__ARM_SIZEOF_MINIMAL_ENUM", "4"),
+    "-fshort-wchar": ("__SIZEOF_WCHAR_T__", "2"),
+    "-funsigned-char": ("__CHAR_UNSIGNED__", "1"),
+    "-fsigned-char": ("__CHAR_UNSIGNED__", "0"),
+}
+# C libraries make <stdint.h> of these. Clang has size_t, ptrdiff_t and wchar_t built in.
+_INTEGER_MACROS = re.compile(
+    r"__(U?INT(_LEAST|_FAST)?\d+|U?INT(PTR|MAX)|WINT|SIG_ATOMIC)_(TYPE__|MAX__|MIN__|C\(c\))"
+    r"|__WCHAR_MIN__"
+)
+_ABI_MACROS = re.compile(
+    r"__SIZEOF_(SHORT|INT|LONG|LONG_LONG|POINTER|DOUBLE|LONG_DOUBLE|SIZE_T|WCHAR_T)__"
+    r"|__BYTE_ORDER__|__ARM_SIZEOF_MINIMAL_ENUM|__CHAR_UNSIGNED__|__ARM_PCS_VFP"
+)
 
 
-def _locate(entry: SourceEntry) -> str | None:
-    """Returns the entry's compiler, if it is one that can be asked questions."""
-    is_known = COMPILER_NAME.fullmatch(os.path.basename(entry.compiler))
-    return locate(entry.compiler, entry.directory) if is_known else None
+@dataclasses.dataclass(frozen=True)
+class StandIn:
+    """What makes clang compile as the build's compiler does.
+
+    Attributes:
+      before: Flags that the entry's own override.
+      after: The header folders, which are searched after the entry's own.
+      notes: Where clang may still differ.
+    """
+
+    before: Sequence[str]
+    after: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
 
-def is_gcc(entry: SourceEntry) -> bool:
-    names = (entry.compiler, os.path.realpath(_locate(entry) or entry.compiler))
-    return any(re.search(r"\b(gcc|g\+\+)", os.path.basename(name)) for name in names)
+@dataclasses.dataclass(frozen=True)
+class _Compiler:
+    command: tuple[str, ...]
+    environment: tuple[tuple[str, str], ...]
+    scratch: Path
+
+    def ask(self, *arguments: str) -> process.Finished:
+        return _ask(self, arguments)
+
+    def target(self) -> str | None:
+        answer = self.ask("-dumpmachine").text.strip()
+        return answer if re.fullmatch(r"\w[\w.]*(-[\w.]+)+|avr|msp430|mingw32", answer) else None
+
+    def macros(self, *flags: str) -> dict[str, str]:
+        listing = self.ask(*flags, "-dM", "-E", "-x", "c", os.devnull).text
+        macros = dict(re.findall(r"^#define (\S+) (.*)", listing, re.MULTILINE))
+        absent = {"__CHAR_UNSIGNED__": "0", "__ARM_PCS_VFP": "0"}
+        return absent | macros if "__CHAR_BIT__" in macros else macros
 
 
-@functools.cache
-def _ask(*command: str) -> process.Finished:
+@functools.lru_cache(maxsize=1024)
+def _ask(compiler: _Compiler, arguments: tuple[str, ...]) -> process.Finished:
+    environment = {**dict(compiler.environment), "CCACHE_DISABLE": "1", "LC_ALL": "C"}
+    command = [*compiler.command, *arguments]
     try:
-        return process.run(command, env={"CCACHE_DISABLE": "1", "LC_ALL": "C"})
+        return process.run(command, cwd=compiler.scratch, env=environment, limits=_PATIENCE)
+    except process.KilledError:
+        raise
     except (ProcessError, ToolchainError):
         return process.Finished(1, b"", "")
 
 
-def default_target(entry: SourceEntry, toolchain: Toolchain) -> str:
-    """Returns what the entry's compiler builds for when no flag says."""
-    compiler = _locate(entry)
-    target = _ask(compiler, "-dumpmachine").text.strip() if compiler else ""
-    if not re.fullmatch(r"[\w.-]+", target):
-        name = COMPILER_NAME.fullmatch(os.path.basename(entry.compiler))
+def _driver(entry: SourceEntry) -> str:
+    """Returns the compiler's name, and that of the file behind it."""
+    # After a wrapper, as in `zig cc`, the name need not be a file's.
+    located = None if entry.wrapper else locate(entry.compiler, entry.directory)
+    return f"{Path(entry.compiler).name} {Path(located).resolve().name if located else ''}"
+
+
+def is_gcc(entry: SourceEntry) -> bool:
+    return re.search(r"\b(gcc|g\+\+)", _driver(entry)) is not None
+
+
+def is_clang(entry: SourceEntry) -> bool:
+    return "clang" in _driver(entry) and not entry.wrapper
+
+
+def stand_in(entry: SourceEntry, flags: Sequence[Option], language: str, job: Job) -> StandIn:
+    """Asks the entry's compiler, through any wrapper, what its `flags` leave unsaid."""
+    called, host = (*entry.wrapper, entry.compiler), job.toolchain.target
+    compiler = _Compiler(_located(called, entry.directory), entry.environment, job.scratch)
+    name = COMPILER_NAME.fullmatch(os.path.basename(entry.compiler))
+    given, notes = options.last_value(flags, "--target"), []
+    if entry.wrapper and not compiler.target():
+        notes.append(f"captured without any flags that {' '.join(entry.wrapper)} adds")
+        called = (entry.compiler,)
+        compiler = dataclasses.replace(compiler, command=_located(called, entry.directory))
+    target = compiler.target()
+    if target is None:
         prefix = (name and name["prefix"]) or ""
-        target = prefix if "-" in prefix or prefix in ("avr", "msp430") else toolchain.target
+        target = given or (prefix if "-" in prefix or prefix in ("avr", "msp430") else host)
+        notes.append(
+            f"taken to be for {target}, with clang's choice of headers and types, since "
+            f"{entry.compiler} could not be asked (-dumpmachine); if that is wrong, extract where "
+            "it runs, or add --target to the commands"
+        )
+        return StandIn([] if given else [f"--target={target}"], notes=notes)
+    is_native = _machine(target) == _machine(host)
+    before = [] if given else [f"--target={host if is_native else target}"]
+    if is_native and name and len(called) == 1:
+        return StandIn(before, notes=notes)
+    chosen = [option for option in flags if _CHOOSERS.match(option.flag)]
+    # The compiler is asked from another folder.
+    choosers = options.spell(_absolute(option, entry.directory) for option in chosen)
+    said = compiler.ask(*choosers, "-E", "-v", "-x", language, os.devnull).stderr
+    clang = _Compiler((job.toolchain.clang,), (), job.scratch)
+    own = [o for o in chosen if o.role is options.Role.CODE]
+    before += _configured(said, own, clang, before, notes)
+    theirs = compiler.macros(*choosers)
+    known = [
+        w for o in own if clang.macros(*before, *_machine_flags(own), *o.words) for w in o.words
+    ]
+    before += _same_types(theirs, clang, before, known, notes)
+    headers = _headers(said, job.scratch)
+    if not (theirs and headers):
+        lacking = "headers" if theirs else "types (-dM -E)"
+        notes.append(
+            f"captured with clang's {lacking}, since {entry.compiler} did not list its own"
+        )
+    return StandIn(before, headers, notes)
 
-    def machine(triple: str) -> str:
-        return re.sub(r"-(pc|unknown|redhat|suse|conda)(?=-)|-gnu$", "", triple)
 
-    return toolchain.target if machine(target) == machine(toolchain.target) else target
+def _located(words: Sequence[str], directory: Path) -> tuple[str, ...]:
+    """Makes a command work from any folder."""
+    program = locate(words[0], directory) or words[0]
+    rest = (str(directory / w) if os.path.isfile(directory / w) else w for w in words[1:])
+    return (os.path.abspath(program), *rest)
 
 
-def cross_headers(entry: SourceEntry, flags: Sequence[Option], is_cxx: bool) -> list[str]:
-    """Returns the flags that find a cross gcc's C and C++ libraries."""
-    compiler = _locate(entry)
-    if compiler is None or not is_gcc(entry):
+def _absolute(option: Option, directory: Path) -> Option:
+    if re.fullmatch(r"--?specs|--sysroot", option.flag) and (directory / option.value).exists():
+        return option._replace(words=(f"{option.flag}={directory / option.value}",))
+    return option
+
+
+def _machine(triple: str) -> str:
+    return re.sub(r"-(pc|unknown|redhat|suse|conda)(?=-)|-gnu$", "", triple)
+
+
+def _machine_flags(flags: Sequence[Option]) -> list[str]:
+    return options.spell(o for o in flags if o.flag in " ".join(_DEFAULTS).split())
+
+
+def _configured(
+    said: str, own: Sequence[Option], clang: _Compiler, target: list[str], notes: list[str]
+) -> list[str]:
+    """Returns the machine flags that gcc adds by itself, which `-v` shows."""
+    line = said.partition("COLLECT_GCC_OPTIONS=")[2].partition("\n")[0]
+    theirs = options.parse(re.findall(r"'(-m[^']*)'", line))
+    added = []
+    for group in map(str.split, (*_DEFAULTS, _INSTRUCTION_SETS)):
+        if not any(option.flag in group for option in own):
+            added += [option.words[0] for option in theirs if option.flag in group][:1]
+    # Clang spells some extensions, as in -march=armv7-a+fp, in another way.
+    for attempt in (added, [flag.partition("+")[0] for flag in added]):
+        if not attempt or clang.macros(*target, *attempt, *_machine_flags(own)):
+            lost = [flag for flag in added if flag not in attempt]
+            break
+    else:
+        attempt, lost = [], added
+    notes += [f"captured without the compiler's default {flag}" for flag in lost]
+    return attempt
+
+
+def _same_types(
+    theirs: dict[str, str], clang: _Compiler, before: list[str], own: list[str], notes: list[str]
+) -> list[str]:
+    """Returns the flags that give clang the types that the macros `theirs` describe."""
+    ours = clang.macros(*before, *own)
+    flags = [
+        flag
+        for flag, (macro, value) in _LAYOUT_FLAGS.items()
+        if theirs.get(macro) == value != ours.get(macro, value)
+    ]
+    ours = clang.macros(*before, *flags, *own)
+    for macro, value in theirs.items():
+        if _INTEGER_MACROS.fullmatch(macro) and value != ours.get(macro):
+            flags += [f"-U{macro.removesuffix('(c)')}", f"-D{macro}={value}"]
+        elif _ABI_MACROS.fullmatch(macro) and value != ours.get(macro, value):
+            notes.append(f"captured with another ABI: {macro} is {ours[macro]}, and not {value}")
+    return flags
+
+
+def _headers(said: str, scratch: Path) -> list[str]:
+    """Returns the flags that find the compiler's C and C++ libraries, and not the host's."""
+    listed = re.search(r"<...> search starts here:\n(.*?)End of search list", said, re.DOTALL)
+    if listed is None:
         return []
-    choosers = (o for o in flags if re.match(r"-m(?!llvm)|--?specs|--sysroot|-nostdinc", o.flag))
-    language = "c++" if is_cxx else "c"
-    said = _ask(compiler, *options.spell(choosers), "-E", "-v", "-x", language, os.devnull).stderr
-    listed = said.partition("<...> search starts here:\n")[2].partition("End of search list")[0]
-    arguments = []
-    for folder in (os.path.normpath(line.strip()) for line in listed.splitlines()):
-        # gcc's own headers use its builtins, and clang has its own in their place.
-        if not _GCC_OWN_HEADERS.search(folder):
-            arguments += ["-isystem" if "c++" in Path(folder).parts else "-idirafter", folder]
+    arguments = ["-nostdlibinc"]
+    for folder in (Path(os.path.normpath(line.strip())) for line in listed[1].splitlines()):
+        # A compiler's own headers use its builtins, and clang has its own in their place.
+        if not (own := _OWN_HEADERS.search(str(folder))):
+            arguments += ["-isystem" if "c++" in folder.parts else "-idirafter", str(folder)]
+        elif "gcc" in own[1] and (folder / "stdint.h").exists():
+            # But clang's <stdint.h> would make the fast types narrower than gcc's does.
+            links = scratch / str(folder).strip("/")
+            links.mkdir(parents=True, exist_ok=True)
+            for header in folder.glob("stdint*.h"):
+                with contextlib.suppress(FileExistsError):
+                    (links / header.name).symlink_to(header)
+            arguments += ["-isystem", str(links)]
     return arguments
-
-
-def without_rejected(flags: Sequence[Option], errors: str) -> tuple[list[Option], list[str]]:
-    """Returns `flags` less those that clang's `errors` refuse, and the names of those."""
-    kept, dropped = list(flags), []
-    for match in _REJECTIONS.finditer(errors):
-        named = match["unknown"] or match["unsupported"] or match["invalid"]
-        remaining = []
-        for option in kept:
-            word = option.words[-1]
-            if option.flag in _MACHINE_FLAGS:
-                remaining.append(option)
-            elif named and (named == " ".join(option.words) or named in (word, f"{option.flag}=")):
-                dropped.append(word)
-            elif not named and match["value"] in (values := _values(word, match["option"])):
-                dropped.append(match["option"] + match["value"])
-                if others := [value for value in values if value != match["value"]]:
-                    remaining += options.parse([match["option"] + ",".join(others)])
-            else:
-                remaining.append(option)
-        kept = remaining
-    return kept, dropped
-
-
-def _values(word: str, flag: str) -> list[str]:
-    return word[len(flag) :].split(",") if word.startswith(flag) else []
-
-
-@functools.lru_cache(maxsize=256)
-def accepted(
-    toolchain: Toolchain, flags: tuple[Option, ...]
-) -> tuple[tuple[Option, ...], tuple[str, ...]]:
-    """Returns the `flags` with which clang can write an object, and the names of the others.
-
-    Writing bitcode does not check the assembler's flags, so this compiles an empty file.
-    """
-    empty = ["-w", "-fno-crash-diagnostics", "-c", "-x", "c", os.devnull, "-o", "-"]
-    usable = [option for option in flags if option.role is not options.Role.SIDE_FILE]
-    result = process.run([toolchain.clang, *options.spell(usable), *empty], check=False)
-    kept, dropped = without_rejected(flags, result.stderr)
-    if not dropped:
-        return flags, ()
-    final, more = accepted(toolchain, tuple(kept))
-    return final, (*dropped, *more)

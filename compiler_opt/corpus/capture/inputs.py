@@ -42,7 +42,7 @@ def read_build(
     start = words.read_bytes(path, span=(0, 256))
     if archive.is_archive(path) or unpack.is_object(start) or path.suffix in (".o", ".bc"):
         folder = Path(os.path.abspath(path)).parent
-        return Build.of(objects.read_file(path, base or folder), folder)
+        return Build.of(objects.read_modules(path, base or folder), folder)
     looks_like_json = start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith((b"[", b"{"))
     if input_type == "params" or not (input_type or looks_like_json or path.suffix == ".json"):
         return objects.read_parameters(path, base)

@@ -76,6 +76,7 @@ class Capture:
       command: Turns the bitcode into an object. Its side files have absolute paths.
       inputs: The files that it was made from. It is current while they are unchanged.
       notes: What the user should know about it, in words that other modules share.
+      is_foreign: Whether the build's compiler is another than clang.
     """
 
     bitcode: bytes
@@ -84,3 +85,4 @@ class Capture:
     thinlto_index: bytes | None = None
     lto: str | None = None
     notes: Sequence[str] = ()
+    is_foreign: bool = False

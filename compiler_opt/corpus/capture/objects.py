@@ -10,11 +10,11 @@ from typing import Any
 
 from compiler_opt.core.errors import CorpusError
 from compiler_opt.corpus import words
-from compiler_opt.corpus.capture import archive, command
+from compiler_opt.corpus.capture import archive, command, unpack
 from compiler_opt.corpus.capture.build import Build, Entry, ObjectEntry, Skipped, SourceEntry
 from compiler_opt.corpus.description import DESCRIPTION, WORK_FOLDER
 
-OBJECT_SUFFIXES = (".o", ".obj", ".lo", ".bc", ".a", ".rlib")
+OBJECT_SUFFIXES = (".o", ".obj", ".lo", ".bc", ".a", ".lib", ".rlib")
 _IMPORTED = ".3.import.bc"
 _INDEX = ".thinlto.bc"
 _LTO_STAGE = re.compile(r"\.(thinlto|index|\d\.[a-z]+)\.bc$")
@@ -29,6 +29,15 @@ def read_file(path: Path, directory: Path) -> Sequence[ObjectEntry | Skipped]:
     except CorpusError as error:
         return [Skipped(str(path), str(error))]
     return [ObjectEntry(str(path).removesuffix(".bc"), directory, path)]
+
+
+def read_modules(path: Path, directory: Path) -> Iterator[ObjectEntry | Skipped]:
+    """Also takes linked files apart. In a folder, they would repeat the objects beside them."""
+    for item in read_file(path, directory):
+        if isinstance(item, ObjectEntry):
+            yield from unpack.linked_modules(item)
+        else:
+            yield item
 
 
 def _walk(folder: Path, suffixes: tuple[str, ...], if_none: str = "") -> list[Path]:
@@ -126,7 +135,7 @@ def read_parameters(path: Path, base: Path | None) -> Build:
             problem = str(error)
             continue
         if any(map(os.path.exists, linked)):
-            entries = (entry for file in linked for entry in read_file(file, directory))
+            entries = (entry for file in linked for entry in read_modules(file, directory))
             return Build.of(entries, directory)
         problem = (
             f"None of the objects that {path} names exists, such as {linked[0]}. Build them, and "

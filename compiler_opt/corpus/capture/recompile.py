@@ -11,21 +11,24 @@ from pathlib import Path
 
 from compiler_opt.core.errors import CorpusError, ProcessError
 from compiler_opt.corpus import bitcode, options, words
-from compiler_opt.corpus.capture import foreign
+from compiler_opt.corpus.capture import foreign, rejected
 from compiler_opt.corpus.capture.build import SourceEntry
 from compiler_opt.corpus.capture.job import Capture, Job
 from compiler_opt.corpus.options import Option, Role
+from compiler_opt.llvm import process
 
 # The build's -Wno-error flags are gone, and gcc allows some code that is an error by default.
 _QUIET = ("-w", "-Wno-everything", "-fno-crash-diagnostics", "-fno-caret-diagnostics")
 _BEFORE_PASSES = ("-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes")
 _ASSEMBLER_INPUT = re.compile(rb"\.inc(?:bin|lude)[\s\\\"]")
 _LONGEST_COMMAND = 100_000
+# The front end's flags that matter even to an empty file.
+_NOT_TEXT = re.compile(r"-std$|-load|-add-plugin|-plugin-arg-|-fplugin")
 
 
 def capture(entry: SourceEntry, job: Job) -> Capture:
     """Returns the bitcode that the entry's compile would hand to the optimiser."""
-    toolchain, settings = job.toolchain, job.settings
+    settings = job.settings
     given = options.parse(entry.flags)
     parsed = _with_config_files(given, entry.directory)
     if settings.opt_level:
@@ -37,24 +40,17 @@ def capture(entry: SourceEntry, job: Job) -> Capture:
             "Its source or its directory does not exist. If the build generates it, build first; "
             "if the tree has moved, write the database again."
         )
-    target = foreign.default_target(entry, toolchain)
+    stand_in = foreign.stand_in(entry, parsed, _language(entry), job)
     dropped: list[str] = []
-    usable = list(_usable(parsed, entry, dropped))
-    own_target = [] if options.last_value(usable, "--target") else [f"--target={target}"]
-    code, rejected = foreign.accepted(
-        toolchain, (*options.parse(own_target), *options.for_bitcode(usable))
-    )
-    dropped += rejected
-    front = [option for option in usable if option.role is Role.SOURCE]
-    if target != toolchain.target:
-        is_cxx = "++" in (entry.language or entry.compiler) or not entry.source.endswith(".c")
-        front += options.parse(foreign.cross_headers(entry, parsed, is_cxx))
-    content, command, read = _run_with_headers(entry, job, [*code, *front], dropped)
+    usable = _usable(parsed, entry, dropped)
+    flags = [*options.parse(stand_in.before), *usable, *options.parse(stand_in.after)]
+    content, command, read = _run_with_headers(entry, job, flags, dropped)
     texts = [os.path.join(entry.directory, path) for path in (entry.source, *read)]
+    texts = [path for path in texts if not path.startswith(f"{job.scratch}/")]
     if any(_may_read_files(path) for path in texts):
         _refuse_assembler_inputs(content, job)
     named = [entry.directory / o.value for o in given if o.flag in ("-include-pch", "--config")]
-    notes = [f"captured without {flag}" for flag in dict.fromkeys(dropped)]
+    notes = [*stand_in.notes, *(f"captured without {flag}" for flag in dict.fromkeys(dropped))]
     if foreign.is_gcc(entry):
         notes.append("built by gcc and captured by clang; only a clang build can use a policy")
     return Capture(
@@ -63,7 +59,17 @@ def capture(entry: SourceEntry, job: Job) -> Capture:
         [*texts, *named],
         lto=options.lto_kind(parsed),
         notes=notes,
+        is_foreign=not foreign.is_clang(entry),
     )
+
+
+def _language(entry: SourceEntry) -> str:
+    """Returns the `-x` for an empty file in the entry's language."""
+    by_suffix = {".c": "c", ".i": "c", ".m": "objective-c", ".mm": "objective-c++"}
+    language = by_suffix.get(os.path.splitext(entry.source)[1], "c++")
+    if entry.language in by_suffix.values():
+        return str(entry.language)
+    return "c++" if language == "c" and "++" in (entry.language or entry.compiler) else language
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -144,6 +150,9 @@ def _run_front_end(
     arguments, rule = options.spell(flags), job.file(".d")
     if any(option.flag == "-fmodules" for option in flags):
         arguments.append(f"-fmodules-cache-path={job.scratch / 'modules'}")
+    if entry.language == "c++-module" or entry.source.endswith((".cppm", ".ccm", ".cxxm")):
+        # Clang 22 writes the module's interface unasked, by default where it runs.
+        arguments.append(f"-fmodule-output={job.file('.pcm')}")
     if sum(map(len, arguments)) > _LONGEST_COMMAND:
         arguments = [words.response_file(job.file(".rsp"), arguments)]
     try:
@@ -157,13 +166,29 @@ def _run_front_end(
             env={**dict(entry.environment), "TMPDIR": str(job.scratch)},
         ).stdout
     except ProcessError as error:
-        kept, rejected = foreign.without_rejected(flags, str(error))
-        if not rejected:
+        kept, names = rejected.named_in(str(error), flags)
+        if not names:
+            suspects = tuple(o for o in flags if o.role is Role.CODE or _NOT_TEXT.match(o.flag))
+            blamed = _refused(job, entry.directory, _language(entry), suspects)
+            kept, names = [o for o in flags if o not in blamed], rejected.names(blamed)
+        if not names:
             raise
-        dropped += rejected
+        dropped += names
         return _run_front_end(entry, job, kept, dropped)
     if not bitcode.is_bitcode(content):
         raise CorpusError("Its flags make clang write something other than bitcode.")
     line = os.fsdecode(rule.read_bytes()).replace("\\\n", " ").partition("\n")[0]
     names = re.findall(r"(?:\\ |[^ \n])+", line)[1:]
     return content, flags, [re.sub(r"\\([ #])|\$(\$)", r"\1\2", name) for name in names]
+
+
+@functools.lru_cache(maxsize=256)
+def _refused(job: Job, directory: Path, language: str, flags: tuple[Option, ...]) -> list[Option]:
+    """Returns the flags that fail even on an empty file, such as another clang's plugins."""
+
+    def works(some: list[Option]) -> bool:
+        empty = (*_QUIET, *_BEFORE_PASSES, "-x", language, os.devnull, "-o", "-")
+        command = [job.toolchain.clang, *options.spell(some), *empty]
+        return process.run(command, cwd=directory, check=False).status == 0
+
+    return rejected.by_trial(flags, works)

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from pathlib import Path
 
-from compiler_opt.core.errors import CorpusError
+from compiler_opt.core.errors import CorpusError, FormatError
 from compiler_opt.corpus import bitcode, options, words
 from compiler_opt.corpus.capture.build import ObjectEntry, SourceEntry
 from compiler_opt.corpus.capture.job import Capture, Job
 from compiler_opt.corpus.options import Option, Role
+from compiler_opt.llvm import elf
 
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
+# The machines x86-64, x86, ARM64 and Thumb.
+_COFF = (b"\x64\x86", b"\x4c\x01", b"\x64\xaa", b"\xc4\x01")
 _FAT_LTO_SECTION = ".llvm.lto"
 _NO_BITCODE = (
     "It has no embedded bitcode. Pass the build's compile_commands.json instead, wrap the build "
@@ -21,12 +25,38 @@ _NO_BITCODE = (
 
 
 def is_object(start: bytes) -> bool:
-    return bitcode.is_bitcode(start) or start.startswith((b"\x7fELF", b"\0asm", *_MACH_O))
+    return bitcode.is_bitcode(start) or start.startswith((elf.MAGIC, b"\0asm", *_MACH_O, *_COFF))
+
+
+def linked_modules(entry: ObjectEntry) -> list[ObjectEntry]:
+    """Returns the modules that a link has joined in an ELF file; for any other file, itself."""
+    try:
+        content = entry.read()
+        file = elf.ElfFile(content)
+    except (CorpusError, FormatError):
+        return [entry]
+    (start, size), (at, length) = (
+        file.section_span(n) or (0, 0) for n in (b".llvmbc", b".llvmcmd")
+    )
+    spans = bitcode.module_spans(content[start : start + size])
+    if len(spans) < 2:
+        return [entry]
+    commands = re.split(rb"(?<![^\0])(?=-cc1\0)", content[at : at + length])[1:]
+    # If only some modules have a command, nothing says which.
+    commands = commands if len(commands) == len(spans) else [b""] * len(spans)
+    start += entry.span[0] if entry.span else 0
+    modules = []
+    for number, ((offset, size), command) in enumerate(zip(spans, commands, strict=True), 1):
+        source = re.search(rb"\0-main-file-name\0([^\0]+)", command)
+        name = f"{entry.output}/{Path(os.fsdecode(source[1])).stem if source else number}.o"
+        span = (start + offset, size)
+        modules.append(ObjectEntry(name, entry.directory, entry.path, span, command=command))
+    return modules
 
 
 def capture(entry: ObjectEntry, job: Job) -> Capture:
     """Returns the entry's bitcode, with its embedded command or else the one that it implies."""
-    content, stored = entry.read(), b""
+    content, stored = entry.read(), entry.command
     if not bitcode.is_bitcode(content):
         content, stored = _sections(content, job)
     bitcode.check_readable(bitcode.producer_major(content[:1024]), job.toolchain, "It")
@@ -102,8 +132,11 @@ def _sections(content: bytes, job: Job) -> tuple[bytes, bytes]:
     module, command = (file.read_bytes() for file in wanted)
     if not bitcode.is_bitcode(module):
         raise CorpusError(_NO_BITCODE)
-    if (b"\0" + command).count(b"\0-cc1\0") > 1:
-        raise CorpusError("It is several modules linked together. Pass the objects it was made of.")
+    if len(bitcode.module_spans(module)) > 1:
+        raise CorpusError(
+            "It is several modules linked together. Pass the objects that it was made of or, if "
+            "it is an ELF file, pass it alone as --input."
+        )
     return module, command
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from compiler_opt.core import files
 from compiler_opt.core.errors import CorpusError, FormatError
-from compiler_opt.corpus import options, words
+from compiler_opt.corpus import description, options, words
 from compiler_opt.corpus.capture.job import Capture
 from compiler_opt.corpus.description import WORK_FOLDER
 
@@ -58,11 +58,15 @@ class Workspace:
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
-        """Keeps other extractions out, and clears away what a killed one left."""
+        """Keeps other extractions out, clears away what a killed one left, and notes a failure."""
         with files.claim(self.work, "extraction", "--output_dir", CorpusError):
             try:
                 self._sweep()
+                description.note_failure(self.root, None)
                 yield
+            except CorpusError as error:
+                description.note_failure(self.root, error)
+                raise
             finally:
                 self._sweep()
 

@@ -85,12 +85,12 @@ def record_build(
             )
         _run(arguments, environment, deadline)
         build = _read_log(log)
-    if not build.entries and not any(item.reason != _UNSEEN for item in build.skipped):
-        raise CorpusError(
-            "The build compiled nothing that the wrapper could see. If it is up to date, clean it "
-            "first (make clean). If it names its compiler by a full path, pass that as CC= and "
-            "CXX=; for CMake and Meson, pass compile_commands.json as --input."
-        )
+        if not build.entries and not any(item.reason != _UNSEEN for item in build.skipped):
+            raise CorpusError(
+                "The build compiled nothing that the wrapper could see. If it is up to date, clean "
+                "it first (make clean). If it names its compiler by a full path, pass that as CC= "
+                "and CXX=; for CMake and Meson, pass compile_commands.json as --input."
+            )
     return build
 
 
