@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from compiler_opt.core.errors import CorpusError
-from compiler_opt.corpus import bitcode, description, options, words
+from compiler_opt.corpus import bitcode, command_file, description, options, words
 from compiler_opt.corpus.description import DESCRIPTION, OVERRIDE
 from compiler_opt.corpus.edits import NO_EDITS, FlagEdits
 from compiler_opt.corpus.options import Option, Role
@@ -96,7 +96,7 @@ class Module:
                 f"{path} is missing. Run extract_corpus again, or list clang's flags as "
                 f'"{OVERRIDE}" in {DESCRIPTION}.'
             )
-        return words.read_text(path, words.MAX_COMMAND_BYTES).rstrip("\0\r\n").split("\0")
+        return command_file.decode(words.read_text(path, words.MAX_COMMAND_BYTES))
 
     def _fill_in(self, word: str) -> str:
         word = word.replace("{context.module_full_path}", str(self.bitcode))

@@ -17,7 +17,7 @@ from typing import Any
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ConfigError, CorpusError, OutOfTimeError
 from compiler_opt.core.executor import Executor, Failure
-from compiler_opt.corpus import description, options
+from compiler_opt.corpus import command_file, description, options
 from compiler_opt.corpus.capture import portable, recompile, report, unpack
 from compiler_opt.corpus.capture.build import Build, Entry, ObjectEntry, Skipped, SourceEntry
 from compiler_opt.corpus.capture.database import read_database
@@ -170,6 +170,8 @@ def _extract_one(job: Job, workspace: Workspace, named: tuple[str, Entry]) -> St
         notes.append(f"built at {level}, for speed; for size, {remedy}")
     if settings.command_override:
         capture = dataclasses.replace(capture, command=())
+    front_end = command_file.front_end_line(job.toolchain, capture.command)
+    capture = dataclasses.replace(capture, front_end=front_end)
     return workspace.store(name, recipe, capture, notes, started_ns)
 
 

@@ -18,9 +18,11 @@ from compiler_opt.core import files
 from compiler_opt.core.errors import FormatError, SpecMismatchError
 from compiler_opt.decisions.inlining.built_in import why_not_built_in
 from compiler_opt.decisions.inlining.spec import PROBLEM
+from compiler_opt.export import upstream_network
 from compiler_opt.export.saved_model import POLICY_SPECS, SIGNATURE, write_saved_model
 from compiler_opt.policy import lite
 from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.vocabulary import write_vocabulary
 
 _DECISION = f"{PROBLEM}_decision"
 
@@ -42,6 +44,10 @@ def write_mlgo_model(policy: Policy, folder: Path, sample: bool = False) -> None
         described = {"name": tensor, "port": int(port), "type": kind, "shape": shape}
         entries.append({"logging_name": name, "tensor_spec": described})
     files.write_text(folder / lite.OUTPUT_SPEC, json.dumps(entries, indent=1) + "\n")
+
+    if policy.scaling.kind == "quantile" and not sample:
+        quantiles = upstream_network.vocabulary(policy)
+        write_vocabulary(folder / "vocab", upstream_network.FEATURES, quantiles)
 
     features = {name: tf.TensorSpec([], tf.int64, name) for name in policy.spec.features}
     step = time_step.time_step_spec(features)

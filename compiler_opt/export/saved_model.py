@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from tf_agents.trajectories import policy_step
+from tf_agents.trajectories.time_step import TimeStep
 
 from compiler_opt.core import files
 from compiler_opt.decisions.inlining.built_in import why_not_built_in
 from compiler_opt.decisions.inlining.spec import PROBLEM
+from compiler_opt.export import upstream_network
 from compiler_opt.policy import lite, store
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
@@ -22,15 +25,50 @@ POLICY_SPECS = "policy_specs.pbtxt"
 
 
 def _scale(scaling: Scaling, values: Any) -> Any:
-    """Mirrors Scaling.__call__, for one row of features."""
+    """Mirrors Scaling.__call__, for one row of features or a batch."""
     if scaling.kind == "quantile":
-        at_or_below = tf.cast(scaling.table <= values[:, None], tf.float32)
-        share = tf.reduce_sum(at_or_below, axis=1) / scaling.table.shape[1]
-        return tf.concat([share, tf.sqrt(share), share * share], axis=0)
+        at_or_below = tf.cast(scaling.table <= tf.expand_dims(values, -1), tf.float32)
+        share = tf.reduce_sum(at_or_below, axis=-1) / scaling.table.shape[1]
+        return tf.concat([share, tf.sqrt(share), share * share], axis=-1)
     if scaling.kind == "log":
         magnitude = tf.math.log(1 + tf.abs(values))
         values = tf.where(values < 0, -magnitude, magnitude)
     return (values - scaling.table[:, 0]) * scaling.table[:, 1]
+
+
+def _logits(policy: Policy, values: Any) -> Any:
+    for index, (kernel, bias) in enumerate(policy.layers):
+        values = tf.matmul(tf.nn.relu(values) if index else values, kernel) + bias
+    return values
+
+
+def _as_tf_agents_policy(policy: Policy, sample: bool) -> Any:
+    """Returns what tf-agents' `policy_loader`, and so ml-compiler-opt, expects in a SavedModel.
+
+    `action` is the policy itself. `model_variables` are there only to be copied, by a warm start.
+    """
+
+    def action(time_step: Any, policy_state: Any = ()) -> Any:
+        rows = tf.stack([time_step.observation[name] for name in policy.spec.features], axis=1)
+        logits = _logits(policy, _scale(policy.scaling, tf.cast(rows, tf.float32)))
+        if not sample:
+            return policy_step.PolicyStep(tf.argmax(logits, axis=1), (), ())
+        drawn = tf.random.categorical(logits, 1)[:, 0]
+        return policy_step.PolicyStep(drawn, (), {"dist_params": {"logits": logits}})
+
+    def batch(name: str, dtype: Any) -> Any:
+        return tf.TensorSpec([None], dtype, name)
+
+    features = {name: batch(name, tf.int64) for name in policy.spec.features}
+    numbers = batch("reward", tf.float32), batch("discount", tf.float32)
+    model = tf.Module()
+    model.action = tf.function(action, autograph=False)
+    model.action.get_concrete_function(
+        TimeStep(batch("step_type", tf.int32), *numbers, features), ()
+    )
+    layers = upstream_network.layers(policy) if policy.scaling.kind == "quantile" else policy.layers
+    model.model_variables = [tf.Variable(array) for layer in layers for array in layer]
+    return model
 
 
 def _refuse_compilation(decision: Any) -> Any:
@@ -51,9 +89,7 @@ def write_saved_model(policy: Policy, folder: Path, sample: bool = False) -> Non
     @tf.function(autograph=False)
     def action(features: Mapping[str, Any]) -> dict[str, Any]:
         row = tf.concat([features[name] for name in policy.spec.features], axis=0)
-        values = _scale(policy.scaling, tf.cast(row, tf.float32))[None]
-        for index, (kernel, bias) in enumerate(policy.layers):
-            values = tf.matmul(tf.nn.relu(values) if index else values, kernel) + bias
+        values = _logits(policy, _scale(policy.scaling, tf.cast(row, tf.float32))[None])
         name = f"{policy.spec.problem}_decision"
         if sample:
             return {name: tf.random.categorical(values, 1)[:, 0], lite.LOGITS: values}
@@ -64,8 +100,10 @@ def write_saved_model(policy: Policy, folder: Path, sample: bool = False) -> Non
 
     with tempfile.TemporaryDirectory() as scratch:
         signatures = {SIGNATURE: action.get_concrete_function(inputs)}
+        is_built_in = policy.spec.problem == PROBLEM and not why_not_built_in(policy)
+        model = _as_tf_agents_policy(policy, sample) if is_built_in else tf.Module()
         try:
-            tf.saved_model.save(tf.Module(), scratch, signatures)
+            tf.saved_model.save(model, scratch, signatures)
         except tf.errors.OpError as error:
             raise OSError(f"Cannot write a SavedModel in {scratch}: {error.message}") from error
         # They would describe the policy that was here before.

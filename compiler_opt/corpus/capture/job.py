@@ -74,6 +74,7 @@ class Capture:
 
     Attributes:
       command: Turns the bitcode into an object. Its side files have absolute paths.
+      front_end: The `-cc1` line of a `command` that is the driver's.
       inputs: The files that it was made from. It is current while they are unchanged.
       notes: What the user should know about it, in words that other modules share.
       is_foreign: Whether the build's compiler is another than clang.
@@ -84,5 +85,6 @@ class Capture:
     inputs: Sequence[Path | str]
     thinlto_index: bytes | None = None
     lto: str | None = None
+    front_end: Sequence[str] = ()
     notes: Sequence[str] = ()
     is_foreign: bool = False

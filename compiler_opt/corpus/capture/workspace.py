@@ -13,7 +13,7 @@ from pathlib import Path
 
 from compiler_opt.core import files
 from compiler_opt.core.errors import CorpusError, FormatError
-from compiler_opt.corpus import description, options, words
+from compiler_opt.corpus import command_file, description, options, words
 from compiler_opt.corpus.capture.job import Capture
 from compiler_opt.corpus.description import WORK_FOLDER
 
@@ -107,7 +107,9 @@ class Workspace:
                 side_files.append(self._keep_side_file(Path(option.value)))
                 option = option.with_value(side_files[-1])
             command += option.words
-        contents = (capture.bitcode, os.fsencode("\0".join(command)), capture.thinlto_index)
+        index = f"{name}.thinlto.bc" if capture.thinlto_index else None
+        line = command_file.encode(command, capture.front_end, index)
+        contents = (capture.bitcode, line, capture.thinlto_index)
         for suffix, content in zip(_SUFFIXES, contents, strict=True):
             if content:
                 self._write(name + suffix, content)
