@@ -18,6 +18,18 @@ def signed_log(values: np.ndarray) -> np.ndarray:
     return np.copysign(np.log1p(np.abs(values)), values)
 
 
+def _split_off_rare_values(boundaries: np.ndarray, values: np.ndarray) -> None:
+    """Ends the bucket of each common value at the next of the sorted `values`.
+
+    A flag that is set in fewer rows than a bucket holds would else look the same either way.
+    """
+    common, firsts, counts = np.unique(boundaries, return_index=True, return_counts=True)
+    for value, last, count in zip(common, firsts + counts - 1, counts, strict=True):
+        above = np.searchsorted(values, value, "right")
+        if count > 1 and above < len(values) and values[above] not in common:
+            boundaries[last] = values[above]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scaling:
     """A fixed transform, with one float32 row of `table` per feature.
@@ -41,7 +53,10 @@ class Scaling:
         if kind == "quantile":
             levels = np.arange(1, num_buckets) / num_buckets
             boundaries = np.quantile(observations, levels, axis=0, method="lower")
-            return cls(kind, np.ascontiguousarray(boundaries.T, np.float32))
+            table = np.ascontiguousarray(boundaries.T, np.float32)
+            for row, column in zip(table, observations.T, strict=True):
+                _split_off_rare_values(row, np.unique(column.astype(np.float32)))
+            return cls(kind, table)
         values = signed_log(observations) if kind == "log" else observations
         # The floor keeps a feature that barely varied here from dominating elsewhere.
         spread = np.maximum(values.std(axis=0, dtype=np.float64), 0.25)
