@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,11 @@ from tf_agents.trajectories import time_step, trajectory
 
 from compiler_opt.core.errors import TrainingError
 from compiler_opt.policy.policy import MASKED_LOGIT, Layer
+
+DIVERGED = (
+    "The loss became NaN or infinite. The last good policy, if any, is kept. Train with a lower "
+    "learning rate, in another --root_dir."
+)
 
 # One thread leaves the cores to the compilers, and makes sums, and so training, reproducible.
 # It can only be set before TensorFlow's first operation.
@@ -74,9 +80,7 @@ class Mlp(network.Network):
     def to_layers(self) -> tuple[Layer, ...]:
         layers = tuple((dense.kernel.numpy(), dense.bias.numpy()) for dense in self._dense)
         if not all(np.isfinite(array).all() for layer in layers for array in layer):
-            raise TrainingError(
-                "The loss became NaN. The last good policy is kept; lower the learning rate."
-            )
+            raise TrainingError(DIVERGED)
         return layers
 
 
@@ -86,6 +90,21 @@ def steps_as_trajectory(inputs: Any, mask: Any, actions: Any, policy_info: Any =
     zeros = tf.zeros(tf.shape(actions))
     observation = {"inputs": inputs, "mask": mask}
     return trajectory.Trajectory(middle, observation, actions, policy_info, middle, zeros, zeros)
+
+
+def training_graph(steps: Callable[..., Any], signature: Sequence[Any]) -> Callable[..., float]:
+    """Compiles `steps`, which return their loss. tf-agents checks that inside the graph."""
+    graph = tf.function(steps, input_signature=signature, autograph=False)
+
+    def run(*arguments: Any) -> float:
+        try:
+            return float(graph(*arguments))
+        except tf.errors.InvalidArgumentError as error:
+            if not re.search(r"Tensor had .*(NaN|Inf)", error.message):
+                raise
+            raise TrainingError(DIVERGED) from error
+
+    return run
 
 
 def mean_over_steps(train: Callable[[Any], Any], count: Any) -> Any:

@@ -30,10 +30,17 @@ def define_path(name: str, purpose: str) -> None:
     flags.DEFINE_string(name, None, purpose)
 
 
-def path(name: str) -> Path:
-    if not FLAGS[name].value:
+def paths(name: str) -> list[Path]:
+    """Returns the paths of a required flag, which only one that may be repeated has several of."""
+    value = FLAGS[name].value
+    given = value if isinstance(value, list) else [value]
+    if not (given and all(given)):
         raise ConfigError(f"--{name} is required: {FLAGS[name].help}")
-    return Path(FLAGS[name].value).expanduser()
+    return [Path(each).expanduser() for each in given]
+
+
+def path(name: str) -> Path:
+    return paths(name)[0]
 
 
 def read(kind: type[_Config], **given: Any) -> _Config:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import logging
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,10 +17,10 @@ from compiler_opt.cli.gin_reader import Binding, Reference
 from compiler_opt.cli.upstream_gin import NoEffect
 from compiler_opt.core.errors import ConfigError, did_you_mean
 from compiler_opt.workflows.problem_setup import Recipe
+from compiler_opt.workflows.settings import check
 
 _LOG = logging.getLogger(__name__)
 DEFAULT_RECIPE = "gin_configs/inlining/counterfactual.gin"
-_UPSTREAM_RECIPE = "gin_configs/inlining/ppo.gin"
 
 
 def define_gin_flags(default_file: str | None = None) -> None:
@@ -51,9 +52,10 @@ def load(
             for name, cls in classes.items()
         }
     bindings = gin_reader.read(gin_files, gin_bindings, upstream_gin.TOOLS)
+    upstream_gin.refuse_what_is_lacking(bindings, roots)
     names_learner = any(binding.target == "train_eval.learner" for binding in bindings)
     if "train_eval" in roots and not names_learner and any(map(upstream_gin.is_upstream, bindings)):
-        bindings = [*gin_reader.read([_UPSTREAM_RECIPE], []), *bindings]
+        bindings = [*gin_reader.read([upstream_gin.base_recipe(bindings)], []), *bindings]
     ignored = collections.defaultdict(list)
     for item in _effective(bindings, classes, roots):
         if isinstance(item, NoEffect):
@@ -67,7 +69,7 @@ def load(
     except (TypeError, ValueError) as error:
         raise ConfigError(f"The gin configuration is incomplete: {_first_line(error)}") from error
     for config in configs:
-        _check_values(config, classes)
+        check(config, classes)
     return configs
 
 
@@ -122,6 +124,8 @@ def _effective(
 def _bind(binding: Binding) -> None:
     if macro := gin_reader.undefined_macro(binding.value):
         raise ConfigError(f"In {binding.origin}: nothing defines {macro}. Add {macro.name}=VALUE.")
+    if binding.value in (math.inf, -math.inf):
+        raise ConfigError(f"In {binding.origin}: {binding.target} must be a finite number.")
     try:
         gin.parse_config(f"{binding.target} = {binding.value!r}")
     except (ValueError, SyntaxError) as error:
@@ -130,25 +134,3 @@ def _bind(binding: Binding) -> None:
 
 def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
-
-
-def _check_values(config: Any, classes: Mapping[str, type]) -> None:
-    """Checks each value against the kind of its default."""
-    name = next(name for name, cls in classes.items() if isinstance(config, cls))
-    for field in dataclasses.fields(config):
-        value, default = getattr(config, field.name), field.default
-        if isinstance(value, tuple(classes.values())):
-            _check_values(value, classes)
-            continue
-        if isinstance(default, bool | str):
-            fits, wanted = isinstance(value, type(default)), f"a {type(default).__name__}"
-        elif isinstance(default, int):
-            fits, wanted = isinstance(value, int) and value >= 0, "a whole number, 0 or more"
-        elif isinstance(default, float):
-            fits, wanted = isinstance(value, int | float), "a number"
-        elif isinstance(default, tuple):
-            fits, wanted = isinstance(value, list | tuple), "a list"
-        else:
-            continue
-        if not fits:
-            raise ConfigError(f"{name}.{field.name} must be {wanted}, not {value!r}.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,18 @@ _PACKAGE = Path(compiler_opt.__file__).parent
 _GIN_ROOT = _PACKAGE if (_PACKAGE / "gin_configs").is_dir() else _PACKAGE.parent
 _MAX_FILE_BYTES = 1 << 20
 # What stands in for ml-compiler-opt's own files, when its checkout is not here.
-_UPSTREAM_FOLDER = "compiler_opt/rl/inlining/gin_configs/"
+_UPSTREAM_FILE = re.compile(r"(?:.*/)?compiler_opt/(?:rl|es)/inlining/gin_configs/(\w+)\.gin")
 _STAND_INS = {
-    "common.gin": None,
-    "ppo_nn_agent.gin": "gin_configs/inlining/ppo.gin",
-    "behavioral_cloning_nn_agent.gin": "gin_configs/inlining/behavioral_cloning.gin",
+    "common": "",
+    "ppo_nn_agent": "include 'gin_configs/inlining/ppo.gin'",
+    "behavioral_cloning_nn_agent": "include 'gin_configs/inlining/behavioral_cloning.gin'",
+    "actor_behavioral_cloning_nn_agent": "include 'gin_configs/inlining/behavioral_cloning.gin'",
+    "dqn_nn_agent": "train_eval.agent_config_type = @DQNAgentConfig",
+    "inlining": "train.worker_class = @InliningWorker",
+    "blackbox_learner": "BlackboxLearnerConfig.evaluator = @SamplingBlackboxEvaluator",
+    "behavioral_cloning_rnn_agent": "create_agent.policy_network = @QRnnNetwork",
+    "dqn_rnn_agent": "create_agent.policy_network = @QRnnNetwork",
+    "imitation_learning": "gen_trajectories.mlgo_task_type = @InliningForSizeTask",
 }
 
 
@@ -110,11 +118,10 @@ def _read_file(name: str, including: tuple[Path, ...]) -> Iterator[Binding]:
     try:
         path = locate(name, including[-1].parent if including else None)
     except ConfigError:
-        file_name = name.rpartition(_UPSTREAM_FOLDER)[2]
-        if _UPSTREAM_FOLDER not in name or file_name not in _STAND_INS:
+        theirs = _UPSTREAM_FILE.fullmatch(name)
+        if not theirs or theirs[1] not in _STAND_INS:
             raise
-        if stand_in := _STAND_INS[file_name]:
-            yield from _read_file(stand_in, including)
+        yield from _read_text(_STAND_INS[theirs[1]], name, including)
         return
     if path.resolve() in including:
         raise ConfigError(f"{name} includes itself. Remove the loop.")

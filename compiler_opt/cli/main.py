@@ -9,7 +9,9 @@ from __future__ import annotations
 import importlib
 import importlib.metadata
 import logging
+import math
 import os
+import select
 import signal
 import sys
 from pathlib import Path
@@ -43,15 +45,23 @@ COMMANDS = {
 }
 
 _HELP = {"-h", "--help", "-help", "--helpfull", "--helpshort"}
+_INPUTS = ("data_path", "input", "input_dir")
 
 
-def main() -> None:
-    sys.exit(dispatch(sys.argv[1:]))
+def main(*command: str) -> None:
+    try:
+        status = dispatch([*command, *sys.argv[1:]])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Whoever read the output, such as `head`, has had enough. Python flushes again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 128 + signal.SIGPIPE
+    sys.exit(status)
 
 
 def main_by_script_name() -> None:
-    """Runs the command that the script is named after."""
-    sys.exit(dispatch([Path(sys.argv[0]).stem, *sys.argv[1:]]))
+    """Runs the command that the script is named after. Scripts installed earlier call this."""
+    main(Path(sys.argv[0]).stem)
 
 
 def dispatch(words: list[str]) -> int:
@@ -70,6 +80,8 @@ def dispatch(words: list[str]) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1
     except OSError as error:
+        if isinstance(error, BrokenPipeError) and _has_no_reader(sys.stdout.fileno()):
+            raise
         full = error.errno in NO_ROOM
         remedy = "Free some space and run again." if full else "Check the path and its permissions."
         print(f"error: {error}. {remedy}", file=sys.stderr)
@@ -78,6 +90,12 @@ def dispatch(words: list[str]) -> int:
         print("Interrupted.", file=sys.stderr)
         return 130
     return 0
+
+
+def _has_no_reader(descriptor: int) -> bool:
+    poll = select.poll()
+    poll.register(descriptor, select.POLLERR)
+    return bool(poll.poll(0))
 
 
 def _usage() -> str:
@@ -104,7 +122,18 @@ def _run(name: str, words: list[str]) -> None:
         raise ConfigError(
             f"{name} takes only flags, and got {arguments[0]!r}. See `compiler-opt {name} --help`."
         )
+    _check_flags()
     command.run(arguments)
+
+
+def _check_flags() -> None:
+    """Catches what absl lets through: NaN is within any bounds, and the last of a flag wins."""
+    for name in flags.FLAGS:
+        flag = flags.FLAGS[name]
+        if isinstance(flag.value, float) and math.isnan(flag.value):
+            raise ConfigError(f"--{name} is not a number. {flag.help}")
+        if name in _INPUTS and flag.present > 1 and not isinstance(flag.value, list):
+            logging.getLogger(__name__).warning("Only the last --%s is used: %s", name, flag.value)
 
 
 def _command_help(name: str, command: ModuleType) -> str:

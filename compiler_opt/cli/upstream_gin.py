@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,11 +16,13 @@ _PASSED_TO_PPO = """importance_ratio_clipping lambda_value discount_factor entro
     policy_l2_reg value_pred_loss_coef kl_cutoff_factor kl_cutoff_coef initial_adaptive_kl_beta
     adaptive_kl_target adaptive_kl_tolerance gradient_clipping num_epochs log_prob_clipping"""
 _BATCH, _SEQUENCE = "train_eval.batch_size", "train_eval.train_sequence_length"
-_PACKAGED_VOCABULARY = "compiler_opt/rl/inlining/vocab"
+_THEIR_VOCABULARIES = ("compiler_opt/rl/inlining/vocab", "compiler_opt/inlining/vocab/")
+_ES = "BlackboxLearnerConfig"
+_AGENT = ("train_eval.agent_config_type", "train_eval.agent_name")
 
 
-def _learners(setting: str) -> tuple[str, ...]:
-    return tuple(f"{name}.{setting}" for name in ("Ppo", "Cloning", "Counterfactual"))
+def _learners(setting: str, *more: str) -> tuple[str, ...]:
+    return tuple(f"{name}.{setting}" for name in ("Ppo", "Cloning", "Counterfactual", "Dqn", *more))
 
 
 # Bindings go by their last two names, as gin lets them. Each becomes the first of these settings
@@ -32,22 +35,39 @@ _RENAMED: dict[str, tuple[str, ...]] = {
     "flags_to_add.add_flags": ("Inlining.add_flags",),
     "flags_to_delete.delete_flags": ("Inlining.delete_flags",),
     "flags_to_replace.replace_flags": ("Inlining.replace_flags",),
-    "train_eval.num_modules": ("Ppo.tasks_per_round",),
+    "train_eval.num_modules": ("Ppo.tasks_per_round", "Dqn.tasks_per_round"),
     "train_eval.num_iterations": (
         "Ppo.steps_per_round",
         "Cloning.steps",
         "Counterfactual.steps_per_round",
+        "Dqn.steps_per_round",
     ),
     _BATCH: _learners("batch_size"),
     _SEQUENCE: _learners("batch_size"),
     "train_eval.moving_average_decay_rate": ("Ppo.moving_average_decay_rate",),
     f"{_SCALER}.quantile_file_dir": ("Ppo.vocabulary_dir", "Cloning.vocabulary_dir"),
-    "ActorDistributionNetwork.fc_layer_params": _learners("hidden"),
-    "QNetwork.fc_layer_params": _learners("hidden"),
+    "ActorDistributionNetwork.fc_layer_params": _learners("hidden", "Es"),
+    "QNetwork.fc_layer_params": _learners("hidden", "Es"),
     "AdamOptimizer.learning_rate": _learners("learning_rate"),
     "AdamOptimizer.epsilon": ("Ppo.adam_epsilon",),
     **{f"PPOAgent.{name}": (f"Ppo.{name}",) for name in _PASSED_TO_PPO.split()},
     "PPOAgent.use_gae": ("Ppo.lambda_value",),
+    "DqnAgent.gamma": ("Dqn.discount_factor",),
+    "DqnAgent.target_update_tau": ("Dqn.target_update_tau",),
+    "DqnAgent.reward_scale_factor": ("Dqn.reward_unit",),
+    "DqnAgent.boltzmann_temperature": ("Dqn.temperature",),
+    f"{_ES}.total_steps": ("train_eval.num_policy_iterations",),
+    f"{_ES}.total_num_perturbations": ("Es.directions_per_round",),
+    "SamplingBlackboxEvaluator.total_num_perturbations": ("Es.directions_per_round",),
+    f"{_ES}.precision_parameter": ("Es.noise",),
+    f"{_ES}.step_size": ("Es.learning_rate",),
+    "InliningWorker.clang_path": ("Inlining.clang_path",),
+    "InliningWorker.llvm_size_path": ("Inlining.llvm_size_path",),
+    **{
+        f"{function}.{theirs}_compilation_flags": (f"Inlining.{ours}_flags",)
+        for function in ("train", "train_eval")
+        for theirs, ours in (("additional", "add"), ("delete", "delete"), ("replace", "replace"))
+    },
 }
 
 # Choices that are made for good here. The first value is ours; the others come to the same.
@@ -71,7 +91,7 @@ _FIXED: dict[str, tuple[Any, ...]] = {
     },
     **{
         f"{agent}.{name}": values
-        for agent in ("PPOAgent", "BehavioralCloningAgent")
+        for agent in ("PPOAgent", "BehavioralCloningAgent", "DqnAgent")
         for name, values in {
             "optimizer": ("AdamOptimizer", "Adam"),
             "debug_summaries": (False,),
@@ -80,6 +100,21 @@ _FIXED: dict[str, tuple[Any, ...]] = {
     },
     "BehavioralCloningAgent.gradient_clipping": (None,),
     "BehavioralCloningAgent.epsilon_greedy": (0,),
+    "DqnAgent.n_step_update": (1,),
+    "DqnAgent.target_update_period": (1,),
+    "DqnAgent.emit_log_probability": (False,),
+    "DqnAgent.gradient_clipping": (None,),
+    "DqnAgent.td_errors_loss_fn": ("element_wise_squared_loss",),
+    "create_actor_policy.actor_network_ctor": ("ActorDistributionNetwork",),
+    "create_actor_policy.greedy": (True,),
+    "train.worker_manager_class": ("LocalWorkerPoolManager",),
+    f"{_ES}.estimator_type": ("ANTITHETIC",),
+    f"{_ES}.est_type": ("ANTITHETIC",),
+    f"{_ES}.fvalues_normalization": (True,),
+    f"{_ES}.hyperparameters_update_method": ("NO_METHOD",),
+    f"{_ES}.num_top_directions": (0,),
+    f"{_ES}.save_best_policy": (True,),
+    "SamplingBlackboxEvaluator.num_ir_repeats_within_worker": (1,),
     "PPOAgent.value_function_l2_reg": (0,),
     "PPOAgent.shared_vars_l2_reg": (0,),
     "PPOAgent.value_clipping": (None, 0),
@@ -97,14 +132,36 @@ _MEANINGLESS = {
     "PPOAgent.reward_norm_clipping": "rewards are never normalised",
     "PPOAgent.name": "the agent has no name",
     f"{_SCALER}.eps": "there is no z-score",
+    "DqnAgent.epsilon_greedy": "DQN explores by Dqn.temperature",
+    "InliningWorker.thread_count": "--num_workers says how many compiles run",
+    **dict.fromkeys(
+        ("train.beta1", "train.beta2", "train.momentum", "train.gradient_ascent_optimizer_type"),
+        "ES takes plain steps",
+    ),
 }
 _CURIOSITY = "RandomNetworkDistillation."
 
 # Any other choice asks for something else to be trained, which a message would not make good.
 _REQUIRED = {
     "get_configuration.implementation": ("InliningConfig",),
-    "train_eval.agent_name": ("PPO", "BEHAVIORAL_CLONE"),
-    "train_eval.agent_config_type": ("PPOAgentConfig", "BCAgentConfig"),
+    "train_eval.agent_name": ("PPO", "BEHAVIORAL_CLONE", "DQN"),
+    "train_eval.agent_config_type": ("PPOAgentConfig", "BCAgentConfig", "DQNAgentConfig"),
+    "train_eval.problem_type": ("inlining",),
+    "train.worker_class": ("InliningWorker",),
+    f"{_ES}.blackbox_optimizer": ("MONTE_CARLO",),
+    f"{_ES}.evaluator": ("SamplingBlackboxEvaluator",),
+}
+
+# What we do not have, by a pattern that finds it in `name=value`.
+_LACKING = {
+    r"\w*Rnn\w*Network\.|[^=]*=@[\w.]*Rnn\w*Network$": (
+        "recurrent networks. Use behavioral_cloning_nn_agent.gin or dqn_nn_agent.gin"
+    ),
+    r"(ModuleWorker|gen_trajectories|ImitationLearningTrainer|TrainingWeights)\.": (
+        "imitation learning from several policies (BC-Max). Use train_locally's default learner"
+    ),
+    r"(\w+\.)?ir2vec_vocab_path=(?!None$|''$|%)": "IR2Vec embeddings. Leave it None",
+    r"loss_fn\.|BehavioralCloningAgent\.loss_fn=": "other losses than cross-entropy. Leave it out",
 }
 
 KNOWN = (*_RENAMED, *_FIXED, *_MEANINGLESS, *_REQUIRED)
@@ -120,7 +177,44 @@ def _key(binding: Binding) -> str:
 
 
 def is_upstream(binding: Binding) -> bool:
-    return _key(binding) in KNOWN or _key(binding).startswith(_CURIOSITY)
+    return _key(binding) in KNOWN or _key(binding).startswith(_CURIOSITY) or _is_ir2vec(binding)
+
+
+def _is_ir2vec(binding: Binding) -> bool:
+    return binding.target.rpartition(".")[2].startswith("ir2vec_")
+
+
+def _named(value: Any) -> Any:
+    return value.name.rpartition(".")[2] if isinstance(value, Reference | Macro) else value
+
+
+def _agent(bindings: Sequence[Binding]) -> str:
+    """Returns "PPO", "DQN" or another word for the agent that upstream's bindings ask for."""
+    named = [str(_named(binding.value)) for binding in bindings if _key(binding) in _AGENT]
+    return named[-1].removesuffix("AgentConfig") if named else ""
+
+
+def base_recipe(bindings: Sequence[Binding]) -> str:
+    """Returns our gin file for the learner that upstream's bindings are about."""
+    if any(_key(binding).startswith((_ES, "train.worker_class")) for binding in bindings):
+        return "gin_configs/inlining/es_standard.gin"
+    return f"gin_configs/inlining/{'dqn_final' if _agent(bindings) == 'DQN' else 'ppo'}.gin"
+
+
+def refuse_what_is_lacking(bindings: Sequence[Binding], roots: Collection[str]) -> None:
+    """Names the feature, before any of the bindings that come with it is called unknown."""
+    for key, binding in {_key(binding): binding for binding in bindings}.items():
+        for pattern, feature in _LACKING.items():
+            if re.match(pattern, f"{key}={binding.value!r}"):
+                raise ConfigError(
+                    f"In {binding.origin}: {binding.target} asks for what compiler-opt does not "
+                    f"have: {feature}."
+                )
+    if "Cloning" in roots and _agent(bindings) == "DQN":
+        raise ConfigError(
+            "compiler-opt does not have offline DQN, on a trace. Pass this gin file to "
+            "train_locally, with the corpus as --data_path."
+        )
 
 
 def translate(bindings: Sequence[Binding], in_use: Collection[str]) -> Iterator[Binding | NoEffect]:
@@ -137,13 +231,20 @@ def _translate(
     binding: Binding, values: dict[str, Any], in_use: Collection[str]
 ) -> Iterator[Binding | NoEffect]:
     key, value = _key(binding), binding.value
-    named = value.name.rpartition(".")[2] if isinstance(value, Reference | Macro) else value
-    if key in _REQUIRED:
+    named = _named(value)
+    if _is_ir2vec(binding):
+        if isinstance(value, Macro):
+            raise ConfigError(f"In {binding.origin}: nothing defines {value}. Set it to None.")
+        if value:
+            yield NoEffect(key, "there is no IR2Vec vocabulary")
+    elif key in _REQUIRED:
         if named not in _REQUIRED[key]:
             raise ConfigError(
                 f"In {binding.origin}: {binding.target} is {value!r}, and of ml-compiler-opt's "
                 f"choices only {' and '.join(_REQUIRED[key])} can be used here."
             )
+        if named in ("BCAgentConfig", "BEHAVIORAL_CLONE") and "train_eval" in in_use:
+            yield NoEffect(key, "only train_bc clones a trace")
     elif key in _FIXED:
         if named not in _FIXED[key]:
             yield NoEffect(key, f"it is always {_FIXED[key][0]} here")
@@ -164,7 +265,7 @@ def unused(target: str) -> str:
 
 
 def _is_missing_default(folder: Any) -> bool:
-    return folder == _PACKAGED_VOCABULARY and not os.path.isdir(folder)
+    return folder in _THEIR_VOCABULARIES and not os.path.isdir(folder)
 
 
 def _converted(binding: Binding, target: str, values: dict[str, Any]) -> Any:
@@ -175,7 +276,14 @@ def _converted(binding: Binding, target: str, values: dict[str, Any]) -> Any:
         counts = [values.get(key, n) for key, n in zip((_BATCH, _SEQUENCE), defaults, strict=True)]
         if not all(isinstance(count, int) and count > 0 for count in counts):
             raise ConfigError(f"{_BATCH} and {_SEQUENCE} must be whole numbers above 0.")
-        return counts[0] * counts[1]
+        # DQN learns from pairs of neighbours in a sequence.
+        return counts[0] * max(1, counts[1] - target.startswith("Dqn"))
+    if target.endswith(".hidden") and binding.value is None:
+        return ()
+    if target == "Dqn.reward_unit" and isinstance(binding.value, int | float) and binding.value:
+        return 1 / binding.value
+    if target == "Inlining.replace_flags" and binding.value == ():
+        return None
     if target == "Ppo.lambda_value":
         # With no GAE, an advantage is the whole return less the value.
         return values.get("PPOAgent.lambda_value") if values.get("PPOAgent.use_gae", True) else 1.0

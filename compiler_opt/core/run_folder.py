@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import difflib
 import json
 import logging
 from collections.abc import Iterator, Mapping
@@ -19,6 +20,7 @@ _FORMAT = "compiler-opt run"
 # The version of run.json stands for the checkpoints beside it too.
 _VERSION = 1
 _KEPT_CHECKPOINTS = 2
+_SHOWN_CHARACTERS, _SHOWN_CHANGES = 80, 5
 
 
 class RunFolder:
@@ -88,7 +90,7 @@ def open_run(root: Path, identity: Mapping[str, Any]) -> Iterator[RunFolder]:
 def _require_same(root: Path, earlier: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     # A setting that the earlier run's release did not have is no difference.
     differences = [
-        f"\n  {name} was {value} and is now {now.get(name, 'not set')}"
+        f"\n  {name} {_change(value, now.get(name))}"
         for name, value in earlier.items()
         if value != now.get(name)
     ]
@@ -97,3 +99,31 @@ def _require_same(root: Path, earlier: Mapping[str, Any], now: Mapping[str, Any]
             f"{root} holds a different run, which this one cannot resume:{''.join(differences)}\n"
             "Run it as before, or choose another --root_dir."
         )
+
+
+def _change(earlier: Any, now: Any) -> str:
+    """Of two long values, such as links, it gives only the words that differ."""
+    old, new = ("not set" if value is None else str(value) for value in (earlier, now))
+    if None in (earlier, now) or max(len(old), len(new)) <= _SHOWN_CHARACTERS:
+        return f"was {_cut(old)} and is now {_cut(new)}"
+    before, after = old.split(), new.split()
+    changes = []
+    for kind, *span in difflib.SequenceMatcher(None, before, after).get_opcodes():
+        gone, added = (
+            _cut(" ".join(before[span[0] : span[1]])),
+            _cut(" ".join(after[span[2] : span[3]])),
+        )
+        words = {
+            "replace": f"has {added} in place of {gone}",
+            "delete": f"lacks {gone}",
+            "insert": f"adds {added}",
+        }
+        changes += [words[kind]] if kind in words else []
+    if len(changes) > _SHOWN_CHANGES:
+        changes[_SHOWN_CHANGES:] = [f"has {len(changes) - _SHOWN_CHANGES} more changes"]
+    return f"now {'; '.join(changes) or 'has other spaces between its words'}"
+
+
+def _cut(text: str) -> str:
+    half = _SHOWN_CHARACTERS
+    return text if len(text) <= 2 * half else f"{text[:half]} ... {text[-half:]}"

@@ -43,7 +43,6 @@ class EstimatorRun:
 
     def train(self, deadline: Deadline, cpu_seconds: float = math.inf) -> Estimator:
         """Compiles for about `cpu_seconds` at most, then fits. Its metadata has the CPU time."""
-        self.config.check()
         self.runner.require_plugin("IR2Native")
         modules = interleaved(self.split.training, self.seed)[: self.config.max_modules]
         jobs = [SampleJob(self.runner, module) for module in modules]

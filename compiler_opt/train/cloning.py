@@ -47,7 +47,7 @@ class Cloner:
             tf.TensorSpec([None, None], tf.int64),
             tf.TensorSpec([None]),
         ]
-        self._run = tf.function(self._run_steps, input_signature=signature, autograph=False)
+        self._run = networks.training_graph(self._run_steps, signature)
 
     def _run_steps(self, inputs: Any, actions: Any, weights: Any, batches: Any, rates: Any) -> Any:
         def train(step: Any) -> Any:
@@ -88,7 +88,7 @@ class Cloner:
         loss = self._run(
             inputs, actions.astype(np.int64), loss_weights, batches, rates.astype(np.float32)
         )
-        return self._network.to_layers(), float(loss)
+        return self._network.to_layers(), loss
 
 
 @dataclasses.dataclass(frozen=True)

@@ -43,8 +43,6 @@ class DqnConfig:
     temperature: float = 10.0
 
     def create(self, setting: Setting) -> DqnLearner:
-        counts = ("tasks_per_round", "steps_per_round", "batch_size", "replay_steps")
-        learner.require_positive("Dqn", self, *counts, "reward_unit", "temperature")
         return DqnLearner(self, setting)
 
 
@@ -80,7 +78,7 @@ class _Agent:
             "rewarded": tf.TensorSpec([None], tf.bool),
         }
         batches = tf.TensorSpec([None, None], tf.int64)
-        self.train = tf.function(self._train, input_signature=[replay, batches], autograph=False)
+        self.train = networks.training_graph(self._train, [replay, batches])
 
     def _train(self, replay: Mapping[str, Any], batches: Any) -> Any:
         def train(step: Any) -> Any:
@@ -139,7 +137,7 @@ class DqnLearner:
         loss = self._agent.train(self._replay, setting.rng(round_index, 1).choice(rows, shape))
         values = dataclasses.replace(policy, layers=self._agent.network.to_layers())
         self._policy = scaled(values, self._sharpness)
-        return metrics | {"loss": float(loss), "replayed_steps": float(len(rows))}
+        return metrics | {"loss": loss, "replayed_steps": float(len(rows))}
 
     def _remember(self, episodes: Sequence[Episode], inputs: np.ndarray) -> None:
         new = {

@@ -20,7 +20,7 @@ from compiler_opt.rollout import PairedEpisodes, PairedRollout, roll_out_pair
 from compiler_opt.train import learner
 from compiler_opt.train.cloning import CloningConfig, clone_episodes
 from compiler_opt.train.learner import Setting, Work
-from compiler_opt.train.warm_start import require_exploration, with_exploration
+from compiler_opt.train.warm_start import with_exploration
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,8 +35,6 @@ class EsConfig:
     learning_rate: float = 0.05
 
     def create(self, setting: Setting) -> EsLearner:
-        learner.require_positive("Es", self, "directions_per_round", "noise")
-        require_exploration("Es.exploration", self.exploration)
         return EsLearner(self, setting)
 
 

@@ -11,12 +11,11 @@ import numpy as np
 import tensorflow as tf
 
 from compiler_opt import networks
-from compiler_opt.core.errors import ConfigError, TrainingError
+from compiler_opt.core.errors import TrainingError
 from compiler_opt.decisions.inlining.estimator_data import FunctionSample
 from compiler_opt.decisions.inlining.ir2native import estimator_spec
 from compiler_opt.policy.policy import Layer, Policy
 from compiler_opt.policy.scaling import Scaling
-from compiler_opt.train.learner import require_positive
 
 # These say where a function comes from, which does not change its size.
 _UNUSED_FEATURES = ("is_std", "is_hinted", "is_external_copy")
@@ -41,11 +40,6 @@ class Ir2NativeConfig:
     input_noise: float = 0.15
     tested_modules: int = 200
     trial_compiles: int = 2
-
-    def check(self) -> None:
-        require_positive("Ir2Native", self, "max_modules", "steps", "batch_size")
-        if not 0 <= self.raw_share <= 1 or self.input_noise < 0:
-            raise ConfigError("Ir2Native.raw_share must be in [0, 1], and input_noise 0 or more.")
 
 
 def fit_network(samples: Sequence[FunctionSample], config: Ir2NativeConfig, seed: int) -> Policy:

@@ -9,7 +9,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from compiler_opt.core.episode import Episode
-from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.problem import Problem, Task
 from compiler_opt.core.savings import final_reward
 from compiler_opt.policy.policy import Policy
@@ -134,13 +133,6 @@ class StepRewards:
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         tasks, costs = state["tasks"].tolist(), state["usual_costs"].tolist()
         self._usual_costs = dict(zip(tasks, costs, strict=True))
-
-
-def require_positive(name: str, config: Any, *fields: str) -> None:
-    """Checks settings that cannot be 0. `name` is what gin calls `config`."""
-    for field in fields:
-        if not getattr(config, field) > 0:
-            raise ConfigError(f"{name}.{field} must be above 0, not {getattr(config, field)}.")
 
 
 class Learner(Protocol):

@@ -30,11 +30,10 @@ from compiler_opt.train.learner import (
     Work,
     action_masks,
     gather_episodes,
-    require_positive,
     rewarded_steps,
     sample_rollouts,
 )
-from compiler_opt.train.warm_start import require_exploration, with_exploration
+from compiler_opt.train.warm_start import with_exploration
 
 _LOG = logging.getLogger(__name__)
 
@@ -72,8 +71,6 @@ class PpoConfig:
     log_prob_clipping: float = 0.0
 
     def create(self, setting: Setting) -> PpoLearner:
-        require_positive("Ppo", self, "tasks_per_round", "steps_per_round", "batch_size")
-        require_exploration("Ppo.exploration", self.exploration)
         return PpoLearner(self, setting)
 
 
@@ -132,7 +129,7 @@ class _Agent:
             "advantage": tf.TensorSpec([None]),
         }
         batches = tf.TensorSpec([None, 1, None], tf.int64)
-        self.train = tf.function(self._train, input_signature=[steps, batches], autograph=False)
+        self.train = networks.training_graph(self._train, [steps, batches])
 
     def _train(self, steps: Mapping[str, Any], batches: Any) -> Any:
         def train(step: Any) -> Any:
@@ -230,7 +227,7 @@ class PpoLearner:
         shape = (config.steps_per_round, 1, min(config.batch_size, len(rows)))
         loss = self._agent.train(steps, rows[rng.integers(len(rows), size=shape)])
         self._policy = dataclasses.replace(policy, layers=self._agent.actor.to_layers())
-        return {"loss": float(loss), "step_reward": float(np.concatenate(rewards)[rows].mean())}
+        return {"loss": loss, "step_reward": float(np.concatenate(rewards)[rows].mean())}
 
     def state(self) -> dict[str, np.ndarray]:
         return {

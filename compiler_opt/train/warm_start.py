@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from compiler_opt.core.episode import Episode
-from compiler_opt.core.errors import ConfigError
 from compiler_opt.policy.policy import Policy
 
 
@@ -16,11 +15,6 @@ def scaled(policy: Policy, factor: float) -> Policy:
     """Multiplies the logits by `factor`, which changes no best action."""
     last = tuple(array * np.float32(factor) for array in policy.layers[-1])
     return dataclasses.replace(policy, layers=(*policy.layers[:-1], (last[0], last[1])))
-
-
-def require_exploration(name: str, share: float) -> None:
-    if not 0 <= share < 0.5:
-        raise ConfigError(f"{name} must be at least 0 and under 0.5, not {share}.")
 
 
 def with_exploration(policy: Policy, episodes: Sequence[Episode], share: float) -> Policy:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.policy.vocabulary import read_vocabulary, write_vocabulary
 from compiler_opt.train.cloning import CloningConfig, clone_episodes
-from compiler_opt.workflows.problem_setup import resolved
+from compiler_opt.workflows.settings import check, resolved
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +49,9 @@ def generate_vocab(config: VocabConfig) -> tuple[tuple[str, ...], int]:
 
 @dataclasses.dataclass(frozen=True)
 class CloneConfig:
-    data_path: Path
+    """`data_path` is a trace, a folder of them or a wildcard, or several of those."""
+
+    data_path: Path | Sequence[Path]
     root_dir: Path
     vocab_dir: str | None = None
     cloning: CloningConfig = dataclasses.field(default_factory=CloningConfig)
@@ -57,9 +60,12 @@ class CloneConfig:
 
 def clone(config: CloneConfig) -> Policy:
     """Writes saved_policy/. The policy's metadata has its `agreement_with_training_trace`."""
-    trace = config.data_path
-    episodes = list(traces.read_trace(trace))
+    check(config.cloning, {"Cloning": CloningConfig})
+    paths = config.data_path
+    paths = [paths] if isinstance(paths, str | Path) else paths
+    episodes = [episode for path in paths for episode in traces.read_trace(path)]
     if not episodes:
+        trace = ", ".join(map(str, paths))
         raise FormatError(f"{trace} holds no decisions. Trace an optimised build that has calls.")
     # Given the heuristic's answer, a network would learn nothing but to repeat it.
     features = tuple(name for name in episodes[0].spec.features if name != DEFAULT_FEATURE)

@@ -22,9 +22,10 @@ from compiler_opt.studies.study import Arm, Study, StudyConfig
 from compiler_opt.train.ir2native import Ir2NativeConfig
 from compiler_opt.train.learner import Setting
 from compiler_opt.workflows.inlining_setup import FINAL, IR2NATIVE, InliningSetup
-from compiler_opt.workflows.problem_setup import Recipe, resolved
+from compiler_opt.workflows.problem_setup import Recipe
 from compiler_opt.workflows.project import ProjectConfig
 from compiler_opt.workflows.registry import CONFIGS, check_recipe
+from compiler_opt.workflows.settings import check, resolved
 
 # What drawing the report and shutting down take.
 _CLOSING_SECONDS = 6.0
@@ -44,8 +45,8 @@ class StudySetup:
         for name, recipe in self.arms.items():
             _check_arm(name, recipe, next(iter(self.arms.values())))
             check_recipe(recipe)
-        if not 0 < self.study.estimator_share < 1:
-            raise ConfigError("Study.estimator_share must be between 0 and 1.")
+        check(self.study, CONFIGS)
+        check(self.estimator, CONFIGS)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -54,11 +54,12 @@ def explain_policy(
             "functions call others."
         )
     sizes = compare(baselines, builds, policy, runner.toolchain)
+    unlinked = sum(len(b.corpus.modules) - len(b.objects) - len(b.failures) for b in baselines)
     results = {
         **{key: sizes[key] for key in ("compiler", "baseline", "policy", "percent_saved")},
         "projects": list(sizes["projects"]),
         "seen_in_training": [n for n, row in sizes["projects"].items() if row["seen_in_training"]],
-        "skipped_modules": sum(len(corpus.modules) for corpus in corpora) - len(found),
+        "skipped_modules": len(project.modules) - unlinked - len(found),
         **explain(policy, found, runner.toolchain, config.seed),
     }
     files.write_json(output_dir / "results.json", "compiler-opt explanation", 1, results)

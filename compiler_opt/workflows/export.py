@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 import platform
 import shlex
 import tempfile
@@ -23,6 +24,8 @@ from compiler_opt.workflows import policies
 from compiler_opt.workflows.project import ProjectConfig
 
 FORMATS = ("plugin", "saved_model", "aot")
+
+_LOG = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +57,8 @@ def export(
     """`say` is told why the policy is distilled, and what that loses."""
     if config.format not in FORMATS:
         raise ConfigError(f"The format must be one of {FORMATS}, not {config.format!r}.")
+    if config.format != "aot" and config.target_triple != ExportConfig.target_triple:
+        _LOG.warning("No effect, as the format is not aot: --target_triple")
     source = config.policy_path
     if str(source) == store.PRETRAINED and config.format != "plugin":
         source = store.PRETRAINED_DIR / "inlining-standard"
@@ -67,6 +72,7 @@ def export(
     if isinstance(policy, LitePolicy):
         is_whole = (folder / policies.SAVED_MODEL).exists() and not policy.output_is_logits
         if config.format == "aot" and is_whole and not reason:
+            _report_unused(config, say)
             return _write_aot(folder, config)
         reason = reason or "ml-compiler-opt saved it, so it can be run but its weights not read"
         alternative = ""
@@ -80,11 +86,20 @@ def export(
             raise ConfigError(f"That would overwrite {source}. Choose another --output_dir.")
         say(f"Distilling the policy to LLVM's 38 features: {reason}.")
         policy = _distilled(policy, config, executor, deadline, say)
-    elif config.project.data_path:
-        say("The policy is exported exactly, so --data_path is not needed.")
+    else:
+        _report_unused(config, say)
     return (_write_plugin if config.format == "plugin" else _write_model)(
         with_weights(policy), config
     )
+
+
+def _report_unused(config: ExportConfig, say: Callable[[str], object]) -> None:
+    if config.project.data_path:
+        say("The policy is exported exactly, so --data_path is not needed.")
+    fields = ["route", "limits", "link_command", "link_dir"]
+    unused = config.project.flags_set(fields + ["clang_path"] * (config.format != "plugin"))
+    if unused := unused + ["--seed"] * bool(config.seed):
+        _LOG.warning("No effect, as nothing is distilled: %s", ", ".join(unused))
 
 
 def _toolchain(policy: Policy, project: ProjectConfig) -> Toolchain:

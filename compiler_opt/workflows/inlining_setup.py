@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import logging
 import os
 import shutil
@@ -19,6 +18,7 @@ from compiler_opt.evaluation.validation import LinkedSizeJudge, SplitConfig
 from compiler_opt.workflows.policies import HOW_TO_EXPORT, starting_policy
 from compiler_opt.workflows.problem_setup import Prepared, TrainConfig
 from compiler_opt.workflows.project import Project, ProjectConfig
+from compiler_opt.workflows.settings import check
 
 REWARDS = FINAL, IR2NATIVE, MEASURED = "final", "ir2native", "measured"
 
@@ -55,6 +55,7 @@ class InliningSetup:
 
     def load(self, config: ProjectConfig, estimator_path: str | None = None) -> Project:
         """Returns the project with these settings, and a runner that pays this reward."""
+        check(self, {"Inlining": InliningSetup, "Validation": SplitConfig})
         self.check_reward()
         path = estimator_path or self.estimator_path
         if path and self.reward != IR2NATIVE:
@@ -93,15 +94,6 @@ class InliningSetup:
             return MeasuredRunner.of(runner, self.measuring_compiles)
         return runner
 
-    def _edits(self) -> FlagEdits:
-        if not isinstance(self.replace_flags, Mapping):
-            raise ConfigError("replace_flags must be written {'-flag': 'new value'}.")
-        replace = tuple(self.replace_flags.items())
-        for word in (*self.add_flags, *self.delete_flags, *itertools.chain(*replace)):
-            if not isinstance(word, str):
-                raise ConfigError(f"The flags to add, delete or replace hold {word!r}. Quote it.")
-        return FlagEdits(tuple(self.add_flags), tuple(self.delete_flags), replace)
-
     def _applied_to(self, config: ProjectConfig) -> ProjectConfig:
         if self.clang_path and config.clang_path:
             _LOG.warning("No effect, as --clang_path is given: clang_path")
@@ -109,7 +101,8 @@ class InliningSetup:
             _LOG.info(
                 "llvm_size_path is run only on objects that are not ELF; ELF is read directly."
             )
-        edits = self._edits()
+        replace = tuple(self.replace_flags.items())
+        edits = FlagEdits(tuple(self.add_flags), tuple(self.delete_flags), replace)
         return dataclasses.replace(
             config,
             clang_path=config.clang_path or self.clang_path,

@@ -77,16 +77,3 @@ class TrainConfig:
     @property
     def start_from(self) -> str | None:
         return self.policy_path or self.recipe.warmstart_policy_dir
-
-
-def resolved(config: Any, classes: Mapping[str, type]) -> dict[str, Any]:
-    """Returns every setting that `config` holds, defaults included, as JSON values."""
-    names = {cls: name for name, cls in classes.items()}
-    settings: dict[str, Any] = {}
-    for field in dataclasses.fields(config):
-        key, value = f"{names[type(config)]}.{field.name}", getattr(config, field.name)
-        if type(value) in names:
-            settings |= {key: f"@{names[type(value)]}()", **resolved(value, classes)}
-        else:
-            settings[key] = value
-    return settings

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import logging
 import shutil
 import zlib
 from collections.abc import Sequence
@@ -20,6 +21,8 @@ from compiler_opt.llvm.process import DEFAULT_LIMITS, Limits
 from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
 
 DATA_PATH = "A corpus, or a folder of corpora, one a project."
+
+_LOG = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,8 +82,16 @@ class ProjectConfig:
         if runner.route == "channel":
             corpora = [corpus.with_indices() for corpus in corpora]
         if self.link_command is None:
+            if self.flags_set(["link_dir"]):
+                _LOG.warning("No effect, as there is no --link_command: --link_dir")
             return Project(corpora, runner)
         return Project(corpora, runner, LinkCommand.parse(self.link_command, self.link_dir))
+
+    def flags_set(self, fields: Sequence[str]) -> list[str]:
+        """Names the flags of those `fields` that are not at their defaults."""
+        spelled = {"limits": "--compilation_timeout or --compilation_memory_mb"}
+        changed = [name for name in fields if getattr(self, name) != getattr(ProjectConfig, name)]
+        return [spelled.get(name, f"--{name}") for name in changed]
 
     def corpora(self) -> Sequence[Corpus]:
         if self.data_path is None:

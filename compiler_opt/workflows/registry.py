@@ -15,6 +15,7 @@ from compiler_opt.train.ppo import PpoConfig
 from compiler_opt.workflows.inlining_setup import IR2NATIVE, InliningSetup
 from compiler_opt.workflows.pass_order_setup import PassOrderSetup
 from compiler_opt.workflows.problem_setup import Recipe
+from compiler_opt.workflows.settings import check
 from compiler_opt.workflows.superopt_setup import SuperoptSetup
 
 CONFIGS: dict[str, type] = {
@@ -43,6 +44,7 @@ def check_recipe(config: Recipe) -> None:
             "The gin files must set train_eval.problem and train_eval.learner. "
             "Start from gin_configs/inlining/counterfactual.gin."
         )
+    check(config, CONFIGS)
     estimated = isinstance(config.problem, InliningSetup) and config.problem.reward == IR2NATIVE
     if estimated and isinstance(config.learner, CounterfactualConfig):
         raise ConfigError(

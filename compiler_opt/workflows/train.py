@@ -18,8 +18,10 @@ from compiler_opt.policy.policy import Policy
 from compiler_opt.train.learner import Setting
 from compiler_opt.train.loop import Progress, Trainer
 from compiler_opt.train.monitor import Monitor
-from compiler_opt.workflows.problem_setup import DEFAULT_SECONDS, TrainConfig, resolved
+from compiler_opt.workflows.inlining_setup import InliningSetup
+from compiler_opt.workflows.problem_setup import DEFAULT_SECONDS, TrainConfig
 from compiler_opt.workflows.registry import CONFIGS, check_recipe
+from compiler_opt.workflows.settings import resolved
 
 _LOG = logging.getLogger(__name__)
 # What writing the SavedModel and shutting down take.
@@ -39,6 +41,11 @@ def train(config: TrainConfig, executor: Executor, deadline: Deadline = NEVER) -
     """Writes saved_policy/ and progress.json. With no other bound, it takes DEFAULT_SECONDS."""
     recipe, root = config.recipe, config.root_dir
     check_recipe(recipe)
+    unused = config.project.flags_set(["route"]) + ["--estimator_path"] * bool(
+        config.estimator_path
+    )
+    if unused and not isinstance(recipe.problem, InliningSetup):
+        _LOG.warning("No effect, as this run does not use Inlining: %s", ", ".join(unused))
     num_rounds = config.num_rounds or recipe.num_policy_iterations
     if deadline == NEVER and num_rounds is None:
         deadline = Deadline.after(DEFAULT_SECONDS)

@@ -18,6 +18,7 @@ from compiler_opt.studies.estimator_run import EstimatorRun
 from compiler_opt.train.ir2native import Ir2NativeConfig
 from compiler_opt.workflows.inlining_setup import InliningSetup
 from compiler_opt.workflows.project import ProjectConfig
+from compiler_opt.workflows.settings import check
 
 _LOG = logging.getLogger(__name__)
 # The share of the time left that goes to compiling the training modules.
@@ -39,6 +40,7 @@ def train_ir2native(
     config: EstimatorConfig, executor: Executor, deadline: Deadline = NEVER
 ) -> dict[str, Any]:
     """Writes estimator.npz, report.html and results.json, and returns the last: its errors."""
+    check(config.ir2native, {"Ir2Native": Ir2NativeConfig})
     project, root = config.setup.unrewarded().load(config.project), config.root_dir
     split = project.hold_out(config.held_out)
     deadline = deadline.earlier_by(min(_CLOSING_SECONDS, deadline.remaining() / 10))

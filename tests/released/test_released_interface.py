@@ -10,7 +10,7 @@ import released_interface
 from released_runs import DATA, read
 
 from compiler_opt.cli import configuration, upstream_gin
-from compiler_opt.workflows.problem_setup import resolved
+from compiler_opt.workflows.settings import resolved
 
 SIGNATURES = read(DATA / "signatures.json")
 GIN = read(DATA / "gin.json")

@@ -17,8 +17,8 @@ from compiler_opt.studies import study_results
 from compiler_opt.studies.equal_cpu import Run, train_equally
 from compiler_opt.studies.significance import welch_p_value
 from compiler_opt.train.learner import Work
-from compiler_opt.workflows.problem_setup import resolved
 from compiler_opt.workflows.registry import CONFIGS
+from compiler_opt.workflows.settings import resolved
 
 
 def test_a_job_is_charged_its_childrens_cpu_time_and_not_its_waiting():

@@ -210,3 +210,13 @@ def test_any_text_is_a_program_that_prints_stably_or_a_clear_error(pieces):
         assert str(error).startswith("the code")
     else:
         assert format_program(parse_program(printed)) == printed
+
+
+def test_32_bit_code_and_a_def_in_on_its_own_are_checked(llvm22, tmp_path):
+    path = tmp_path / "k.c"
+    path.write_text("int f(int x) { return (x - 1) & x; }")
+    with pytest.raises(AssemblyError, match="only x86-64 is supported"):
+        InputFile(llvm22, path, cflags=["-O2", "-m32"]).job()
+    with pytest.raises(AssemblyError, match=r"depends on %rdi, which --def_in"):
+        InputFile(llvm22, path).job(def_in=parse_set("esi"))
+    assert InputFile(llvm22, path).job(def_in=parse_set("edi")).target.def_in == parse_set("edi")

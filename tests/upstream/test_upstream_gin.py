@@ -19,6 +19,10 @@ import compiler_opt.rl.inlining.env
 config_registry.get_configuration.implementation=@configs.InliningConfig
 clang_path=None
 launcher_path=None
+ir2vec_vocab_path=None
+runners.InliningRunner.ir2vec_vocab_path=%ir2vec_vocab_path
+inlining.config.get_inlining_signature_spec.ir2vec_vocab_path=%ir2vec_vocab_path
+get_observation_processing_layer_creator.ir2vec_with_z_score_normalization=False
 runners.InliningRunner.clang_path=%clang_path
 runners.InliningRunner.launcher_path=%launcher_path
 problem_config.flags_to_delete.delete_flags=('-a', '-b',)
@@ -89,6 +93,43 @@ def test_upstream_s_paths_work_with_no_checkout(tmp_path, monkeypatch):
     assert training([f"{THEIRS}/common.gin", f"/gone/{THEIRS}/ppo_nn_agent.gin"]) == ours
 
 
+def test_upstream_s_es_settings_set_up_es(tmp_path, monkeypatch, notes):
+    monkeypatch.chdir(tmp_path)
+    names = ("inlining", "blackbox_learner")
+    config = training(
+        [f"compiler_opt/es/inlining/gin_configs/{name}.gin" for name in names],
+        "BlackboxLearnerConfig.total_steps=7",
+        "BlackboxLearnerConfig.total_num_perturbations=9",
+        "BlackboxLearnerConfig.precision_parameter=0.25",
+        "BlackboxLearnerConfig.step_size=0.125",
+        "BlackboxLearnerConfig.estimator_type=%blackbox_optimizers.EstimatorType.ANTITHETIC",
+        "ActorDistributionNetwork.fc_layer_params=(3, 4)",
+        "InliningWorker.clang_path='clang-19'",
+        "compiler_opt.es.es_trainer_lib.train.delete_compilation_flags=('-a',)",
+    )
+    es, problem = config.learner, config.problem
+    assert (config.num_policy_iterations, es.directions_per_round, es.hidden) == (7, 9, (3, 4))
+    assert (es.noise, es.learning_rate) == (0.25, 0.125)
+    assert (problem.features, problem.clang_path) == ("standard", "clang-19")
+    assert problem.delete_flags == ("-a",)
+    assert notes.text == ""
+
+
+def test_upstream_s_dqn_settings_set_up_dqn_but_not_on_a_trace(tmp_path, monkeypatch):
+    from compiler_opt.train.cloning import CloningConfig
+
+    monkeypatch.chdir(tmp_path)
+    files = [f"{THEIRS}/dqn_nn_agent.gin"]
+    bindings = ["DqnAgent.gamma=0.5", "DqnAgent.reward_scale_factor=4.0"]
+    bindings += ["train_eval.batch_size=8", "train_eval.train_sequence_length=3"]
+    config = training(files, *bindings, "QNetwork.fc_layer_params=None")
+    dqn = config.learner
+    assert (dqn.discount_factor, dqn.reward_unit, dqn.batch_size, dqn.hidden) == (0.5, 0.25, 16, ())
+    assert config.problem.reward == "final"
+    with pytest.raises(ConfigError, match="offline DQN"):
+        configuration.load({"Cloning": CloningConfig}, ["Cloning"], files, [])
+
+
 def test_the_same_names_reach_the_cloner():
     from compiler_opt.train.cloning import CloningConfig
 
@@ -131,7 +172,14 @@ def test_a_command_that_trains_nothing_takes_a_training_file(checkout, notes):
         ("clang_pth='x'", "Did you mean 'clang_path'?"),
         ("clang_path=/usr/bin/clang", "quotes around text"),
         ("config_registry.get_configuration.implementation=@configs.Regalloc", "InliningConfig"),
-        ("train_eval.agent_config_type=@agents.DQNAgentConfig", "PPOAgentConfig"),
+        ("train_eval.agent_config_type=@agents.DistributedPPOAgentConfig", "PPOAgentConfig and"),
+        ("InliningRunner.ir2vec_vocab_path='words.json'", "does not have: IR2Vec"),
+        ("InliningRunner.ir2vec_vocab_path=%missing", "nothing defines %missing"),
+        ("create_agent.policy_network=@q_rnn_network.QRnnNetwork", "does not have: recurrent"),
+        (f"include '{THEIRS}/dqn_rnn_agent.gin'", "does not have: recurrent"),
+        (f"include '{THEIRS}/imitation_learning.gin'", "does not have: imitation learning"),
+        ("lib.ModuleWorker.policy_paths=[]", "does not have: imitation learning"),
+        ("BlackboxLearnerConfig.blackbox_optimizer=%Algorithm.TRUST_REGION", "only MONTE_CARLO"),
         ("train_eval.batch_size='8'", "whole numbers above 0"),
         ("train_eval.num_modules=%N", "nothing defines %N"),
         ("N=%N", "defined by itself"),

@@ -81,6 +81,12 @@ def _link(function: Function, blocks: list[Block], block: Block) -> None:
                 "This jump is a tail call, is indirect, or names no label in the function, and "
                 "none of these is supported. Inline the callee, or compile with -fno-jump-tables.",
             )
+    if mnemonic in ("retl", "retw"):
+        raise function.source.error(
+            last.line,
+            f"`{mnemonic}` ends 32-bit or 16-bit code, and only x86-64 is supported. Compile "
+            "without -m32 or -m16.",
+        )
     if mnemonic in RETURNS or mnemonic in _JUMPS:
         return
     if block is not blocks[-1]:

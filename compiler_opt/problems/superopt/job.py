@@ -81,6 +81,7 @@ class InputFile:
         references.check_unreferenced(function)
         lowered = lower(function, self._features)
         declared = def_in is not None and live_out is not None
+        inputs_given = def_in is not None
         if self._compiled and not declared:
             arguments, results = self._compiled.signature(function.name)
             def_in = arguments if def_in is None else def_in
@@ -97,9 +98,9 @@ class InputFile:
             self._features,
         )
         engine = self._engine(function, target)
-        if declared:
-            _check_inputs_suffice(engine)
         target = _narrowed(target, engine, function, def_in is None, live_out is None)
+        if inputs_given:
+            _check_inputs_suffice(engine if declared else self._engine(function, target))
         for path in non_goals:
             other = Source(read_text(path), str(path))
             unwanted = other.function(function.name if function.name in other.names() else None)
