@@ -9,6 +9,7 @@ from compiler_opt.llvm.process import Limits
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.plugin.wire import Request
 from compiler_opt.policy.lite import AnyPolicy
+from compiler_opt.policy.policy import Policy
 
 
 class Compiler(Protocol):
@@ -28,6 +29,11 @@ class Compiler(Protocol):
 
     def request(self, policy: AnyPolicy | None) -> Request:
         """Returns what makes the plugin follow `policy`."""
+
+    def has_network(self, policy: Policy) -> bool:
+        """Whether `policy` departs from LLVM's heuristic anywhere but by its rules."""
+
+    def with_time_limit(self, seconds: float) -> Compiler: ...
 
     def target(self, module: Module) -> str: ...
 

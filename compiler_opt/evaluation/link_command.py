@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
 import re
 import tempfile
@@ -20,7 +21,8 @@ OUTPUT = "{output}"
 
 _LINKER_NAME = re.compile(r"([\w.-]+-)?(ld(64)?(\.\w+)?|lld|mold)(-[\d.]+)?")
 # What is left out of the command: options that name a file to write, that would answer from a
-# cache, or that would put a policy into the baseline. The first kind takes a value.
+# cache, that would put a policy into the baseline, or that strip the symbols which tell functions
+# apart and are not stored. The first kind takes a value.
 _DROPPED_WITH_VALUE = re.compile(
     r"""--?( Map | map | output | oformat | dependency-file | dependency_info | out-implib
     | reproduce | opt-remarks-filename | object_path_lto | cache_path_lto | load-pass-plugin
@@ -33,7 +35,8 @@ _DROPPED = re.compile(
     | foptimization-record-file | flto-incremental) =.*
     | (save-temps | save-stats | f?time-trace | thinlto-index-only | thinlto-emit-.*-files) (=.*)?
     | plugin-opt= (dwo_dir | obj-path | opt-remarks-filename | stats-file | cache-dir | save-temps
-    | thinlto-index-only | thinlto-emit-imports-files) (=.*)? | MM?D )""",
+    | thinlto-index-only | thinlto-emit-imports-files) (=.*)? | MM?D
+    | s | strip-all | x | discard-all )""",
     re.VERBOSE | re.DOTALL,
 )
 _JOINED_OUTPUT = re.compile(r"-o(?!bj|magic|format|rder_file|rphan|pt-|ptimize|ut-implib).+")
@@ -45,6 +48,7 @@ class LinkCommand:
 
     Attributes:
       is_linker: Whether `program` takes the linker's options as they are, with no `-Wl,`.
+      output_name: The name of the file that it would write.
     """
 
     program: str
@@ -52,6 +56,7 @@ class LinkCommand:
     directory: Path
     environment: Mapping[str, str]
     is_linker: bool
+    output_name: str = "a.out"
 
     @classmethod
     def parse(cls, text: str, directory: Path) -> LinkCommand:
@@ -65,7 +70,8 @@ class LinkCommand:
             if start and "".join(step.words[start:]).startswith("-"):
                 start -= 1
             program, *rest = step.words[start:] or [""]
-            arguments = tuple(_without_outputs(_flatten(rest, directory)))
+            flat = list(_flatten(rest, directory))
+            arguments = tuple(_without_outputs(flat))
         except CorpusError as error:
             raise ConfigError(f"In --link_command: {error}") from error
         name = os.path.basename(program)
@@ -80,7 +86,9 @@ class LinkCommand:
         if found is None:
             raise ConfigError(f"There is no program {program!r}. Correct --link_command.")
         environment = shell.assignments(step.words[:start])
-        return cls(os.path.abspath(found), arguments, directory, environment, is_linker)
+        outputs = [b.text for a, b in itertools.pairwise(flat) if a.text == "-o"]
+        output = os.path.basename(outputs[-1]) if outputs and OUTPUT not in text else "a.out"
+        return cls(os.path.abspath(found), arguments, directory, environment, is_linker, output)
 
     def lto(self, captured: str | None) -> str | None:
         """Returns "full", "thin" or None, given the kind that the corpus was compiled for."""
@@ -93,16 +101,36 @@ class LinkCommand:
                 return captured or "full"
         return captured
 
+    @property
+    def collects_garbage(self) -> bool:
+        found = [w.text for w in self.arguments if re.fullmatch("--?(no-)?gc-sections", w.text)]
+        return bool(found) and "no-" not in found[-1]
+
+    def is_lld(self) -> bool:
+        """Asks the linker that the command would run. A wrapper is taken to run lld."""
+        if any(OUTPUT in word.text for word in self.arguments):
+            return True
+        choosing = re.compile(r"-fuse-ld=|--ld-path=|--target=|-B.|--gcc-toolchain=|--config=")
+        texts = [word.text for word in self.arguments]
+        chosen = [text for text in texts if choosing.match(text)]
+        for place, text in enumerate(texts):
+            chosen += texts[place : place + 2] if text in ("-target", "-B") else []
+        command = [self.program, *(["--version"] if self.is_linker else [*chosen, "-Wl,--version"])]
+        said = process.run(command, check=False, cwd=self.directory, env=self.environment)
+        return not said.text or "LLD" in said.text
+
     def link(
         self,
         toolchain: Toolchain,
         objects: Mapping[str, bytes],
         limits: process.Limits,
         plugin: Path | None = None,
+        capture: Mapping[str, str] | None = None,
     ) -> tuple[bytes, frozenset[str]]:
         """Links `objects`, by module name, with `plugin` loaded into link-time optimisation.
 
-        Returns the binary, and the modules that the command takes.
+        Returns the binary, and the modules that the command takes. `capture` is an environment in
+        which the plugin ends the link once it has read its inputs, and then there is no binary.
         """
         with tempfile.TemporaryDirectory() as scratch:
             output = Path(scratch, "linked")
@@ -119,7 +147,7 @@ class LinkCommand:
                 [self.program, *spelled],
                 check=False,
                 cwd=self.directory,
-                env=self.environment,
+                env={**self.environment, **(capture or {})},
                 limits=limits,
                 shown=[self.program, *_spell(self.arguments)],
             )
@@ -130,14 +158,14 @@ class LinkCommand:
                     "The linker did not load the policy. LTO needs the lld of the same LLVM as "
                     f"the corpus: use that clang in --link_command, with -fuse-ld=lld.{said}"
                 )
-            if finished.status or not output.is_file():
+            if finished.status or not (capture or output.is_file()):
                 ending = finished.status and process.describe_status(finished.status)
                 raise ProcessError(
                     f"--link_command {ending or 'wrote no output'} in {self.directory}.{said}\n"
                     "Check that it works there by itself, or pass its folder as --link_dir. With "
                     "LTO it needs -fuse-ld=lld, and the same clang as the corpus."
                 )
-            return output.read_bytes(), used
+            return b"" if capture else output.read_bytes(), used
 
 
 def _first_step(text: str, directory: Path) -> shell.Step:

@@ -14,7 +14,13 @@ from compiler_opt.core.executor import Executor, Failure, skip_failed
 from compiler_opt.corpus.corpus import Corpus, Module
 from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.evaluation.link_command import LinkCommand
-from compiler_opt.llvm.link import binary_sizes, is_static_binary, is_static_code, link_objects
+from compiler_opt.llvm.link import (
+    binary_sizes,
+    data_size,
+    is_static_binary,
+    is_static_code,
+    link_objects,
+)
 from compiler_opt.llvm.size import native_size
 from compiler_opt.plugin.build import link_plugin
 from compiler_opt.policy.lite import AnyPolicy
@@ -26,11 +32,16 @@ _LOG = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Sizes:
-    """llvm-size's first column over the objects and for the binary, and the binary's code alone."""
+    """llvm-size's first column over the objects and for the binary, and the binary's code alone.
+
+    Attributes:
+      stored_bytes: The binary's first two columns, text and data.
+    """
 
     object_bytes: int
     linked_bytes: int
     code_bytes: int
+    stored_bytes: int = 0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -66,14 +77,20 @@ class _Job:
 _Outputs = tuple[bytes, bytes]
 
 
+def for_lto(module: Module, lto: str | None) -> Module:
+    """Returns the module as it is compiled for a link with this kind of LTO, or with none."""
+    if lto is None:
+        return module
+    front_end = module.arguments()[0] == "-cc1"
+    added = (*module.edits.add, f"-flto={lto}", *["-emit-llvm-bc"] * front_end)
+    return dataclasses.replace(module, edits=dataclasses.replace(module.edits, add=added))
+
+
 def _compile(job: _Job) -> _Outputs:
     native = job.runner.output(job.module, job.policy)
     if job.lto is None:
         return native, native
-    front_end = job.module.arguments()[0] == "-cc1"
-    added = (*job.module.edits.add, f"-flto={job.lto}", *["-emit-llvm-bc"] * front_end)
-    edits = dataclasses.replace(job.module.edits, add=added)
-    return native, job.runner.output(dataclasses.replace(job.module, edits=edits), job.policy)
+    return native, job.runner.output(for_lto(job.module, job.lto), job.policy)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,7 +118,7 @@ class Builder:
         ]
         with tempfile.TemporaryDirectory() as scratch:
             lto_plugin = None
-            if any(self._lto(baseline.corpus) for baseline in baselines):
+            if any(self.steers_link(baseline.corpus) for baseline in baselines):
                 self.runner.require_plugin("A policy under LTO")
                 lto_plugin = Path(scratch, "policy.so")
                 link_plugin(self.runner.toolchain, self.runner.request(policy), lto_plugin)
@@ -112,7 +129,12 @@ class Builder:
             ]
         return _require_some(builds, "They compile without the policy, so try another.")
 
-    def _lto(self, corpus: Corpus) -> str | None:
+    def steers_link(self, corpus: Corpus) -> bool:
+        """Whether the link optimises, and can take the policy."""
+        return bool(self.lto(corpus) and self.link_command and self.link_command.is_lld())
+
+    def lto(self, corpus: Corpus) -> str | None:
+        """Returns "full" or "thin" if the link optimises."""
         # A ThinLTO corpus holds the back ends' inputs, so its objects are past that stage.
         if self.link_command is None or corpus.modules[0].thinlto_index:
             return None
@@ -126,7 +148,7 @@ class Builder:
     ) -> Iterator[_Outputs | Failure]:
         jobs = []
         for corpus, modules in chosen:
-            lto = self._lto(corpus)
+            lto = self.lto(corpus)
             jobs += [_Job(self.runner, module, policy, lto) for module in modules]
         return self.executor.map(_compile, jobs, deadline)
 
@@ -151,11 +173,24 @@ class Builder:
                 objects[name], inputs[name] = baseline.objects[name], baseline.link_inputs[name]
         if not objects:
             return Build(corpus, objects, failures, b"", Sizes(0, 0, 0))
+        build = self.link(corpus, objects, inputs, baseline, lto_plugin, deadline)
+        return dataclasses.replace(build, failures=failures)
+
+    def link(
+        self,
+        corpus: Corpus,
+        objects: dict[str, bytes],
+        inputs: dict[str, bytes],
+        baseline: Build | None,
+        lto_plugin: Path | None,
+        deadline: Deadline,
+    ) -> Build:
+        """Links `inputs`, which `objects` are the native form of."""
         toolchain = self.runner.toolchain
         if self.link_command is None:
-            link, binary = DEFAULT_LINK, self._link_by_default(modules, inputs, baseline)
+            link, binary = DEFAULT_LINK, self._link_by_default(corpus.modules, inputs, baseline)
         else:
-            lto, limits = self._lto(corpus), self.runner.limits
+            lto, limits = self.lto(corpus), self.runner.limits
             link = f"{lto} LTO" if lto else "command"
             # Under LTO, the link does the work of every compile.
             limits = dataclasses.replace(limits, seconds=limits.seconds * len(inputs))
@@ -164,16 +199,22 @@ class Builder:
                     toolchain, inputs, limits, lto_plugin if lto else None
                 )
             if baseline is None:
-                _LOG.info(
-                    "--link_command takes %d of the %d modules of %s, with %s.",
-                    *(len(used), len(inputs), corpus.name, link if lto else "no LTO"),
-                )
+                self.log_use(corpus, len(used), len(inputs))
                 # The build's other programs and libraries need not be compiled again, or tuned.
                 objects = {name: objects[name] for name in objects if name in used}
-                inputs = {name: inputs[name] for name in objects}
+                inputs = {name: inputs[name] for name in inputs if name in used}
         object_bytes = sum(native_size(toolchain, content) for content in objects.values())
-        sizes = Sizes(object_bytes, *binary_sizes(toolchain, binary))
-        return Build(corpus, objects, failures, binary, sizes, link, inputs)
+        return Build(corpus, objects, {}, binary, self.weigh(binary, object_bytes), link, inputs)
+
+    def log_use(self, corpus: Corpus, used: int, offered: int) -> None:
+        _LOG.info(
+            "--link_command takes %d of the %d modules of %s, with %s LTO.",
+            *(used, offered, corpus.name, self.lto(corpus) or "no"),
+        )
+
+    def weigh(self, binary: bytes, object_bytes: int) -> Sizes:
+        linked, code = binary_sizes(self.runner.toolchain, binary)
+        return Sizes(object_bytes, linked, code, linked + data_size(self.runner.toolchain, binary))
 
     def _link_by_default(
         self, modules: Sequence[Module], objects: Mapping[str, bytes], baseline: Build | None

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import abc
 import collections
+import dataclasses
 from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
 
+from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.flips.blame import Blame
 from compiler_opt.flips.flip import Flip
 from compiler_opt.flips.snapshot import Snapshot
-from compiler_opt.llvm.process import Limits
-from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.plugin.wire import Message, Request
 from compiler_opt.policy.policy import Overrides
+from compiler_opt.policy.rules import Rule, edited
 
 
 class Plan(abc.ABC):
@@ -55,9 +56,16 @@ class Plan(abc.ABC):
         """Returns what to compile each unit under, given its rows, to measure `flips`."""
         return [self.rules(flips, kept)] * len(units)
 
-    def settled(self, kept: Overrides, margins: np.ndarray) -> Overrides:
-        """Returns the rules with which an ordinary compile takes the snapshot's decisions."""
-        return kept
+    @abc.abstractmethod
+    def named(self, flip: Flip, kept: Overrides, saved: int = 0) -> list[Rule]:
+        """Returns the flip as rules.txt would have it, on top of `kept`."""
+
+    def settled(self, kept: Overrides, added: Sequence[Rule]) -> Overrides:
+        """Returns the rules with which an ordinary compile takes the snapshot's decisions.
+
+        The snapshot is that of a trial of flips on top of `kept`, and `added` names those flips.
+        """
+        return dataclasses.replace(kept, rules=edited(kept.rules, (), added))
 
     def blame_reactions(self, blame: Blame, after: Snapshot, flips: Sequence[Flip]) -> None:
         """Adds the functions in which the compiler decided otherwise because of the flips."""
@@ -72,13 +80,13 @@ class DecisionKind(Protocol):
     """One kind of yes-or-no decision, under one network. It travels to workers."""
 
     @property
-    def toolchain(self) -> Toolchain: ...
+    def compiler(self) -> Compiler: ...
 
-    @property
-    def limits(self) -> Limits: ...
+    def request(self, overrides: Overrides, seed: int | None, full: bool) -> Request:
+        """Asks the plugin to compile under `overrides`, and to log this kind's decisions.
 
-    def request(self, overrides: Overrides, seed: int | None = None) -> Request:
-        """Asks the plugin to compile under `overrides`, and to log this kind's decisions."""
+        Unless `full`, the log needs no features and no names.
+        """
 
     def decisions(self, log: Message) -> np.ndarray: ...
 

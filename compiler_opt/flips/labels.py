@@ -13,6 +13,7 @@ from compiler_opt.flips.kind import DecisionKind, Plan
 from compiler_opt.flips.probe import probing
 from compiler_opt.flips.sharing import TERM, Term
 from compiler_opt.flips.snapshot import Snapshot
+from compiler_opt.flips.unit import TranslationUnit
 from compiler_opt.policy.policy import Overrides
 
 # A flip of many decisions is learned from this many of them.
@@ -53,7 +54,7 @@ class Labels:
 
 def measure_flips(job: LabelJob) -> Labels:
     rng = np.random.default_rng(job.seed)
-    with probing(job.kind, job.module) as prober:
+    with probing(job.kind, TranslationUnit(job.module)) as prober:
         before = prober.probe(Overrides())
         plan = job.kind.plan(before)
         flips = plan.flips()

@@ -1,66 +1,119 @@
-"""Compiles a module again and again, generating code only for functions not yet seen."""
+"""Compiles a unit again and again, generating code only for functions not yet seen."""
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
 
 from compiler_opt.core.errors import ToolchainError
-from compiler_opt.corpus.corpus import Module
 from compiler_opt.flips.kind import DecisionKind
 from compiler_opt.flips.snapshot import COPY, FUNCTION, REFERENCE, Snapshot
+from compiler_opt.flips.unit import Unit
 from compiler_opt.llvm import elf
 from compiler_opt.plugin import wire
-from compiler_opt.plugin.server import Server, serving
+from compiler_opt.plugin.server import Server
 from compiler_opt.policy.policy import Overrides
+from compiler_opt.policy.rules import name_key
 
-# The machine outliner moves code between functions, which would blur whose bytes changed.
-_MEASURING_FLAGS = ("-ffunction-sections", "-mllvm", "-enable-machine-outliner=never")
 # Linkage, in Measure.cpp.
 _OWN, _SHARED, _IMPORTED = range(3)
+_CODE = np.dtype([("key", "u8"), ("frame", "u4"), ("tail_calls", "u4")])
 # A PLT entry, its relocation and a dynamic symbol, on a 64-bit target. The name comes on top.
 _IMPORT_BYTES = 16 + 24 + 24
 
 
+class Code(NamedTuple):
+    """A function's bytes, its frame's, and its tail calls if they may be recursive."""
+
+    size: int
+    frame: int
+    tail_calls: int
+
+
+# By the fingerprint of all that a function's code is generated from.
+Known = dict[int, Code]
+
+
+def measure_code(
+    server: Server, request: wire.Request, known: Known
+) -> tuple[dict[int, Code], wire.Message]:
+    """Compiles once. Returns each defined function's code by its key, and adds to `known`."""
+    content, log = server.compile({**request, "known": wire.numbers(known)})
+    if content and not content.startswith(elf.MAGIC):
+        raise ToolchainError(
+            "Measuring single functions needs ELF objects. Capture the corpus for an ELF "
+            "target, or train with gin_configs/inlining/ppo.gin."
+        )
+    functions = elf.ElfFile(content).functions() if content else []
+    sizes = {name: function.size for function in functions for name in function.names}
+    generated = collections.defaultdict(list)
+    for key, *facts in log.array("code", _CODE).tolist():
+        generated[key].append(facts)
+    codes: dict[int, Code] = {}
+    for (key, fingerprint, linkage, _), symbol in zip(
+        log.array("functions", FUNCTION).tolist(), log.words("symbols"), strict=True
+    ):
+        if linkage == _IMPORTED:
+            continue
+        if fingerprint not in known:
+            frame, tail_calls = generated[key].pop(0) if generated[key] else (0, 0)
+            known[fingerprint] = Code(sizes.get(os.fsencode(symbol), 0), frame, tail_calls)
+        code = known[fingerprint]
+        # Clones of a function share its name.
+        if twin := codes.get(key):
+            code = Code(code.size + twin.size, max(code.frame, twin.frame), code[2] + twin[2])
+        codes[key] = code
+    return codes, log
+
+
 class Prober:
-    """`known_sizes` holds bytes by the fingerprint of what a function's code is generated from."""
-
-    def __init__(self, server: Server, kind: DecisionKind, known_sizes: dict[int, int]) -> None:
-        self._server = server
+    def __init__(self, server: Server, kind: DecisionKind, known: Known) -> None:
+        self.server = server
         self._kind = kind
-        self.known_sizes = known_sizes
+        self.known = known
 
-    def probe(self, overrides: Overrides, seed: int | None = None) -> Snapshot:
-        """Compiles once. With a seed, the network's answers are sampled."""
-        known = wire.numbers(sorted(self.known_sizes))
-        content, log = self._server.compile({**self._kind.request(overrides, seed), "known": known})
-        if not content.startswith(elf.MAGIC):
-            raise ToolchainError(
-                "Measuring single functions needs ELF objects. Capture the corpus for an ELF "
-                "target, or train with gin_configs/inlining/ppo.gin."
-            )
-        measured = {name: f.size for f in elf.ElfFile(content).functions() for name in f.names}
-        sizes, shared = {}, set()
-        for (key, fingerprint, linkage), symbol in zip(
-            log.array("functions", FUNCTION).tolist(),
-            map(os.fsencode, log.words("symbols")),
-            strict=True,
+    def probe(self, overrides: Overrides, seed: int | None = None, full: bool = True) -> Snapshot:
+        """Compiles once. With a seed, the network's answers are sampled.
+
+        Unless `full`, the log may lack features and names.
+        """
+        request = self._kind.request(overrides, seed, full)
+        codes, log = measure_code(self.server, request, self.known)
+        sizes, shared, imported = {}, set(), set()
+        for (key, _, linkage, _), symbol in zip(
+            log.array("functions", FUNCTION).tolist(), log.words("symbols"), strict=True
         ):
             if linkage == _IMPORTED:
-                sizes[key] = _IMPORT_BYTES + len(symbol) + 1
-            else:
-                sizes[key] = self.known_sizes.setdefault(fingerprint, measured.get(symbol, 0))
+                imported.add(key)
+            sizes[key] = codes[key].size if key in codes else _IMPORT_BYTES + len(symbol) + 1
             if linkage != _OWN:
                 shared.add(key)
-        edges = log.array("references", REFERENCE), log.array("copies", COPY)
-        return Snapshot(self._kind.decisions(log), sizes, frozenset(shared), *edges, log)
+        names = (*log.words("names"), *log.words("other_names")) if full else ()
+        return Snapshot(
+            self._kind.decisions(log),
+            sizes,
+            frozenset(shared),
+            frozenset(imported),
+            log.array("references", REFERENCE),
+            log.array("copies", COPY),
+            {key: code.frame for key, code in codes.items()},
+            {name_key(name): name for name in names},
+            log,
+        )
 
 
 @contextlib.contextmanager
 def probing(
-    kind: DecisionKind, module: Module, known_sizes: Mapping[int, int] | None = None
+    kind: DecisionKind,
+    unit: Unit,
+    known: Mapping[int, Code] | None = None,
+    start: Overrides | None = None,
 ) -> Iterator[Prober]:
-    arguments = [word for word in module.arguments() if word != "-fno-unique-section-names"]
-    with serving(kind.toolchain, [*arguments, *_MEASURING_FLAGS], kind.limits) as server:
-        yield Prober(server, kind, dict(known_sizes or {}))
+    """What comes before the decisions, such as the options, follows `start`."""
+    with unit.serve(kind.compiler, kind.request(start or Overrides(), None, False)) as server:
+        yield Prober(server, kind, dict(known or {}))

@@ -7,8 +7,10 @@ ELF library in pure Python, would cost more than the compile does.
 from __future__ import annotations
 
 import collections
+import os
 import struct
 import typing
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -18,7 +20,13 @@ MAGIC = b"\x7fELF"
 
 _WRITE, _ALLOC, _EXECUTE = 1, 2, 4
 _LITTLE_ENDIAN_MIPS = b"\x08\0"
-_SYMTAB = 2
+_SYMTAB, _RELA, _NOBITS, _DYNSYM = 2, 4, 8, 11
+_RISCV = 243
+_RISCV_CALLS, _RISCV_RELAX = (18, 19), 51
+# The linker turns a call of two instructions into one.
+_RELAXED_BYTES = 4
+# Neighbours with this entry in .ARM.exidx share one.
+_CANNOT_UNWIND = (b"\1\0\0\0", b"\0\0\0\1")
 _FUNC = 2
 _WEAK = 2
 _SYMTAB_SHNDX = 18
@@ -39,12 +47,17 @@ class Function(typing.NamedTuple):
     """A function and its aliases.
 
     `size` is what it adds to a binary: code, unwind entry and, if it was compiled with
-    -ffunction-sections, its own tables. Of weak functions the linker keeps the first.
+    -ffunction-sections, its own tables, less what the linker will shorten.
+    Of weak functions the linker keeps the first.
     """
 
     names: list[bytes]
     size: int
     is_weak: bool
+
+    @property
+    def symbols(self) -> list[str]:
+        return [os.fsdecode(name) for name in self.names]
 
 
 class ElfFile:
@@ -106,6 +119,29 @@ class ElfFile:
         counted = (flags & _ALLOC != 0) & ((flags & _EXECUTE != 0) | (flags & _WRITE == 0))
         return int(self._sections["size"][counted].sum())
 
+    def stored_size(self) -> int:
+        """Returns llvm-size's text and data: what the device has to store."""
+        flags, kinds = self._sections["flags"], self._sections["type"]
+        is_data = (flags & (_ALLOC | _EXECUTE | _WRITE) == _ALLOC | _WRITE) & (kinds != _NOBITS)
+        return self.text_size() + int(self._sections["size"][is_data].sum())
+
+    def section_sizes(self) -> collections.Counter[str]:
+        """Returns the bytes of the sections that are loaded, by name."""
+        sizes: collections.Counter[str] = collections.Counter()
+        for at, flags, size in self._sections[["name", "flags", "size"]].tolist():
+            if flags & _ALLOC:
+                sizes[os.fsdecode(_string(self._section_names, at))] += size
+        return sizes
+
+    def exported_symbols(self) -> set[str]:
+        """Returns what a linked binary defines for others to use."""
+        exported = set()
+        for table in np.flatnonzero(self._sections["type"] == _DYNSYM):
+            symbols, homes = self._symbols(table)
+            strings = self._bytes(self._sections[table]["link"])
+            exported |= {_string(strings, at) for at in symbols["name"][homes != 0].tolist()}
+        return set(map(os.fsdecode, exported))
+
     def code_size(self) -> int:
         """Returns the size of the executable sections."""
         return int(self._sections["size"][self._sections["flags"] & _EXECUTE != 0].sum())
@@ -141,10 +177,12 @@ class ElfFile:
             # The low bit marks Thumb code.
             places[name] = (home, value & ~1)
             found.setdefault(places[name], ([], size, info >> 4 == _WEAK))[0].append(name)
-        for name, size, flags in zip(
-            names, self._sections["size"].tolist(), self._sections["flags"].tolist(), strict=True
-        ):
+        extras.subtract(self._relaxed_sizes(found))
+        for index, (size, flags) in enumerate(self._sections[["size", "flags"]].tolist()):
+            name = names[index]
             if flags & (_ALLOC | _WRITE) == _ALLOC and name.startswith(_SECTION_PREFIXES):
+                if name.startswith(b".ARM.exidx") and self._bytes(index)[4:] in _CANNOT_UNWIND:
+                    continue
                 owner = next(name[len(p) :] for p in _SECTION_PREFIXES if name.startswith(p))
                 if place := places.get(owner) or places.get(owner.rpartition(b".")[0]):
                     extras[place] += size
@@ -152,6 +190,20 @@ class ElfFile:
             Function(aliases, size + extras[place], weak)
             for place, (aliases, size, weak) in found.items()
         ]
+
+    def _relaxed_sizes(self, places: Iterable[tuple[int, int]]) -> dict[tuple[int, int], int]:
+        """Returns what RISC-V's linker will take out of each function that has a section."""
+        if struct.unpack_from(self._order + "H", self._content, 18)[0] != _RISCV:
+            return {}
+        counts = collections.Counter(home for home, _ in places)
+        sizes, layout = {}, self._record("at:W info:W add:W")
+        for index in np.flatnonzero(self._sections["type"] == _RELA).tolist():
+            home = int(self._sections[index]["info"])
+            if counts[home] == 1:
+                kinds = np.frombuffer(self._bytes(index), layout)["info"] & 0xFF
+                calls = np.isin(kinds[:-1], _RISCV_CALLS) & (kinds[1:] == _RISCV_RELAX)
+                sizes[home, 0] = _RELAXED_BYTES * int(calls.sum())
+        return sizes
 
     def _symbols(self, table: int) -> tuple[np.ndarray, np.ndarray]:
         """Returns the symbols, and the index of each one's section; 0 for none."""

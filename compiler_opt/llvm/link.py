@@ -10,7 +10,7 @@ from pathlib import Path
 
 from compiler_opt.core.errors import ProcessError, ToolchainError
 from compiler_opt.llvm import elf, process
-from compiler_opt.llvm.size import native_size
+from compiler_opt.llvm.size import berkeley_sizes, native_size
 from compiler_opt.llvm.toolchain import Toolchain
 
 _MACH_O, _WASM, _PE = b"\xcf\xfa\xed\xfe", b"\0asm", b"MZ"
@@ -128,3 +128,11 @@ def binary_sizes(toolchain: Toolchain, binary: bytes) -> tuple[int, int]:
     segment = listing.partition("Segment __TEXT")[2].partition("Segment ")[0]
     sections = {name: int(size) for name, size in re.findall(r"Section (\S+): (\d+)", segment)}
     return sum(sections.values()), sections.get("__text", 0)
+
+
+def data_size(toolchain: Toolchain, binary: bytes) -> int:
+    """Returns the bytes of initialised data, which llvm-size's first column leaves out."""
+    if binary.startswith(elf.MAGIC):
+        parsed = elf.ElfFile(binary, "The linked binary")
+        return parsed.stored_size() - parsed.text_size()
+    return berkeley_sizes(toolchain, binary)[1]

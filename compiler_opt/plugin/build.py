@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import tempfile
 from pathlib import Path
 
@@ -46,7 +47,8 @@ def _link(toolchain: Toolchain, policy: bytes, output: Path, extra: process.Comm
 def link_plugin(toolchain: Toolchain, request: wire.Request, output: Path) -> None:
     """Writes a plugin that has `request` baked in, and that refuses any other LLVM."""
     check = [f"-DBUILT_FOR_LLVM={toolchain.major}", str(_HERE / "VersionCheck.cpp")]
-    _link(toolchain, wire.encode(request), output, check)
+    digest = wire.words([hashlib.sha256(wire.encode(request)).hexdigest()[:16]])
+    _link(toolchain, wire.encode({**request, "digest": digest}), output, check)
 
 
 def training_plugin(toolchain: Toolchain) -> Path:

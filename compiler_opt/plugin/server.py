@@ -1,4 +1,4 @@
-"""Compiles one module many times through the plugin. native/Server.h is the other end."""
+"""Runs clang or lld with the training plugin. native/Server.h is the other end."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ import struct
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from compiler_opt.llvm import process
+from compiler_opt.llvm import captured_link, process
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.plugin import wire
 from compiler_opt.plugin.build import training_plugin
@@ -18,27 +19,80 @@ from compiler_opt.plugin.build import training_plugin
 _STATUS = struct.Struct("=i")
 
 
+class Report(NamedTuple):
+    """What the plugin wrote about one module. `frames` holds bytes of stack by symbol."""
+
+    log: wire.Message
+    frames: dict[str, int]
+
+
+def compiler_command(toolchain: Toolchain, arguments: Sequence[str]) -> list[str]:
+    """`arguments` name the input and no output."""
+    return [*toolchain.command, *arguments, f"-fpass-plugin={training_plugin(toolchain)}"]
+
+
+def linker_command(toolchain: Toolchain) -> list[str]:
+    """Returns the command for an unpacked link, on one thread."""
+    plugin = f"--load-pass-plugin={training_plugin(toolchain)}"
+    threads = ["--threads=1", "--thinlto-jobs=1"]
+    return [toolchain.tool("ld.lld"), captured_link.ARGUMENTS, plugin, *threads]
+
+
+@contextlib.contextmanager
+def request_folder(request: wire.Request) -> Iterator[tuple[Path, dict[str, str]]]:
+    """Yields a folder that holds `request`, and the environment that tells the plugin of it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "request").write_bytes(wire.encode(request))
+        names = ("COMPILER_OPT_SERVE_FOLDER", "CLANG_CRASH_DIAGNOSTICS_DIR")
+        yield Path(scratch), dict.fromkeys(names, scratch)
+
+
+def run_once(
+    command: Sequence[str], request: wire.Request, limits: process.Limits, cwd: Path | None = None
+) -> tuple[bytes, list[Report]]:
+    """Runs a whole compile or link under `request`. Returns its output, and a report a module."""
+    with request_folder(request) as (folder, env):
+        output, shown = folder / "output", [*command, "-o", os.devnull]
+        process.run([*command, "-o", output], shown=shown, limits=limits, env=env, cwd=cwd)
+        reports = [
+            Report(wire.decode(log.read_bytes()), _read_frames(log.with_suffix(".su")))
+            for log in sorted(folder.glob("*.log"))
+        ]
+        # A request may end the compile before it writes anything.
+        return output.read_bytes() if output.exists() else b"", reports
+
+
+def _read_frames(path: Path) -> dict[str, int]:
+    """Reads the lines "PLACE:SYMBOL<tab>BYTES<tab>KIND" of -fstack-usage."""
+    lines = os.fsdecode(path.read_bytes()).splitlines() if path.exists() else []
+    rows = (line.rsplit("\t", 2) for line in lines if line.count("\t") >= 2)
+    return {place.rpartition(":")[2].lstrip("\1"): int(size) for place, size, _ in rows}
+
+
 class Server:
-    """A compiler that has read one module, and compiles it once per request."""
+    """A compiler or linker that has read one module, and compiles it once per request."""
 
     def __init__(self, child: process.Child, connection: socket.socket, folder: Path) -> None:
         self._child = child
         self._connection = connection
         self._folder = folder
+        self.is_ready = True
 
     def compile(self, request: wire.Request) -> tuple[bytes, wire.Message]:
-        """Returns the object file and the plugin's log."""
-        log = self._folder / "log"
+        """Returns the object file and the plugin's log. After an error, see `is_ready`."""
+        log = self._folder / "0.log"
         log.unlink(missing_ok=True)
-        (self._folder / "request").write_bytes(wire.encode(request))
+        (self._folder / "trial").write_bytes(wire.encode(request))
         self._child.restart_clock()
+        self.is_ready = False
         try:
             self._connection.sendall(b"g")
             reply = self._child.read(self._connection.fileno(), _STATUS.size)
         except ConnectionError:
             reply = b""
+        self.is_ready = bool(reply)
         if not reply:
-            # The compiler ended without reaching the inliner: it failed, or this is -O0.
+            # The compiler ended without reaching its fork: it failed, or this is -O0.
             self._child.wait()
         elif status := os.waitstatus_to_exitcode(_STATUS.unpack(reply)[0]):
             raise self._child.failure(process.describe_status(status))
@@ -50,28 +104,32 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(
-    toolchain: Toolchain, arguments: Sequence[str], limits: process.Limits = process.DEFAULT_LIMITS
+def serving_command(
+    command: Sequence[str], first: wire.Request, limits: process.Limits, cwd: Path | None = None
 ) -> Iterator[Server]:
-    """Starts clang on `arguments`, which name the input and no output."""
-    plugin = training_plugin(toolchain)
-    command = [*toolchain.command, *arguments, f"-fpass-plugin={plugin}", "-o"]
+    """Starts a server, which follows the `first` request up to its fork."""
     ours, theirs = socket.socketpair()
-    with ours, theirs, tempfile.TemporaryDirectory() as scratch:
-        env = {
-            "COMPILER_OPT_SERVE_FOLDER": scratch,
-            "COMPILER_OPT_SERVE_SOCKET": str(theirs.fileno()),
-            "CLANG_CRASH_DIAGNOSTICS_DIR": scratch,
-        }
-        with Path(scratch, "output.o").open("wb") as output:
+    with ours, theirs, request_folder(first) as (folder, env):
+        with (folder / "output.o").open("wb") as output:
             child = process.Child(
-                [*command, "-"],
-                shown=[*command, os.devnull],
+                [*command, "-o", "-"],
+                shown=[*command, "-o", os.devnull],
                 limits=limits,
-                env=env,
+                cwd=cwd,
+                env={**env, "COMPILER_OPT_SERVE_SOCKET": str(theirs.fileno())},
                 stdout=output,
                 pass_fds=[theirs.fileno()],
             )
         with child:
             theirs.close()
-            yield Server(child, ours, Path(scratch))
+            yield Server(child, ours, folder)
+
+
+def serving(
+    toolchain: Toolchain,
+    arguments: Sequence[str],
+    limits: process.Limits = process.DEFAULT_LIMITS,
+    first: wire.Request | None = None,
+) -> contextlib.AbstractContextManager[Server]:
+    """Starts clang as a server on `arguments`, which name the input and no output."""
+    return serving_command(compiler_command(toolchain, arguments), first or {}, limits)

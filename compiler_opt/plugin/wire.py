@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import numpy.typing as npt
 
-from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.policy import Overrides, Policy, Safety
 
 Request = Mapping[str, bytes]
 
@@ -52,6 +52,21 @@ def network(kind: str, policy: Policy) -> dict[str, bytes]:
         for name, array in zip(("kernel", "bias"), layer, strict=True):
             parts[f"{name}{index}"] = array.astype(np.float32).tobytes()
     return {f"{kind}.{name}": content for name, content in parts.items()}
+
+
+def rules(overrides: Overrides, safety: Safety | None) -> dict[str, bytes]:
+    """Returns the named rules and the limits, which every kind of decision reads."""
+    request: dict[str, bytes] = {}
+    if overrides.rules:
+        listed = (word for r in overrides.rules for word in (r.function, r.kind, r.choice))
+        request |= {"rules": words(listed), "named": b""}
+    if safety:
+        request["safety.max_frame_growth"] = numbers([safety.max_frame_growth])
+        if safety.keep_fast:
+            request |= {"safety.keep_fast": words(safety.keep_fast), "named": b""}
+        if safety.all_functions:
+            request["safety.all_functions"] = b""
+    return request
 
 
 def encode(arrays: Request) -> bytes:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from compiler_opt.core.spec import Spec
+from compiler_opt.policy.rules import Rule
 from compiler_opt.policy.scaling import Scaling
 
 # Finite, so that a masked action's zero probability times its logit is still zero.
@@ -20,16 +21,34 @@ Layer = tuple[np.ndarray, np.ndarray]
 
 @dataclasses.dataclass(frozen=True)
 class Overrides:
-    """Decisions that take precedence over the network, by 64-bit hashes of symbol names.
+    """Decisions that take precedence over the network. Only the plugin can apply them.
 
-    A rule for one call site wins over a rule for its callee. Only the plugin can apply them.
+    Attributes:
+      sites, callees: Answers by 64-bit hashes of symbol names. One for a site wins.
+      rules: Named rules, sorted, which win over both.
     """
 
     sites: Mapping[int, bool] = dataclasses.field(default_factory=dict)
     callees: Mapping[int, bool] = dataclasses.field(default_factory=dict)
+    rules: tuple[Rule, ...] = ()
 
     def __len__(self) -> int:
-        return len(self.sites) + len(self.callees)
+        return len(self.sites) + len(self.callees) + len(self.rules)
+
+
+@dataclasses.dataclass(frozen=True)
+class Safety:
+    """What the plugin leaves as LLVM would have it, whatever the network and the rules say.
+
+    Attributes:
+      max_frame_growth: The bytes that a function's frame may grow beyond LLVM's own choice.
+      keep_fast: Glob patterns of functions to leave alone.
+      all_functions: Whether to change even those that are hot, or are not built for size.
+    """
+
+    max_frame_growth: int = 128
+    keep_fast: tuple[str, ...] = ()
+    all_functions: bool = False
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -39,6 +58,7 @@ class Policy:
     Attributes:
       layers: float32 (kernel [inputs, outputs], bias [outputs]) pairs.
       metadata: JSON values that say where the policy came from and what it scored.
+      safety: None, as in the first release's policies, sets no limit.
     """
 
     spec: Spec
@@ -46,6 +66,7 @@ class Policy:
     layers: tuple[Layer, ...]
     overrides: Overrides = dataclasses.field(default_factory=Overrides)
     metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    safety: Safety | None = None
 
     @classmethod
     def initial(cls, spec: Spec, scaling: Scaling, hidden: Sequence[int], seed: int) -> Policy:

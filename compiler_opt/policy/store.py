@@ -1,4 +1,4 @@
-"""Stores a policy as `policy.json` and the weights file that it names."""
+"""Stores a policy as `policy.json`, the weights file that it names, and `rules.txt`."""
 
 from __future__ import annotations
 
@@ -15,14 +15,16 @@ import numpy as np
 from compiler_opt.core import files
 from compiler_opt.core.errors import FormatError, SpecMismatchError
 from compiler_opt.core.spec import Spec
-from compiler_opt.policy.policy import Overrides, Policy
+from compiler_opt.policy import rules as named_rules
+from compiler_opt.policy.policy import Overrides, Policy, Safety
 from compiler_opt.policy.scaling import Scaling, ScalingKind
 
 MANIFEST = "policy.json"
 PRETRAINED = "pretrained"
 PRETRAINED_DIR = Path(__file__).parent.parent / "pretrained"
 _FORMAT = "compiler-opt policy"
-_VERSION = 1
+# Version 2 added `safety` and rules.txt. A policy with neither is still written as version 1.
+_VERSION = 2
 
 
 def to_arrays(policy: Policy) -> dict[str, np.ndarray]:
@@ -45,6 +47,7 @@ def describe(policy: Policy) -> dict[str, Any]:
         "scaling": policy.scaling.kind,
         "num_layers": len(policy.layers),
         "metadata": dict(policy.metadata),
+        **({"safety": dataclasses.asdict(policy.safety)} if policy.safety else {}),
     }
 
 
@@ -54,12 +57,17 @@ def _weights_name(arrays: Mapping[str, np.ndarray]) -> str:
 
 
 def save_policy(policy: Policy, folder: Path) -> None:
-    """Writes the policy into `folder`. A reader finds the old policy or the new, never a mix."""
+    """Writes the policy into `folder`. A reader finds each file whole, and its own weights."""
     arrays = to_arrays(policy)
     weights = _weights_name(arrays)
     files.write_arrays(folder / weights, arrays)
     manifest = {**describe(policy), "weights": weights}
-    files.write_json(folder / MANIFEST, _FORMAT, _VERSION, manifest)
+    rules, listing = policy.overrides.rules, folder / named_rules.FILE_NAME
+    if rules or "tuned_on" in policy.metadata or listing.exists():
+        files.write_text(listing, named_rules.format_rules(rules))
+    files.write_json(
+        folder / MANIFEST, _FORMAT, _VERSION if rules or policy.safety else 1, manifest
+    )
     for stale in folder.glob("weights-*.npz"):
         if stale.name != weights:
             stale.unlink()
@@ -92,6 +100,9 @@ def load_policy(path: str | Path, problem: str | None = "inlining") -> Policy:
         raise SpecMismatchError(
             f"{path} is a policy for {policy.spec.problem}, and this needs one for {problem}."
         )
+    if (listing := folder / named_rules.FILE_NAME).exists():
+        overrides = dataclasses.replace(policy.overrides, rules=named_rules.read_rules(listing))
+        return dataclasses.replace(policy, overrides=overrides)
     return policy
 
 
@@ -132,15 +143,26 @@ def assemble(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> P
         width = len(bias)
     if not layers or width != len(spec.actions):
         raise ValueError("the network does not fit the actions")
-    overrides = Overrides(rules("site"), rules("callee"))
-    return Policy(spec, scaling, layers, overrides, dict(manifest["metadata"]))
+    listed = tuple(named_rules.Rule(*fields) for fields in manifest.get("rules", ()))
+    overrides = Overrides(rules("site"), rules("callee"), listed)
+    safety = _safety(**manifest["safety"]) if "safety" in manifest else None
+    return Policy(spec, scaling, layers, overrides, dict(manifest["metadata"]), safety)
+
+
+def _safety(max_frame_growth: int, keep_fast: list[str], all_functions: bool) -> Safety:
+    if not (type(max_frame_growth) is int and 0 <= max_frame_growth < 2**63):
+        raise ValueError("max_frame_growth is no number of bytes")
+    if not isinstance(keep_fast, list):
+        raise ValueError("keep_fast is no list")
+    return Safety(max_frame_growth, tuple(map(str, keep_fast)), bool(all_functions))
 
 
 def pack_policy(prefix: str, policy: Policy | None) -> dict[str, np.ndarray]:
     """Returns the whole policy as arrays, for a checkpoint."""
     if policy is None:
         return {}
-    arrays = {**to_arrays(policy), "manifest": np.array(json.dumps(describe(policy)))}
+    manifest = {**describe(policy), "rules": list(map(dataclasses.astuple, policy.overrides.rules))}
+    arrays = {**to_arrays(policy), "manifest": np.array(json.dumps(manifest))}
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 

@@ -4,35 +4,73 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from compiler_opt.core.deadline import NEVER, Deadline
-from compiler_opt.core.errors import ConfigError
+from compiler_opt.core.errors import ConfigError, OutOfTimeError
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.run_folder import open_run
 from compiler_opt.core.savings import percent_saved
-from compiler_opt.evaluation.results import compare, write_results
+from compiler_opt.evaluation.check_command import CheckCommand
+from compiler_opt.evaluation.objective import Objective
+from compiler_opt.evaluation.results import write_results
+from compiler_opt.executors.metered import MeteredExecutor
+from compiler_opt.flips.program import Linked, Program
 from compiler_opt.policy import store
-from compiler_opt.workflows import policies
-from compiler_opt.workflows.project import ProjectConfig, corpus_identity
-from compiler_opt.workflows.tune_project import Tuned, tune_project
+from compiler_opt.policy.policy import Policy, Safety
+from compiler_opt.workflows import kinds, policies
+from compiler_opt.workflows.project import Project, ProjectConfig, corpus_identity
+from compiler_opt.workflows.tuning_results import tuning_results
+from compiler_opt.workflows.tuning_run import TuningRun
 
 DEFAULT_SECONDS = 600
 
 
 @dataclasses.dataclass(frozen=True)
 class TuneConfig:
+    """The fields are `compiler-opt tune`'s flags. With None, a limit is the starting policy's."""
+
     project: ProjectConfig
     root_dir: Path
     policy_path: Path = Path(store.PRETRAINED)
     num_rounds: int | None = None
     seed: int = 0
+    decisions: Sequence[str] = tuple(kinds.KINDS)
+    sections: Sequence[str] = ()
+    check_command: str | None = None
+    max_frame_growth: int | None = None
+    keep_fast: Sequence[str] = ()
+    all_functions: bool = False
+    allow_slower: bool = False
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Tuned:
+    """The best policy, the real links with and without it, and results.json.
+
+    Attributes:
+      is_exhausted: Whether the search ended because nothing was left to try.
+    """
+
+    policy: Policy
+    baseline: Linked
+    best: Linked
+    objective: Objective
+    results: dict[str, Any]
+    is_exhausted: bool
 
 
 def tune(config: TuneConfig, executor: Executor, deadline: Deadline = NEVER) -> Tuned:
-    """Writes saved_policy/ and results.json. With no other bound, it takes DEFAULT_SECONDS."""
+    """Writes saved_policy/ whenever it improves, and results.json at the end.
+
+    With no other bound, it takes DEFAULT_SECONDS.
+    """
     if deadline == NEVER and not config.num_rounds:
         deadline = Deadline.after(DEFAULT_SECONDS)
+    kinds.check_kinds(config.decisions)
     project = config.project.load()
     corpus, *others = project.corpora
     if others:
@@ -41,7 +79,9 @@ def tune(config: TuneConfig, executor: Executor, deadline: Deadline = NEVER) -> 
             f"Pass one of them, such as {corpus.root}."
         )
     project.runner.require_plugin("Tuning")
+    check, objective = _check(config, project), Objective(tuple(config.sections))
     start = policies.starting_policy(config.policy_path, project, executor, config.seed)
+    start = dataclasses.replace(start, safety=_safety(config, start))
     weights = b"".join(array.tobytes() for array in store.to_arrays(start).values())
     identity = {
         "the command": "tune",
@@ -50,27 +90,61 @@ def tune(config: TuneConfig, executor: Executor, deadline: Deadline = NEVER) -> 
         "the starting policy": hashlib.sha256(weights).hexdigest()[:12],
         "--seed": config.seed,
         "--link_command": config.project.link_command,
+        "--sections": list(config.sections),
+        "--allow_slower": config.allow_slower,
     }
-    with open_run(config.root_dir, identity) as run:
-        tuned = tune_project(
-            project.builder(executor), corpus, start, run, deadline, config.num_rounds, config.seed
-        )
-        before, after = tuned.baseline.sizes.linked_bytes, tuned.build.sizes.linked_bytes
-        policy = tuned.policy.with_metadata(
+
+    def save(run: TuningRun) -> Policy:
+        saved = percent_saved(cost=run.referee.best.cost, baseline=run.referee.baseline.cost)
+        measure = f"{objective.label.lower()} of the project it was tuned on"
+        policy = run.referee.policy.with_metadata(
             **project.provenance(),
             tuned_on=[corpus.name],
-            tuning={
-                "measure": "linked size of the project it was tuned on",
-                "percent_saved": percent_saved(cost=after, baseline=before),
-            },
+            tuning={"measure": measure, "percent_saved": saved},
         )
         store.save_policy(policy, config.root_dir / "saved_policy")
-        search = {
-            "starting_linked_bytes": tuned.starting_linked_bytes,
-            "rounds": tuned.rounds,
-            "compiles": tuned.num_compiles,
-            "flips": tuned.num_flips,
-        }
-        results = compare([tuned.baseline], [tuned.build], policy, project.runner.toolchain)
-        write_results({**results, "search": search}, config.root_dir)
-    return dataclasses.replace(tuned, policy=policy)
+        return policy
+
+    metered = MeteredExecutor(executor)
+    with open_run(config.root_dir, identity) as folder, tempfile.TemporaryDirectory() as scratch:
+        run = TuningRun(
+            Program(project.builder(metered), corpus, objective, Path(scratch)),
+            metered,
+            folder,
+            start,
+            start_is_default=str(config.policy_path) == store.PRETRAINED,
+            decisions=config.decisions,
+            allow_slower=config.allow_slower,
+            check=check,
+            seed=config.seed,
+            on_best=save,
+        )
+        try:
+            run.begin(deadline)
+        except OutOfTimeError:
+            if not hasattr(run, "tuner"):
+                raise OutOfTimeError(
+                    "The time budget ran out before the first round, while the project was still "
+                    "being built. Raise --time_budget."
+                ) from None
+        is_exhausted = run.search(deadline, config.num_rounds)
+        policy = save(run)
+        results = tuning_results(run, policy, objective, metered.seconds)
+        write_results(results, config.root_dir)
+    return Tuned(policy, run.referee.baseline, run.referee.best, objective, results, is_exhausted)
+
+
+def _safety(config: TuneConfig, start: Policy) -> Safety:
+    old = start.safety or Safety()
+    growth = old.max_frame_growth if config.max_frame_growth is None else config.max_frame_growth
+    patterns = tuple(dict.fromkeys([*old.keep_fast, *filter(None, config.keep_fast)]))
+    return Safety(growth, patterns, old.all_functions or config.all_functions)
+
+
+def _check(config: TuneConfig, project: Project) -> CheckCommand | None:
+    if config.check_command is None:
+        return None
+    if project.link is None:
+        raise ConfigError("--check_command needs a binary that runs. Pass its --link_command too.")
+    directory, name = project.link.directory, project.link.output_name
+    return CheckCommand.parse(config.check_command, directory, name, project.runner.limits)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from compiler_opt.workflows.tune_project import tune_project
 from inlining_programs import constant_policy, make_corpus
 
 from compiler_opt.core.deadline import NEVER
@@ -15,7 +16,6 @@ from compiler_opt.train.counterfactual import CounterfactualConfig
 from compiler_opt.train.learner import Setting
 from compiler_opt.train.loop import Trainer
 from compiler_opt.train.ppo import PpoConfig, generalised_advantages
-from compiler_opt.workflows.tune_project import tune_project
 
 
 def train(config, runner, corpus, root, rounds):

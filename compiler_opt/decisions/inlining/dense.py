@@ -13,6 +13,7 @@ from compiler_opt.decisions.inlining.kind import Inlining, flip_alone
 from compiler_opt.decisions.inlining.protocol import Mode, read_log
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.flips.probe import probing
+from compiler_opt.flips.unit import TranslationUnit
 from compiler_opt.policy.policy import Overrides, Policy
 
 
@@ -53,7 +54,7 @@ class MeasuredRunner(CompilationRunner):
 
     def run(self, task: Module, policy: Policy | None, seed: int | None) -> list[Episode]:
         kind, rng = Inlining(self, policy), np.random.default_rng(seed or 0)
-        with probing(kind, task) as prober:
+        with probing(kind, TranslationUnit(task)) as prober:
             before = prober.probe(policy.overrides if policy else Overrides(), seed)
             flips = kind.order(kind.plan(before).flips(), kind.margins(before.log), rng)
             totals, counts = np.zeros((2, len(before.decisions)), np.float32)

@@ -13,6 +13,7 @@ from compiler_opt.decisions.inlining.plan import InliningPlan
 from compiler_opt.decisions.inlining.protocol import Mode, read_log
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.flips.probe import probing
+from compiler_opt.flips.unit import TranslationUnit
 from compiler_opt.policy.policy import Policy
 
 
@@ -45,7 +46,9 @@ class Disagreements:
 
 
 def measure_disagreements(job: DisagreementJob) -> Disagreements:
-    with probing(Inlining(job.runner, job.policy, Mode.EXTENDED), job.module) as prober:
+    with probing(
+        Inlining(job.runner, job.policy, Mode.EXTENDED), TranslationUnit(job.module)
+    ) as prober:
         before = prober.probe(job.policy.overrides)
         log = read_log(before.log)
         actions = log.actions

@@ -15,6 +15,7 @@ from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.flips.attribution import Measured
 from compiler_opt.flips.probe import probing
 from compiler_opt.flips.snapshot import Snapshot
+from compiler_opt.flips.unit import TranslationUnit
 from compiler_opt.policy.policy import Overrides, Policy
 
 KINDS = (
@@ -76,7 +77,7 @@ class FunctionSample:
 
 def sample_functions(job: SampleJob) -> FunctionSample:
     kind = Inlining(job.runner, None, Mode.LOG_ESTIMATOR_FEATURES | Mode.EXTENDED)
-    with probing(kind, job.module) as prober:
+    with probing(kind, TranslationUnit(job.module)) as prober:
         before = prober.probe(Overrides())
         log = read_log(before.log)
         flips = InliningPlan(before).flips() if job.trial_compiles else []
@@ -114,7 +115,7 @@ class AuditJob:
 def audit(job: AuditJob) -> tuple[float, int]:
     """Returns an episode's total estimated reward, and its functions' true bytes."""
     with probing(
-        Inlining(job.runner, job.policy, Mode.LOG_ESTIMATOR_FEATURES), job.module
+        Inlining(job.runner, job.policy, Mode.LOG_ESTIMATOR_FEATURES), TranslationUnit(job.module)
     ) as prober:
         snapshot = prober.probe(Overrides())
     return float(job.estimator.rewards(read_log(snapshot.log))[0].sum()), snapshot.total

@@ -15,8 +15,6 @@ from compiler_opt.flips.attribution import Measured, measure
 from compiler_opt.flips.flip import Flip, pack
 from compiler_opt.flips.probe import Prober
 from compiler_opt.flips.snapshot import Snapshot
-from compiler_opt.llvm.process import Limits
-from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.plugin.wire import Message, Request
 from compiler_opt.policy.policy import Overrides, Policy
 
@@ -44,34 +42,38 @@ class FlipSampling:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Inlining:
-    """Inlining under `policy`'s network, or else the heuristic. `extra` modes add to the logs."""
+    """Inlining under `policy`'s network, or else the heuristic.
+
+    Attributes:
+      extra: Modes that add to the logs.
+      guide: A network that decides nothing, but says which flips to try first.
+    """
 
     runner: CompilationRunner
     policy: Policy | None
     extra: Mode = Mode.LOG_DECISIONS
     sampling: FlipSampling = dataclasses.field(default_factory=FlipSampling)
+    guide: Policy | None = None
 
     @property
-    def toolchain(self) -> Toolchain:
-        return self.runner.toolchain
+    def compiler(self) -> CompilationRunner:
+        return self.runner
 
-    @property
-    def limits(self) -> Limits:
-        return self.runner.limits
-
-    def request(self, overrides: Overrides, seed: int | None = None) -> Request:
-        return self.runner.request(self.policy, self.extra | Mode.LOG_DECISIONS, seed, overrides)
+    def request(self, overrides: Overrides, seed: int | None, full: bool) -> Request:
+        mode = self.extra | Mode.LOG_DECISIONS | (0 if full else Mode.OMIT_FEATURES)
+        return self.runner.request(self.policy, mode, seed, overrides)
 
     def decisions(self, log: Message) -> np.ndarray:
-        return protocol.read_log(log).decisions
+        return log.array("inlining.decisions", protocol.DECISION)
 
     def observations(self, log: Message) -> np.ndarray:
-        return protocol.read_log(log).observations_for((self.policy or self.runner).spec)
+        spec = (self.guide or self.policy or self.runner).spec
+        return protocol.read_log(log).observations_for(spec)
 
     def margins(self, log: Message) -> np.ndarray | None:
-        if self.policy is None:
+        if (network := self.guide or self.policy) is None:
             return None
-        logits = self.policy.logits(self.observations(log))
+        logits = network.logits(self.observations(log))
         return logits[:, 1] - logits[:, 0]
 
     def plan(self, snapshot: Snapshot) -> InliningPlan:
@@ -84,7 +86,10 @@ class Inlining:
         weights = np.where([flip.site is None for flip in flips], float(odds.whole_callee), 1.0)
         weights /= np.array([flip.writes.bit_count() for flip in flips]) ** odds.thrift
         if margins is not None:
-            certainty = np.abs(margins[[flip.rows[0] for flip in flips]])
+            margin = margins[[flip.rows[0] for flip in flips]]
+            # A guide is sure of the answer that was given only where it agrees with it.
+            against = np.where([flip.action for flip in flips], -margin, margin)
+            certainty = np.maximum(against, 0) if self.guide else np.abs(margin)
             weights *= odds.curiosity + np.exp(-certainty / odds.doubt)
         return [flips[i] for i in np.argsort(rng.exponential(size=len(flips)) / weights)]
 

@@ -13,16 +13,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from compiler_opt.decisions.inlining.rule_keys import is_site_rule, site_rule
 from compiler_opt.flips.blame import Blame
 from compiler_opt.flips.flip import Flip
 from compiler_opt.flips.kind import Plan
 from compiler_opt.flips.snapshot import Snapshot
 from compiler_opt.policy.policy import Overrides
+from compiler_opt.policy.rules import EVERY, INLINE, KEEP, Rule, edited
 
 # With this few calls, one answer decides whether the others can still remove the callee.
 _FEW_SITES = 3
-# Nearer a tie than this, NumPy and the plugin might round to different answers.
-_SAFE_MARGIN = 1e-3
 
 
 class InliningPlan(Plan):
@@ -42,8 +42,9 @@ class InliningPlan(Plan):
         groups: dict[tuple[int, bool], dict[int, list[int]]] = collections.defaultdict(dict)
         site_homes: dict[int, int] = {}
         callee_homes: dict[int, int] = collections.defaultdict(int)
-        for row, (site, caller, callee, action, _) in enumerate(self.snapshot.decisions.tolist()):
-            if homes := self.homes(caller):
+        decisions = self.snapshot.decisions[["site", "caller", "callee", "action", "is_free"]]
+        for row, (site, caller, callee, action, is_free) in enumerate(decisions.tolist()):
+            if is_free and (homes := self.homes(caller)):
                 # Modules that share a caller share its sites.
                 groups[callee, not action].setdefault(site, []).append(row)
                 site_homes[site] = homes
@@ -100,18 +101,30 @@ class InliningPlan(Plan):
         repeated = (_answers(self.snapshot.decisions[rows][held[rows]]) for rows in units)
         return [dataclasses.replace(rules, sites={**each, **rules.sites}) for each in repeated]
 
-    def settled(self, kept: Overrides, margins: np.ndarray) -> Overrides:
-        decisions = self.snapshot.decisions
-        unprompted = margins > 0
-        ruled = np.zeros(len(decisions), bool)
-        for inline in (False, True):
-            callees = [key for key, rule in kept.callees.items() if rule == inline]
-            rows = np.isin(decisions["callee"], np.array(callees, np.uint64))
-            unprompted[rows], ruled[rows] = inline, True
-        needed = unprompted != (decisions["action"] != 0)
-        needed |= ~ruled & (np.abs(margins) < _SAFE_MARGIN)
-        needed &= ~np.isin(decisions["site"], self._disputed_sites)
-        return dataclasses.replace(kept, sites=_answers(decisions[needed]))
+    def named(self, flip: Flip, kept: Overrides, saved: int = 0) -> list[Rule]:
+        names, first = self.snapshot.names, self.snapshot.decisions[flip.rows[0]]
+        if flip.site is None and len(flip.rows) > 1:
+            return [Rule(EVERY, INLINE if flip.action else KEEP, names[flip.subject], saved)]
+        caller, rank = names[int(first["caller"])], int(first["rank"])
+        return [site_rule(caller, names[flip.subject], rank, flip.action, saved)]
+
+    def settled(self, kept: Overrides, added: Sequence[Rule]) -> Overrides:
+        """Keeps a rule for one call only where the wider rules would answer otherwise."""
+        rules = edited(kept.rules, (), added)
+        saved = {rule: rule.saved for rule in rules}
+        wider = [rule for rule in rules if not is_site_rule(rule)]
+        answers = {
+            (r.function, r.choice): r.kind == INLINE for r in wider if r.kind in (INLINE, KEEP)
+        }
+        decisions, names, needed = self.snapshot.decisions, self.snapshot.names, set()
+        decisions = decisions[~np.isin(decisions["site"], self._disputed_sites)]
+        for _, source, target, rank, action, _, unprompted, is_free in decisions.tolist():
+            caller, callee = names[source], names[target]
+            scopes = ((caller, EVERY), (caller, callee), (EVERY, callee))
+            if is_free and action != next((answers[s] for s in scopes if s in answers), unprompted):
+                rule = site_rule(caller, callee, rank, action)
+                needed.add(dataclasses.replace(rule, saved=saved.get(rule, 0)))
+        return dataclasses.replace(kept, rules=tuple(sorted([*wider, *needed])))
 
     def blame_reactions(self, blame: Blame, after: Snapshot, flips: Sequence[Flip]) -> None:
         """A flip changes how many calls a callee has, and so the answers about it elsewhere."""

@@ -11,13 +11,19 @@ import numpy as np
 
 from compiler_opt.core.errors import ProcessError, ToolchainError
 from compiler_opt.core.spec import Spec
+from compiler_opt.decisions.inlining.rule_keys import keyed_rules
+from compiler_opt.decisions.inlining.spec import is_guarded_heuristic
 from compiler_opt.llvm.toolchain import Toolchain, install_hint
 from compiler_opt.plugin import wire
 from compiler_opt.plugin.server import serving
 from compiler_opt.policy.policy import Overrides, Policy
 
 DECISION = np.dtype(
-    [("site", "u8"), ("caller", "u8"), ("callee", "u8"), ("action", "u4"), ("inlined", "u4")]
+    [
+        *[(name, "u8") for name in ("site", "caller", "callee")],
+        ("rank", "u4"),
+        *[(name, "u1") for name in ("action", "inlined", "unprompted", "is_free")],
+    ]
 )
 # Rows of IR2Native's features: the caller's, and the callee's if this was its last use, else -1.
 INLINING = np.dtype([("decision", "i4"), ("before", "i4"), ("after", "i4"), ("removed", "i4")])
@@ -31,6 +37,8 @@ class Mode(enum.IntFlag):
     LOG_DECISIONS = 8
     LOG_ESTIMATOR_FEATURES = 16
     SKIP_CODE_GENERATION = 32
+    OMIT_FEATURES = 64
+    LOG_NAMES = 128
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -93,10 +101,14 @@ def make_request(
     """With a seed, answers are sampled. `overrides` take the place of the policy's own."""
     if overrides is None:
         overrides = policy.overrides if policy else Overrides()
-    request = wire.network("inlining", policy) if policy else {}
+    request = wire.rules(overrides, policy.safety if policy else None)
+    if policy and not is_guarded_heuristic(policy):
+        request |= wire.network("inlining", policy)
+    if mode & Mode.LOG_NAMES:
+        request["named"] = b""
     request["inlining.mode"] = wire.numbers([mode if seed is None else mode | Mode.SAMPLE])
     request["inlining.seed"] = wire.numbers([(seed or 0) % 2**64])
-    for name, rules in (("sites", overrides.sites), ("callees", overrides.callees)):
+    for name, rules in keyed_rules(overrides).items():
         keys = np.fromiter(rules.keys(), np.uint64)
         order = np.argsort(keys)
         request[f"inlining.{name}.keys"] = keys[order].tobytes()
@@ -109,7 +121,9 @@ def feature_names(toolchain: Toolchain, mode: Mode) -> tuple[str, ...]:
     """Returns the features that the plugin offers in `mode`, by loading it into the compiler."""
     try:
         with serving(toolchain, ["-Oz", "-c", "-x", "c", os.devnull]) as server:
-            names = read_log(server.compile(make_request(None, mode))[1]).feature_names
+            names = read_log(
+                server.compile(make_request(None, mode | Mode.LOG_DECISIONS))[1]
+            ).feature_names
     except ProcessError as error:
         raise ToolchainError(
             f"{toolchain.clang} cannot load the inliner plugin. It may be linked statically, or "

@@ -18,12 +18,12 @@ from compiler_opt.corpus.corpus import Module
 from compiler_opt.decisions.inlining import channel, protocol
 from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
 from compiler_opt.decisions.inlining.protocol import Log, Mode
-from compiler_opt.decisions.inlining.spec import ACTIONS, inlining_spec
+from compiler_opt.decisions.inlining.spec import ACTIONS, inlining_spec, is_guarded_heuristic
 from compiler_opt.llvm import process
 from compiler_opt.llvm.size import native_size
 from compiler_opt.llvm.toolchain import Toolchain, install_hint
-from compiler_opt.plugin.server import serving
-from compiler_opt.plugin.wire import Request
+from compiler_opt.plugin.server import compiler_command, run_once
+from compiler_opt.plugin.wire import Message, Request
 from compiler_opt.policy.lite import AnyPolicy, LitePolicy, with_weights
 from compiler_opt.policy.policy import Overrides, Policy, sample_actions
 
@@ -156,9 +156,16 @@ class CompilationRunner:
         self, module: Module, policy: AnyPolicy | None, extra: int = 0, seed: int | None = None
     ) -> tuple[bytes, Log]:
         """Compiles once through the plugin."""
-        with serving(self.toolchain, module.arguments(), self.limits) as server:
-            content, log = server.compile(self.request(policy, Mode.LOG_DECISIONS | extra, seed))
-        return content, protocol.read_log(log)
+        command = compiler_command(self.toolchain, module.arguments())
+        request = self.request(policy, Mode.LOG_DECISIONS | extra, seed)
+        content, reports = run_once(command, request, self.limits)
+        return content, protocol.read_log(reports[0].log if reports else Message())
+
+    def has_network(self, policy: Policy) -> bool:
+        return not is_guarded_heuristic(policy)
+
+    def with_time_limit(self, seconds: float) -> CompilationRunner:
+        return dataclasses.replace(self, limits=dataclasses.replace(self.limits, seconds=seconds))
 
     def compile(
         self, module: Module, policy: AnyPolicy | None, seed: int | None = None

@@ -25,3 +25,15 @@ def heuristic_policy() -> Policy:
     spec = inlining_spec([DEFAULT_FEATURE, "heuristic_cost"])
     layer = (np.array([[0, 2], [0, 0]], np.float32), np.array([1, 0], np.float32))
     return Policy(spec, Scaling.identity(2), (layer,))
+
+
+def is_guarded_heuristic(policy: Policy) -> bool:
+    """Whether the plugin can follow `policy` with no network, and so with no features."""
+    plain = heuristic_policy()
+    return (
+        policy.safety is not None
+        and policy.spec == plain.spec
+        and np.array_equal(policy.scaling.table, plain.scaling.table)
+        and len(policy.layers) == 1
+        and all(map(np.array_equal, policy.layers[0], plain.layers[0]))
+    )

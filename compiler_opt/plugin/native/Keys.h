@@ -1,5 +1,5 @@
-// Stable 64-bit names for functions and call sites. Tuned policies store them,
-// so the way they are computed must never change.
+// Stable names and 64-bit keys for functions. Tuned policies store them, so the
+// way they are computed must never change.
 
 #ifndef COMPILER_OPT_KEYS_H
 #define COMPILER_OPT_KEYS_H
@@ -18,8 +18,9 @@ inline uint64_t mix(uint64_t A, uint64_t B) {
   return X ^ (X >> 31);
 }
 
-/// A local function is told from its namesakes by its file's name. The folder
-/// is left out, so that the key survives moving the checkout.
+/// The key of a hashed rule. A local function is told from its namesakes by its
+/// file's name. The folder is left out, so that the key survives moving the
+/// checkout.
 inline uint64_t functionKey(const llvm::Function &F) {
   uint64_t Name = llvm::xxh3_64bits(F.getName());
   if (!F.hasLocalLinkage())
@@ -27,6 +28,20 @@ inline uint64_t functionKey(const llvm::Function &F) {
   return mix(Name, llvm::xxh3_64bits(llvm::sys::path::filename(
                        F.getParent()->getSourceFileName())));
 }
+
+/// The metadata in which a local function keeps its file's name.
+constexpr char FileTag[] = "compiler_opt.file";
+
+/// Returns F's symbol, less the numbers that cloning and linking add to it.
+std::string sourceName(const llvm::Function &F);
+
+/// Returns what a named rule calls F: the same in its compile and in any link.
+/// A function that was local in its source is "FILE:NAME".
+std::string stableName(const llvm::Function &F);
+uint64_t nameKey(llvm::StringRef Name);
+
+/// Returns the key of the scheme that the request asks for.
+uint64_t loggedKey(const llvm::Function &F);
 
 } // namespace compiler_opt
 

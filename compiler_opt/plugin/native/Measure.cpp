@@ -1,85 +1,100 @@
 #include "Measure.h"
+#include "CodeGeneration.h"
 #include "Fingerprint.h"
 #include "Keys.h"
-#include "llvm/IR/IRBuilder.h"
-#include "llvm/Transforms/Utils/ModuleUtils.h"
+#include "Safety.h"
+#include "Server.h"
+#include <cstdlib>
 
 using namespace llvm;
 
 namespace compiler_opt {
 namespace {
 
-enum class Linkage : uint64_t { Own, Shared, Imported };
+enum class Linkage : uint32_t { Own, Shared, Imported };
 struct FunctionRecord {
   uint64_t Key, Fingerprint;
   Linkage Kind;
+  uint32_t IsLeftAlone;
 };
+/// A user of 0 is data.
 struct Reference {
   uint64_t User, Used;
 };
 
-void logReferences(const Function &F, uint64_t Key, Log &Output) {
-  SmallPtrSet<const Function *, 8> Seen;
-  for (const User *U : F.users())
-    if (const auto *I = dyn_cast<Instruction>(U))
-      if (Seen.insert(I->getFunction()).second)
-        Output.table<Reference>("references")
-            .push_back({functionKey(*I->getFunction()), Key});
+void logFunction(const Function &F, uint64_t Key, uint64_t Fingerprint) {
+  Linkage Kind = F.isDeclarationForLinker() ? Linkage::Imported
+                 : isShared(F)              ? Linkage::Shared
+                                            : Linkage::Own;
+  output()
+      ->table<FunctionRecord>("functions")
+      .push_back({Key, Fingerprint, Kind, isLeftAlone(F)});
+  output()->addWord("symbols",
+                    GlobalValue::dropLLVMManglingEscape(F.getName()));
+  if (request()->has("named"))
+    output()->addWord("names", stableName(F));
 }
 
-/// Drops F's body and leaves calls to it compiling as before.
-void dropBody(Function &F) {
-  bool MustStayDefined = any_of(F.users(), [](const User *U) {
-    return isa<GlobalAlias, GlobalIFunc, BlockAddress>(U);
-  });
-  GlobalValue::LinkageTypes Before = F.getLinkage();
-  bool WasLocal = F.hasLocalLinkage();
-  F.deleteBody();
-  if (MustStayDefined) {
-    F.setLinkage(Before);
-    IRBuilder<>(BasicBlock::Create(F.getContext(), "", &F)).CreateUnreachable();
-    return;
+void logReferences(ArrayRef<Function *> Functions) {
+  DenseMap<const Function *, uint64_t> Keys = {{nullptr, 0}};
+  for (const Function *F : Functions)
+    Keys[F] = loggedKey(*F);
+  for (const Function *F : Functions) {
+    SmallPtrSet<const Function *, 8> Seen;
+    for (const User *U : F->users()) {
+      const auto *I = dyn_cast<Instruction>(U);
+      const auto *C = dyn_cast<Constant>(U);
+      // Front ends leave dead constants behind.
+      if (C && !isa<GlobalValue>(C) && !C->isConstantUsed())
+        continue;
+      if (const Function *From = I ? I->getFunction() : nullptr;
+          Seen.insert(From).second)
+        output()
+            ->table<Reference>("references")
+            .push_back({Keys[From], Keys[F]});
+    }
   }
-  F.setComdat(nullptr);
-  if (WasLocal)
-    F.setVisibility(GlobalValue::HiddenVisibility);
 }
 
 } // namespace
 
-void prepareToMeasure(Module &M, const Request &R, Log &Output) {
-  std::vector<uint64_t> KnownFingerprints = R.array<uint64_t>("known");
-  Fingerprinter FingerprintOf;
-  std::vector<Function *> Known;
-  std::vector<GlobalValue *> ToMeasure;
-  for (Function &F : M) {
-    uint64_t Key = functionKey(F);
-    // A body that was only on loan: calling it costs an import.
-    bool Imported = F.isDeclarationForLinker();
-    if (Imported && (F.use_empty() || !Output.Borrowed.contains(Key)))
-      continue;
-    uint64_t Fingerprint = mix(Key, FingerprintOf(F));
-    Output.table<FunctionRecord>("functions")
-        .push_back({Key, Fingerprint,
-                    Imported      ? Linkage::Imported
-                    : isShared(F) ? Linkage::Shared
-                                  : Linkage::Own});
-    Output.addWord("symbols", GlobalValue::dropLLVMManglingEscape(F.getName()));
-    if (Imported || F.isDiscardableIfUnused())
-      logReferences(F, Key, Output);
-    if (Imported)
-      continue;
-    if (binary_search(KnownFingerprints, Fingerprint))
-      Known.push_back(&F);
-    else
-      ToMeasure.push_back(&F);
-  }
-  if (Known.empty())
+void report(Module &M, TargetMachine *TM) {
+  if (!output())
     return;
-  // With their callers' bodies gone, these would be deleted as unused.
-  appendToCompilerUsed(M, ToMeasure);
-  for (Function *F : Known)
-    dropBody(*F);
+  if (TM && request()->has("list")) {
+    output()->addWord("unit", M.getModuleIdentifier());
+    for (const Function &F : M)
+      if (!F.isDeclarationForLinker())
+        logFunction(F, loggedKey(F), 0);
+    TM->Options.StackUsageOutput = outputPath(M, ".su");
+  }
+  writeLog(M);
+}
+
+void measureAndExit(Module &M, ArrayRef<Function *> Functions,
+                    TargetMachine &TM) {
+  std::vector<uint64_t> Fingerprints = request()->array<uint64_t>("known");
+  DenseSet<uint64_t> Known(Fingerprints.begin(), Fingerprints.end());
+  Fingerprinter FingerprintOf;
+  std::vector<Function *> Unknown;
+  for (Function *F : Functions) {
+    uint64_t Key = loggedKey(*F);
+    if (!F->isDeclarationForLinker()) {
+      uint64_t Fingerprint = mix(Key, FingerprintOf(*F));
+      logFunction(*F, Key, Fingerprint);
+      if (!Known.contains(Fingerprint))
+        Unknown.push_back(F);
+    } else if (!F->use_empty() && output()->Borrowed.contains(Key)) {
+      // Its body was only on loan, and calling it costs an import.
+      logFunction(*F, Key, 0);
+    }
+  }
+  if (!request()->has("only"))
+    logReferences(Functions);
+  if (!Unknown.empty())
+    generateCode(M, Unknown, TM);
+  writeLog(M);
+  std::_Exit(0);
 }
 
 } // namespace compiler_opt

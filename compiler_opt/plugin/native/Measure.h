@@ -1,12 +1,10 @@
-// Lists the functions that optimisation left, and spares code generation those
-// whose size is already known.
+// Reports on the functions that optimisation left.
 
 #ifndef COMPILER_OPT_MEASURE_H
 #define COMPILER_OPT_MEASURE_H
 
-#include "Log.h"
-#include "Request.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Target/TargetMachine.h"
 
 namespace compiler_opt {
 
@@ -15,8 +13,15 @@ inline bool isShared(const llvm::Function &F) {
   return F.hasLinkOnceLinkage() || (F.hasWeakLinkage() && F.hasComdat());
 }
 
-/// The module that remains is for measuring, and cannot be linked.
-void prepareToMeasure(llvm::Module &M, const Request &R, Log &Output);
+/// Writes the log of a compile that goes on as usual. If asked, it lists the
+/// functions, and has `TM` write their frames.
+void report(llvm::Module &M, llvm::TargetMachine *TM);
+
+/// Lists `Functions`, generates code for those whose size is not yet known,
+/// writes the log, and ends the process.
+[[noreturn]] void measureAndExit(llvm::Module &M,
+                                 llvm::ArrayRef<llvm::Function *> Functions,
+                                 llvm::TargetMachine &TM);
 
 } // namespace compiler_opt
 

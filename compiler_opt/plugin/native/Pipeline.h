@@ -7,15 +7,68 @@
 
 namespace compiler_opt {
 
-/// A kind of decision defines one static object of this type.
-struct RegisterKind {
-  using Callback = void (*)(llvm::PassBuilder &);
-  explicit RegisterKind(Callback Attach) { all().push_back(Attach); }
-  static std::vector<Callback> &all() {
-    static std::vector<Callback> Kinds;
+/// Runs passes of our choosing, apart from the compiler's own pipeline and its
+/// callbacks, which would instrument the code a second time.
+class PassRunner {
+public:
+  explicit PassRunner(llvm::TargetMachine *TM);
+  /// Each returns false, having done nothing, if this LLVM lacks a pass.
+  bool run(llvm::Module &M, llvm::StringRef Passes);
+  bool run(llvm::Function &F, llvm::StringRef Passes);
+  bool knows(llvm::StringRef FunctionPasses);
+
+private:
+  llvm::PassInstrumentationCallbacks Instrumentation;
+  llvm::PassBuilder Builder;
+  llvm::LoopAnalysisManager LAM;
+  llvm::FunctionAnalysisManager FAM;
+  llvm::CGSCCAnalysisManager CGAM;
+  llvm::ModuleAnalysisManager MAM;
+};
+
+/// A kind of decision defines one static object of this type, with the hooks
+/// that it needs. They are called in this order.
+struct Kind {
+  /// For the compiler's pipeline, and for each PassRunner.
+  void (*Attach)(llvm::PassBuilder &) = nullptr;
+  /// When optimisation is over, and code is about to be generated.
+  void (*FinishModule)(llvm::Module &) = nullptr;
+  /// Then for each function that the policy may change.
+  void (*FinishFunction)(llvm::Function &, PassRunner &) = nullptr;
+  /// Says whether this LLVM has what a rule's choice names.
+  bool (*Lacks)(llvm::StringRef RuleKind, llvm::StringRef Choice,
+                PassRunner &) = nullptr;
+
+  static std::vector<const Kind *> &all() {
+    static std::vector<const Kind *> Kinds;
     return Kinds;
   }
+  template <typename Fill> explicit Kind(Fill SetHooks) {
+    SetHooks(*this);
+    all().push_back(this);
+  }
 };
+
+inline bool isPreLink(llvm::ThinOrFullLTOPhase Phase) {
+  return Phase == llvm::ThinOrFullLTOPhase::FullLTOPreLink ||
+         Phase == llvm::ThinOrFullLTOPhase::ThinLTOPreLink;
+}
+
+/// A module may be optimised several times: in its compile, in the link, and
+/// once more by us. Named rules steer only the last time, so that nothing later
+/// undoes what was measured. The inliner calls this as it starts. It returns
+/// whether this is that time, and if so is where a server forks.
+bool startSteering(llvm::Module &M, bool IsPreLink);
+bool isSteering();
+/// Whether the passes that are running are our second -Oz.
+bool isRerunning();
+
+/// Does all that follows the compiler's own optimisation of M.
+void finish(llvm::Module &M, llvm::TargetMachine *TM, bool IsPreLink,
+            bool IsMerged);
+
+/// Prints the warning once a process.
+void warnOnce(const llvm::Twine &Message);
 
 /// A module pass that is a function.
 struct Step : llvm::PassInfoMixin<Step> {
@@ -31,6 +84,9 @@ struct Step : llvm::PassInfoMixin<Step> {
   static bool isRequired() { return true; }
   Body Run;
 };
+
+/// Returns the function that a function pass or a loop pass is about to see.
+const llvm::Function *functionOf(const llvm::Any &Unit);
 
 } // namespace compiler_opt
 

@@ -1,4 +1,5 @@
 #include "Request.h"
+#include "Keys.h"
 #include "llvm/Support/ErrorHandling.h"
 
 using namespace llvm;
@@ -20,6 +21,23 @@ Request::Request(StringRef Bytes) {
   };
   for (StringRef Name = Next(); !Name.empty(); Name = Next())
     Arrays[Name] = Next();
+
+  std::vector<StringRef> Rules = words("rules");
+  for (size_t I = 0; I + 2 < Rules.size(); I += 3) {
+    RuleKinds.insert(Rules[I + 1]);
+    if (Rules[I + 1] == "option")
+      Options.push_back(Rules[I + 2]);
+    else
+      Choices[{Rules[I], Rules[I + 1]}] =
+          Rules[I + 2] == "none" ? "" : Rules[I + 2];
+  }
+}
+
+StringRef Request::choice(const Function &F, StringRef Kind) const {
+  if (!hasRules(Kind))
+    return "";
+  auto Own = Choices.find({stableName(F), Kind});
+  return Own != Choices.end() ? Own->second : Choices.lookup({"*", Kind});
 }
 
 std::vector<StringRef> Request::words(const Twine &Name) const {

@@ -5,6 +5,8 @@
 
 #include "Network.h"
 #include "llvm/ADT/StringMap.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/IR/Function.h"
 #include <cstring>
 
 namespace compiler_opt {
@@ -36,7 +38,23 @@ public:
   /// none.
   Network network(llvm::StringRef Kind) const;
 
+  bool hasRules() const { return !RuleKinds.empty(); }
+  bool hasRules(llvm::StringRef Kind) const { return RuleKinds.contains(Kind); }
+
+  /// Returns the choice of F's rule of this kind, or else of the rule for "*".
+  llvm::StringRef choice(const llvm::Function &F, llvm::StringRef Kind) const;
+
+  llvm::ArrayRef<llvm::StringRef> options() const { return Options; }
+  bool hasOption(llvm::StringRef Name) const {
+    return llvm::is_contained(Options, Name);
+  }
+
 private:
+  llvm::StringSet<> RuleKinds;
+  std::vector<llvm::StringRef> Options;
+  /// By function and kind.
+  llvm::DenseMap<std::pair<llvm::StringRef, llvm::StringRef>, llvm::StringRef>
+      Choices;
   llvm::StringMap<llvm::StringRef> Arrays;
 };
 

@@ -1,15 +1,14 @@
 #include "Server.h"
+#include "llvm/IR/DebugInfo.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/xxhash.h"
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
-#include <cstring>
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#ifdef __linux__
-#include <sys/prctl.h>
-#endif
 
 // Defined by the file that build.py generates; the size is 0 for training.
 extern "C" const char CompilerOptPolicy[];
@@ -20,65 +19,96 @@ using namespace llvm;
 namespace compiler_opt {
 namespace {
 
-struct ServedCompile {
-  std::string Folder;
-  Request R;
-  Log Output;
-} *Served = nullptr;
+/// The request that this process was forked for.
+const Request *Served = nullptr;
+thread_local Log *CurrentLog = nullptr;
 
-[[noreturn]] void giveUp(const Twine &What, std::error_code Error) {
+const char *setting(const char *Name) {
+  return CompilerOptPolicySize ? nullptr : std::getenv(Name);
+}
+
+const char *folder() {
+  static const char *Folder = setting("COMPILER_OPT_SERVE_FOLDER");
+  return Folder;
+}
+
+[[noreturn]] void giveUp(const Twine &What,
+                         std::error_code Error = {errno,
+                                                  std::generic_category()}) {
   errs() << "compiler-opt: cannot " << What << ": " << Error.message() << "\n";
   _exit(1);
 }
 
-[[noreturn]] void giveUp(const Twine &What) {
-  giveUp(What, std::error_code(errno, std::generic_category()));
-}
-
-void becomeCompile(const std::string &Folder, pid_t Parent) {
-#ifdef __linux__
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-#endif
-  if (getppid() != Parent)
-    _exit(1);
-  int Object =
-      open((Folder + "/output.o").c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  if (Object < 0 || dup2(Object, STDOUT_FILENO) < 0)
-    giveUp("write the object");
-  auto Bytes = MemoryBuffer::getFile(Folder + "/request");
+const Request *readRequest(StringRef Name) {
+  auto Bytes = MemoryBuffer::getFile(
+      Twine(folder()) + "/" + Name, /*IsText=*/false,
+      /*RequiresNullTerminator=*/false, /*IsVolatile=*/true);
   if (!Bytes)
     giveUp("read the request", Bytes.getError());
-  Served =
-      new ServedCompile{Folder, Request(Bytes->release()->getBuffer()), {}};
+  const Request *R = new Request(Bytes->release()->getBuffer());
+  // The linker has read its inputs, which is all that was wanted of it.
+  if (R->has("stop"))
+    _exit(0);
+  return R;
+}
+
+void becomeCompile(pid_t Parent) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != Parent)
+    _exit(1);
+  int Object = open((std::string(folder()) + "/output.o").c_str(),
+                    O_WRONLY | O_CREAT | O_TRUNC, 0600);
+  if (Object < 0 || dup2(Object, STDOUT_FILENO) < 0)
+    giveUp("write the object");
+  Served = readRequest("trial");
 }
 
 } // namespace
 
 const Request *request() {
-  if (!CompilerOptPolicySize)
-    return Served ? &Served->R : nullptr;
-  static const Request Baked({CompilerOptPolicy, CompilerOptPolicySize});
-  return &Baked;
+  static const Request *First =
+      CompilerOptPolicySize
+          ? new Request({CompilerOptPolicy, CompilerOptPolicySize})
+      : folder() ? readRequest("request")
+                 : nullptr;
+  return Served ? Served : First;
 }
 
-Log *output() { return Served ? &Served->Output : nullptr; }
+bool isServing() { return setting("COMPILER_OPT_SERVE_SOCKET"); }
 
-void writeLog() {
+Log *output() {
+  // A server reports only on what follows its fork.
+  if (!folder() || (isServing() && !Served))
+    return nullptr;
+  if (!CurrentLog)
+    CurrentLog = new Log;
+  return CurrentLog;
+}
+
+std::string outputPath(const Module &M, StringRef Suffix) {
+  uint64_t Unit = Served ? 0 : xxh3_64bits(M.getModuleIdentifier());
+  return (Twine(folder()) + "/" + Twine(Unit) + Suffix).str();
+}
+
+void writeLog(const Module &M) {
   std::error_code Error;
-  raw_fd_ostream OS(Served->Folder + "/log", Error);
+  raw_fd_ostream OS(outputPath(M, ".log"), Error);
   if (Error)
     giveUp("write the log", Error);
-  Served->Output.write(OS);
+  output()->write(OS);
+  delete std::exchange(CurrentLog, nullptr);
 }
 
-void serve() {
-  if (CompilerOptPolicySize)
+void serve(Module &M, ForkPoint Point) {
+  if (Served || !isServing() || request()->number("fork") != uint64_t(Point))
     return;
-  const char *Folder = std::getenv("COMPILER_OPT_SERVE_FOLDER");
-  const char *Descriptor = std::getenv("COMPILER_OPT_SERVE_SOCKET");
-  if (Served || !Folder || !Descriptor)
-    return;
-  int Socket = std::atoi(Descriptor);
+  for (StringRef Unit : request()->words("unit"))
+    if (Unit != M.getModuleIdentifier())
+      return;
+  // Debug information changes no code, and would slow every trial.
+  if (request()->has("known") && Point == ForkPoint::Finish)
+    StripDebugInfo(M);
+  int Socket = std::atoi(setting("COMPILER_OPT_SERVE_SOCKET"));
   pid_t Parent = getpid();
   for (char Go; read(Socket, &Go, 1) == 1;) {
     pid_t Child = fork();
@@ -86,8 +116,7 @@ void serve() {
       giveUp("fork");
     if (Child == 0) {
       close(Socket);
-      becomeCompile(Folder, Parent);
-      return;
+      return becomeCompile(Parent);
     }
     int Status;
     while (waitpid(Child, &Status, 0) < 0)

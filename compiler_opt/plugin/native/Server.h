@@ -1,28 +1,40 @@
-// Serves many compiles of one module from one start of the compiler.
+// Takes a compile's policy from the folder that server.py names, and serves
+// many compiles of one module from one start of the compiler or linker.
 //
-// Before the first decision, the compiler forks once per request. So loading
-// LLVM, reading the module and the early passes are paid for once. server.py is
-// the other end.
+// A server forks once per request, so the work before the fork is paid for
+// once.
 
 #ifndef COMPILER_OPT_SERVER_H
 #define COMPILER_OPT_SERVER_H
 
 #include "Log.h"
 #include "Request.h"
+#include "llvm/IR/Module.h"
 
 namespace compiler_opt {
 
-/// Returns at once if no client is attached. Otherwise returns only in a forked
-/// child, whose standard output is the request's object file.
-void serve();
+enum class ForkPoint : uint64_t {
+  /// As the inliner that the rules steer starts.
+  Steering,
+  /// When all that is left is each function's own choices.
+  Finish,
+};
 
-/// Returns the policy that is linked in, or else the request that this process
-/// was forked for, or else null.
+/// Returns at once unless a client waits for M at this point. Otherwise returns
+/// only in a forked child, whose standard output is the request's object file.
+void serve(llvm::Module &M, ForkPoint Point);
+bool isServing();
+
+/// Returns the policy that is linked in, or else the folder's latest request,
+/// or else null.
 const Request *request();
 
-/// Returns null unless this process was forked for a request.
+/// Returns this thread's log; null in an exported plugin.
 Log *output();
-void writeLog();
+/// Returns where to write a file about M, and creates nothing.
+std::string outputPath(const llvm::Module &M, llvm::StringRef Suffix);
+/// Writes the log, and starts another.
+void writeLog(const llvm::Module &M);
 
 } // namespace compiler_opt
 

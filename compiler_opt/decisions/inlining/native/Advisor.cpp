@@ -1,6 +1,8 @@
 #include "Advisor.h"
 #include "Decider.h"
 #include "FunctionSummary.h"
+#include "Pipeline.h"
+#include "Safety.h"
 #include "llvm/Analysis/AssumptionCache.h"
 #include "llvm/Analysis/BlockFrequencyInfo.h"
 #include "llvm/Analysis/InlineModelFeatureMaps.h"
@@ -41,6 +43,8 @@ Heuristic askHeuristic(CallBase &Call, FunctionAnalysisManager &FAM,
       H.IsFreeChoice = true;
       H.Cost = Cost.getCost() + Cost.getStaticBonusApplied();
       H.Threshold = Cost.getThreshold();
+      H.NeedsLastCallBonus =
+          Cost.getStaticBonusApplied() && H.Cost >= H.Threshold;
     }
     return Cost;
   };
@@ -117,15 +121,25 @@ private:
   std::unique_ptr<InlineAdvice> getAdviceImpl(CallBase &Call) override {
     Function &Callee = *Call.getCalledFunction();
     OptimizationRemarkEmitter &ORE = getCallerORE(Call);
+    bool IsOurs = !isLeftAlone(*Call.getCaller()) && !isLeftAlone(Callee);
+    // Such a call has had LLVM's answer already.
+    if (!IsOurs && isRerunning())
+      return std::make_unique<InlineAdvice>(this, Call, ORE, false);
     Heuristic Default = askHeuristic(Call, FAM, Params);
-    std::optional<InlineCostFeatures> Costs;
-    if (Default.IsFreeChoice && &Callee != Call.getCaller() && Allowance > 0)
-      Costs =
-          getInliningCostFeatures(Call, FAM.getResult<TargetIRAnalysis>(Callee),
-                                  resultGetter<AssumptionAnalysis>(FAM));
-    if (!Costs)
+    auto Features = [&]() -> std::optional<std::vector<int64_t>> {
+      if (auto Costs = getInliningCostFeatures(
+              Call, FAM.getResult<TargetIRAnalysis>(Callee),
+              resultGetter<AssumptionAnalysis>(FAM)))
+        return std::vector<int64_t>(Costs->begin(), Costs->end());
+      return std::nullopt;
+    };
+    std::optional<Decider::Choice> Asked;
+    if (IsOurs && Default.IsFreeChoice && &Callee != Call.getCaller() &&
+        Allowance > 0)
+      Asked = D.decide(Call, Features, Default);
+    if (!Asked)
       return std::make_unique<InlineAdvice>(this, Call, ORE, Default.Inline);
-    Decider::Choice C = D.decide(Call, {Costs->begin(), Costs->end()}, Default);
+    Decider::Choice &C = *Asked;
     bool IsMove = Callee.isDiscardableIfUnused() && Callee.hasOneLiveUse();
     if (C.Inline && !Default.Inline && !IsMove)
       Allowance -= FAM.getResult<SummaryAnalysis>(Callee).instructions;
@@ -182,8 +196,13 @@ private:
     std::vector<int64_t> Values;
     for (size_t I = 0; I < NumFeatures; ++I)
       Values.push_back(*ModelRunner->getTensor<int64_t>(I));
+    Heuristic Default = askHeuristic(Call, FAM, Params);
+    if (isLeftAlone(*Call.getCaller()) ||
+        isLeftAlone(*Call.getCalledFunction()))
+      return std::make_unique<MLInlineAdvice>(this, Call, ORE,
+                                              Default.Inline && !isRerunning());
     Decider::Choice C =
-        D.decide(Call, std::move(Values), askHeuristic(Call, FAM, Params));
+        *D.decide(Call, [&] { return std::optional(Values); }, Default);
     return std::make_unique<PolicyAdvice<MLInlineAdvice>>(this, Call, ORE, D,
                                                           C);
   }

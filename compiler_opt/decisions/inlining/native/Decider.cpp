@@ -2,18 +2,54 @@
 #include "Features.h"
 #include "Ir2NativeFeatures.h"
 #include "Keys.h"
+#include "Pipeline.h"
+#include "Safety.h"
+#include "Server.h"
+#include "llvm/Analysis/ValueTracking.h"
 #include <cmath>
 
 using namespace llvm;
 
 namespace compiler_opt {
 
+namespace {
+
+// Compile time grows faster than a function does, so a guarded network may add
+// only this many instructions to one against the heuristic's advice.
+constexpr int64_t MaxExtraInstructions = 1000;
+// Every target passes at least this many in registers.
+constexpr unsigned RegisterArguments = 4;
+
+/// Returns the stack that the callee's locals would take in the caller.
+int64_t stackBytes(const CallBase &Call) {
+  const Function &Callee = *Call.getCalledFunction();
+  const DataLayout &Layout = Callee.getParent()->getDataLayout();
+  int64_t Bytes = 0;
+  for (const Instruction &I : Callee.getEntryBlock())
+    if (const auto *Slot = dyn_cast<AllocaInst>(&I))
+      Bytes += Slot->getAllocationSize(Layout)
+                   .value_or(TypeSize::getFixed(1 << 20))
+                   .getKnownMinValue();
+  for (const Argument &Parameter : Callee.args())
+    Bytes += Parameter.getPassPointeeByValueCopySize(Layout);
+  return Bytes;
+}
+
+} // namespace
+
 Decider::Decider(const Request &R, Log *Output, FunctionAnalysisManager &FAM,
                  std::vector<std::string> Names)
     : IsExtended(hasMode(R, Mode::Extended)), Samples(hasMode(R, Mode::Sample)),
       LogsEstimatorFeatures(hasMode(R, Mode::LogEstimatorFeatures)),
+      LogsFeatures(Output && hasMode(R, Mode::LogDecisions) &&
+                   !hasMode(R, Mode::OmitFeatures)),
+      LogsNames(LogsFeatures && hasMode(R, Mode::LogNames)),
+      IsNamed(R.has("named") && isSteering()),
+      Defers(!isSteering() && R.hasOption("inline-late")),
+      IsGuarded(R.has("safety.max_frame_growth")),
+      MaxFrameGrowth(R.number("safety.max_frame_growth")),
       Net(R.network("inlining")), Sites(R, "inlining.sites"),
-      Callees(R, "inlining.callees"),
+      Callees(R, "inlining.callees"), Callers(R, "inlining.callers"),
       Output(hasMode(R, Mode::LogDecisions) ? Output : nullptr), FAM(FAM),
       Random(R.number("inlining.seed")) {
   Names.push_back("inlining_default");
@@ -26,28 +62,69 @@ Decider::Decider(const Request &R, Log *Output, FunctionAnalysisManager &FAM,
                              Twine(Name) + "', which this LLVM lacks",
                          /*gen_crash_diag=*/false);
   }
-  if (Output && Output->table<char>("inlining.features").empty())
+  NumFeatures = Names.size();
+  if (LogsFeatures && Output->table<char>("inlining.features").empty())
     for (StringRef Name : Names)
       Output->addWord("inlining.features", Name);
 }
 
-Decider::Choice Decider::decide(CallBase &Call, std::vector<int64_t> Values,
-                                const Heuristic &Default) {
-  Choice C{Default.Inline, functionKey(*Call.getCaller()),
-           functionKey(*Call.getCalledFunction()), 0, 0};
+std::optional<Decider::Choice> Decider::decide(CallBase &Call,
+                                               FeatureSource LLVMValues,
+                                               const Heuristic &Default) {
+  const Function &Caller = *Call.getCaller(),
+                 &Callee = *Call.getCalledFunction();
+  // A policy with no network is asked about every call, whatever is logged.
+  std::optional<std::vector<int64_t>> Values;
+  bool NeedsValues = !Net.Layers.empty() || !IsGuarded;
+  if ((NeedsValues || LogsFeatures) && !(Values = LLVMValues()) && NeedsValues)
+    return std::nullopt;
+
+  Choice C{Default.Inline, functionKey(Caller), functionKey(Callee), 0, 0};
   uint64_t Pair = mix(C.Caller, C.Callee);
-  uint64_t Site = mix(Pair, TimesAsked[Pair]++);
-  Values.push_back(Default.Inline);
-  if (IsExtended)
-    appendExtended(Call, Default, C, Values);
+  DecisionRecord Record{0, C.Caller, C.Callee, uint32_t(TimesAsked[Pair]++)};
+  Record.Site = mix(Pair, Record.Rank);
+  if (Values) {
+    Values->push_back(Default.Inline);
+    if (IsExtended && (LogsFeatures || !Net.Layers.empty()))
+      appendExtended(Call, Default, C, *Values);
+  }
 
-  if (std::optional<bool> Rule = Sites.lookup(Site))
+  bool IsFree = !IsGuarded || mayDepart(Call);
+  int64_t Stack = IsGuarded && !Default.Inline ? stackBytes(Call) : 0;
+  History OfCallee = Histories.lookup(C.Callee);
+  C.ExtraStack = Default.Inline ? OfCallee.ExtraStack : Stack;
+  if (IsGuarded && !Default.Inline && !Net.Layers.empty())
+    C.ExtraInstructions =
+        FAM.getResult<SummaryAnalysis>(*Call.getCalledFunction()).instructions;
+
+  if (std::optional<bool> Rule = ruleFor(Record))
     C.Inline = *Rule;
-  else if (std::optional<bool> Rule = Callees.lookup(C.Callee))
-    C.Inline = *Rule;
+  else if (Defers)
+    C.Inline = Default.Inline && !Default.NeedsLastCallBonus;
   else if (!Net.Layers.empty())
-    C.Inline = askNetwork(Values);
+    C.Inline = askNetwork(*Values) &&
+               (!IsGuarded || Default.Inline || fitsInCaller(C));
+  Record.Unprompted = IsFree ? C.Inline : Default.Inline;
 
+  if (IsNamed) {
+    std::string From = stableName(Caller), To = stableName(Callee);
+    Record.Caller = nameKey(From);
+    Record.Callee = nameKey(To);
+    uint64_t NamedPair = mix(Record.Caller, Record.Callee);
+    Record.Rank = TimesAsked[NamedPair]++;
+    Record.Site = mix(NamedPair, Record.Rank);
+    C.Inline = ruleFor(Record).value_or(C.Inline);
+    logName(Record.Caller, From);
+    logName(Record.Callee, To);
+  }
+  // The heuristic stops looking at a callee once it is too large.
+  if (IsFree && C.Inline && !Default.Inline && !Values)
+    IsFree = LLVMValues().has_value();
+  if (!IsFree)
+    C.Inline = Default.Inline;
+
+  C.LoggedCaller = Record.Caller;
+  C.LoggedCallee = Record.Callee;
   if (!C.Inline) {
     ++Histories[C.Callee].TimesRefused;
     ++Histories[C.Caller].Refusals;
@@ -56,29 +133,76 @@ Decider::Choice Decider::decide(CallBase &Call, std::vector<int64_t> Values,
   if (Output) {
     auto &Decisions = Output->table<DecisionRecord>("inlining.decisions");
     C.LogIndex = Decisions.size();
-    Decisions.push_back({Site, C.Caller, C.Callee, C.Inline, false});
-    append_range(Output->table<int64_t>("inlining.observations"), Values);
-    Output->Borrowed.insert(C.Callee);
+    Record.Action = C.Inline;
+    Record.IsFree = IsFree;
+    Decisions.push_back(Record);
+    if (LogsFeatures)
+      append_range(Output->table<int64_t>("inlining.observations"),
+                   Values.value_or(std::vector<int64_t>(NumFeatures)));
+    Output->Borrowed.insert(Record.Callee);
   }
   if (Output && C.Inline && LogsEstimatorFeatures) {
     C.Rows.Decision = C.LogIndex;
     C.Rows.Before = logEstimatorFeatures(*Call.getCaller(), FAM, *Output);
     // Afterwards the callee's body may be gone.
-    Function &Callee = *Call.getCalledFunction();
     if (Callee.isDiscardableIfUnused() && Callee.hasOneLiveUse())
-      C.Rows.Removed = logEstimatorFeatures(Callee, FAM, *Output);
+      C.Rows.Removed =
+          logEstimatorFeatures(*Call.getCalledFunction(), FAM, *Output);
   }
   return C;
+}
+
+/// The narrowest rule wins, unless there is one for all the caller's calls.
+std::optional<bool> Decider::ruleFor(const DecisionRecord &Call) const {
+  for (std::optional<bool> Rule :
+       {Callers.lookup(Call.Caller), Sites.lookup(Call.Site),
+        Sites.lookup(mix(Call.Caller, Call.Callee))})
+    if (Rule)
+      return Rule;
+  return Callees.lookup(Call.Callee);
+}
+
+/// A tail call cannot be made once a local's address has escaped, nor with more
+/// arguments on the stack than the caller had. The other answer could bring
+/// either about.
+bool Decider::mayDepart(const CallBase &Call) const {
+  const Function &Caller = *Call.getCaller();
+  if (!isOnTailCallCycle(Caller))
+    return true;
+  auto IsLocal = [](const Use &Argument) {
+    return isa<AllocaInst>(getUnderlyingObject(Argument));
+  };
+  bool IsOnCycle =
+      isOnTailCallCycle(*Call.getCalledFunction()) && isInTailPosition(Call);
+  return !stackBytes(Call) && none_of(Call.args(), IsLocal) &&
+         !(IsOnCycle && Call.arg_size() != Caller.arg_size() &&
+           std::max<size_t>(Call.arg_size(), Caller.arg_size()) >
+               RegisterArguments);
+}
+
+bool Decider::fitsInCaller(const Choice &C) const {
+  History OfCaller = Histories.lookup(C.Caller);
+  return OfCaller.ExtraStack + C.ExtraStack <= MaxFrameGrowth &&
+         OfCaller.ExtraInstructions + C.ExtraInstructions <=
+             MaxExtraInstructions;
+}
+
+void Decider::logName(uint64_t Key, StringRef Name) {
+  if (LogsNames && Named.insert(Key).second)
+    Output->addWord("other_names", Name);
 }
 
 void Decider::noteInlined(const Choice &C, Function &Caller, Function &Callee) {
   ++Histories[C.Callee].TimesInlined;
   Histories[C.Caller].Growth += C.CalleeSize;
+  Histories[C.Caller].ExtraStack += C.ExtraStack;
+  Histories[C.Caller].ExtraInstructions += C.ExtraInstructions;
+  if (output())
+    output()->noteCopy(C.LoggedCallee, C.LoggedCaller);
   if (!Output)
     return;
   Output->table<DecisionRecord>("inlining.decisions")[C.LogIndex].Inlined =
       true;
-  Output->noteCopy(C.Callee, C.Caller);
   if (LogsEstimatorFeatures) {
     InliningRecord &Rows = Output->table<InliningRecord>("ir2native.inlinings")
                                .emplace_back(C.Rows);

@@ -19,6 +19,8 @@ struct Heuristic {
   bool IsFreeChoice = false;
   int64_t Cost = 0;
   int64_t Threshold = 0;
+  /// Whether it inlines only because the callee can then go.
+  bool NeedsLastCallBonus = false;
 };
 
 /// Answers that take precedence over the network.
@@ -48,6 +50,9 @@ public:
     uint64_t Caller, Callee;
     int64_t CalleeSize;
     size_t LogIndex;
+    uint64_t LoggedCaller = 0, LoggedCallee = 0;
+    /// What inlining adds to the caller beyond what LLVM would have added.
+    int64_t ExtraInstructions = 0, ExtraStack = 0;
     InliningRecord Rows = {};
   };
 
@@ -56,31 +61,49 @@ public:
   Decider(const Request &R, Log *Output, llvm::FunctionAnalysisManager &FAM,
           std::vector<std::string> LLVMNames);
 
-  Choice decide(llvm::CallBase &Call, std::vector<int64_t> LLVMValues,
-                const Heuristic &Default);
+  /// Returns LLVM's features, or nothing if the call cannot be inlined.
+  using FeatureSource =
+      llvm::function_ref<std::optional<std::vector<int64_t>>()>;
+
+  /// Returns nothing where the heuristic's answer stands unasked.
+  std::optional<Choice> decide(llvm::CallBase &Call, FeatureSource LLVMValues,
+                               const Heuristic &Default);
   void noteInlined(const Choice &C, llvm::Function &Caller,
                    llvm::Function &Callee);
 
 private:
   struct History {
     int64_t TimesInlined = 0, TimesRefused = 0, Growth = 0, Refusals = 0;
+    int64_t ExtraInstructions = 0, ExtraStack = 0;
   };
 
   void appendExtended(llvm::CallBase &Call, const Heuristic &Default, Choice &C,
                       std::vector<int64_t> &Values);
+  bool mayDepart(const llvm::CallBase &Call) const;
+  bool fitsInCaller(const Choice &C) const;
+  std::optional<bool> ruleFor(const DecisionRecord &Call) const;
+  void logName(uint64_t Key, llvm::StringRef Name);
   bool askNetwork(llvm::ArrayRef<int64_t> Values);
 
-  const bool IsExtended, Samples, LogsEstimatorFeatures;
+  const bool IsExtended, Samples, LogsEstimatorFeatures, LogsFeatures,
+      LogsNames;
+  /// Whether functions go by the keys of named rules, and those rules apply.
+  const bool IsNamed;
+  /// Whether to leave the calls that are worth deciding to a later inliner.
+  const bool Defers;
+  const bool IsGuarded;
+  const int64_t MaxFrameGrowth;
   const Network Net;
-  const RuleTable Sites, Callees;
+  const RuleTable Sites, Callees, Callers;
   Log *Output;
   llvm::FunctionAnalysisManager &FAM;
   /// Where each of the network's inputs stands among the features.
   std::vector<size_t> Columns;
+  size_t NumFeatures;
   llvm::DenseMap<uint64_t, History> Histories;
   /// By caller and callee.
   llvm::DenseMap<uint64_t, uint64_t> TimesAsked;
-  llvm::DenseSet<uint64_t> Refused;
+  llvm::DenseSet<uint64_t> Refused, Named;
   std::mt19937_64 Random;
 };
 

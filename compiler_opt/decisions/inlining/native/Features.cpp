@@ -104,7 +104,7 @@ void describeArguments(const CallBase &Call, SiteFeatures &S) {
   }
 }
 
-bool isInTailPosition(const CallBase &Call) {
+bool precedesReturn(const CallBase &Call) {
   const Instruction *Next = Call.getNextNode();
   while (Next && Next->isDebugOrPseudoInst())
     Next = Next->getNextNode();
@@ -130,7 +130,7 @@ void describeSite(const CallBase &Call,
 
   const BasicBlock &Block = *Call.getParent();
   S.is_invoke = isa<InvokeInst>(Call);
-  S.is_tail = isInTailPosition(Call);
+  S.is_tail = precedesReturn(Call);
   S.is_noreturn = Call.doesNotReturn();
   S.in_entry_block = Block.isEntryBlock();
   S.in_landing_pad = Block.isEHPad() || isa<ResumeInst>(Block.getTerminator());

@@ -13,18 +13,20 @@ using namespace llvm;
 namespace compiler_opt {
 namespace {
 
-// The advisor factory is not given one. ThinLTO runs a pipeline per thread.
-thread_local ModuleAnalysisManager *CurrentMAM = nullptr;
+// The advisor factory is not given the module's manager. Every pipeline
+// registers that just before the function's, and ThinLTO runs a pipeline per
+// thread.
+thread_local ModuleAnalysisManager *NewestMAM = nullptr;
+thread_local DenseMap<FunctionAnalysisManager *, ModuleAnalysisManager *>
+    ModuleManagers;
 
 InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
                              InlineParams Params, InlineContext Context) {
-  serve();
-  if (!request())
-    return new DefaultInlineAdvisor(M, FAM, Params, Context);
-  if (hasMode(*request(), Mode::LogEstimatorFeatures))
+  startSteering(M, isPreLink(Context.LTOPhase));
+  if (output() && hasMode(*request(), Mode::LogEstimatorFeatures))
     logBodies(M, FAM, *output(), "ir2native.first");
-  return makeAdvisor(*request(), output(), M, *CurrentMAM, FAM, Params,
-                     Context);
+  return makeAdvisor(*request(), output(), M, *ModuleManagers[&FAM], FAM,
+                     Params, Context);
 }
 
 void afterInlining(Module &M, ModuleAnalysisManager &MAM) {
@@ -36,25 +38,31 @@ void afterInlining(Module &M, ModuleAnalysisManager &MAM) {
             MAM.getResult<FunctionAnalysisManagerModuleProxy>(M).getManager(),
             *output(), "ir2native.last");
   if (hasMode(*request(), Mode::SkipCodeGeneration)) {
-    writeLog();
+    writeLog(M);
     std::_Exit(0);
   }
 }
 
-RegisterKind Inlining([](PassBuilder &Builder) {
+void attachInlining(PassBuilder &Builder) {
+  // A baseline is only reported on, and keeps LLVM's own advisor.
+  if (!request()->has("inlining.mode") && !isServing())
+    return;
   Builder.registerAnalysisRegistrationCallback([](ModuleAnalysisManager &MAM) {
-    CurrentMAM = &MAM;
+    NewestMAM = &MAM;
     MAM.registerPass([] { return PluginInlineAdvisorAnalysis(createAdvisor); });
   });
   Builder.registerAnalysisRegistrationCallback(
       [](FunctionAnalysisManager &FAM) {
+        ModuleManagers[&FAM] = NewestMAM;
         FAM.registerPass([] { return SummaryAnalysis(); });
       });
   Builder.registerOptimizerEarlyEPCallback(
       [](ModulePassManager &Passes, auto...) {
         Passes.addPass(Step(afterInlining));
       });
-});
+}
+
+Kind Inlining([](Kind &K) { K.Attach = attachInlining; });
 
 } // namespace
 } // namespace compiler_opt

@@ -19,6 +19,11 @@ enum class Mode : uint64_t {
   LogEstimatorFeatures = 16,
   /// End once those are written, with no object file.
   SkipCodeGeneration = 32,
+  /// With LogDecisions, leave the features out, and compute none that no
+  /// network reads.
+  OmitFeatures = 64,
+  /// Log the name of each caller and callee.
+  LogNames = 128,
 };
 
 inline bool hasMode(const Request &R, Mode M) {
@@ -27,7 +32,11 @@ inline bool hasMode(const Request &R, Mode M) {
 
 struct DecisionRecord {
   uint64_t Site, Caller, Callee;
-  uint32_t Action, Inlined;
+  /// How many calls from this caller to this callee were asked about before.
+  uint32_t Rank;
+  /// `Unprompted` is the answer with no named rule, and `IsFree` whether the
+  /// other one was allowed.
+  uint8_t Action, Inlined, Unprompted, IsFree;
 };
 
 /// Rows of IR2Native's features: the caller's, and the callee's if this was its

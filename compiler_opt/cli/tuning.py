@@ -1,0 +1,82 @@
+"""The flags and the closing words of the commands that tune."""
+
+from __future__ import annotations
+
+from absl import flags
+
+from compiler_opt.core.savings import percent_saved
+from compiler_opt.policy.policy import Safety
+from compiler_opt.policy.rules import INLINE
+from compiler_opt.workflows.kinds import KINDS
+from compiler_opt.workflows.tune import Tuned
+
+_LISTED_FRAMES = 3
+
+
+def define_flags() -> None:
+    flags.DEFINE_list("decisions", list(KINDS), "The kinds of decision to search.")
+    flags.DEFINE_list(
+        "sections", [], "The sections to make small, as glob patterns. Default: all stored bytes."
+    )
+    flags.DEFINE_string(
+        "check_command",
+        None,
+        "Your tests, run with no shell on each candidate. {binary} stands for its path, which "
+        "otherwise goes last. Rules that fail them are dropped and named.",
+    )
+    flags.DEFINE_integer(
+        "max_frame_growth",
+        None,
+        "Bytes that a function's frame may grow beyond LLVM's own choice. Default: the starting "
+        f"policy's limit, or {Safety.max_frame_growth}.",
+        lower_bound=0,
+        upper_bound=2**32,
+    )
+    flags.DEFINE_multi_string(
+        "keep_fast", [], "A glob pattern of functions to leave alone, mangled or not. Repeatable."
+    )
+    flags.DEFINE_bool(
+        "all_functions", False, "Also change functions that are hot, or are not built for size."
+    )
+    flags.DEFINE_bool(
+        "allow_slower",
+        False,
+        "Also try choices that can cost much speed: the x86 outliner, and dropping jump tables.",
+    )
+
+
+def print_outcome(tuned: Tuned) -> None:
+    before, after, search = tuned.baseline.cost, tuned.best.cost, tuned.results["search"]
+    print(
+        f"{tuned.objective.label}: {before:,} to {after:,} bytes, "
+        f"{percent_saved(cost=after, baseline=before):.2f}% smaller, confirmed by a link."
+    )
+    kinds = {kind: row["bytes_saved"] for kind, row in search["kinds"].items()}
+    if after < before:
+        print("Bytes saved: " + ", ".join(f"{kind} {n:,}" for kind, n in kinds.items() if n) + ".")
+    hidden = tuned.results["objective"]["function_bytes_saved"] - (before - after)
+    if not tuned.objective.sections and hidden > max(before - after, 0):
+        print(
+            f"The functions shrank by {hidden:,} bytes more than that, which padding hides. Look "
+            "for ALIGN or fixed addresses in the linker script, or measure with --sections."
+        )
+    if grew := tuned.results["frames"]["grew"]:
+        most = (f"{r['name']} by {r['policy'] - r['baseline']}" for r in grew[:_LISTED_FRAMES])
+        print(
+            f"Frames grew in {len(grew)} functions, within the limit of "
+            f"{tuned.results['frames']['max_growth']} bytes; most in {', '.join(most)}."
+        )
+    if search["left_alone"]:
+        print(
+            f"{search['left_alone']:,} of {search['functions']:,} functions were left alone: they "
+            "are hot, match --keep_fast, or are not built with -Oz or -Os. See --all_functions."
+        )
+    elif INLINE in search["nothing_to_try"]:
+        print(
+            "There was no inlining decision to try. The calls are to other files or to noinline "
+            "functions; look for -fno-inline or -fno-inline-functions, and consider -flto."
+        )
+    if not search["rounds"] and not tuned.is_exhausted:
+        print("Time ran out before the first round of the search. Raise --time_budget.")
+    elif after == before:
+        print("Nothing beat LLVM's own choices, so the saved policy is not worth deploying.")

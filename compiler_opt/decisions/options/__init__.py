@@ -1,0 +1,1 @@
+"""Options for the whole program, and running -Oz again."""

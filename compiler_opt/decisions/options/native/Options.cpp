@@ -1,0 +1,73 @@
+// Applies the options that hold for the whole program.
+
+#include "Pipeline.h"
+#include "Safety.h"
+#include "Server.h"
+#include "llvm/IR/InstrTypes.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/TargetParser/Triple.h"
+#include <mutex>
+
+using namespace llvm;
+
+namespace compiler_opt {
+namespace {
+
+cl::Option *findOption(StringRef Setting) {
+  return cl::getRegisteredOptions().lookup(Setting.ltrim('-').split('=').first);
+}
+
+/// LLVM's options belong to the process, so this precedes every pipeline.
+void setOptions(PassBuilder &) {
+  static std::mutex Lock;
+  std::lock_guard<std::mutex> Guard(Lock);
+  for (StringRef Setting : request()->options()) {
+    if (!Setting.starts_with("-"))
+      continue;
+    cl::Option *Option = findOption(Setting);
+    auto [Name, Value] = Setting.ltrim('-').split('=');
+    // One that the user has set, or that we have, stays as it is.
+    if (!Option ||
+        (!Option->getNumOccurrences() && Option->addOccurrence(0, Name, Value)))
+      warnOnce("skipping " + Setting + ", which this LLVM lacks");
+  }
+}
+
+/// A call through the GOT is a byte longer, and needs no 16-byte PLT entry.
+void callThroughGot(Module &M) {
+  // A library may rely on lazy binding, to name what it will never call.
+  bool IsLibrary = M.getPICLevel() != PICLevel::NotPIC &&
+                   M.getPIELevel() == PIELevel::Default;
+  if (IsLibrary || Triple(M.getTargetTriple()).getArch() != Triple::x86_64)
+    return;
+  for (Function &F : M)
+    if (F.isDeclaration() && !F.isIntrinsic() && !F.isDSOLocal() &&
+        !F.hasNUsesOrMore(16) && !F.hasAddressTaken())
+      F.addFnAttr(Attribute::NonLazyBind);
+}
+
+/// RISC-V's run-time library has prologues and epilogues to share.
+void shareRegisterSaving(Function &F) {
+  StringRef Features = F.getFnAttribute("target-features").getValueAsString();
+  if (Triple(F.getParent()->getTargetTriple()).isRISCV() && !Features.empty())
+    F.addFnAttr("target-features", (Features + ",+save-restore").str());
+}
+
+Kind Options([](Kind &K) {
+  K.Attach = setOptions;
+  K.FinishModule = [](Module &M) {
+    if (request()->hasOption("no-plt"))
+      callThroughGot(M);
+    if (request()->hasOption("save-restore"))
+      for (Function &F : M)
+        if (!F.isDeclaration() && !isLeftAlone(F) && !isOnTailCallCycle(F))
+          shareRegisterSaving(F);
+  };
+  K.Lacks = [](StringRef RuleKind, StringRef Choice, PassRunner &) {
+    return RuleKind == "option" && Choice.starts_with("-") &&
+           !findOption(Choice);
+  };
+});
+
+} // namespace
+} // namespace compiler_opt

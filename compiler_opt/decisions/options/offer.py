@@ -1,0 +1,45 @@
+"""The options worth trying on a whole program. native/Options.cpp applies them.
+
+Each keeps the program's meaning, its calling conventions and its tail calls.
+"""
+
+from __future__ import annotations
+
+from compiler_opt.flips.search import Offer, Option, Situation
+from compiler_opt.policy.rules import OPTION
+
+_ALL = ("x86", "aarch64", "arm", "riscv", "other")
+_OUTLINING = ("aarch64", "arm", "riscv")
+
+# In the order of trial: the option, where it is on offer, and where it is among the first.
+_Table = list[tuple[str, tuple[str, ...], tuple[str, ...]]]
+_OURS: _Table = [
+    ("rerun-oz", _ALL, _ALL),
+    ("no-plt", ("x86",), ("x86",)),
+    ("save-restore", ("riscv",), ("riscv",)),
+]
+_LATE: _Table = [
+    ("-apply-ext-tsp-for-size", _ALL, _ALL),
+    ("-tail-merge-size=1", _ALL, _ALL),
+    ("-machine-outliner-reruns=3", _OUTLINING, _OUTLINING),
+    ("-enable-linkonceodr-outlining", _OUTLINING, ()),
+    ("-enable-global-merge-func", _ALL, ()),
+]
+_EARLY: _Table = [
+    ("-enable-pre=false", _ALL, _ALL),
+    ("-enable-load-pre=false", _ALL, _ALL),
+]
+_SLOWER: _Table = [("-enable-machine-outliner=always", ("x86",), ("x86",))]
+
+
+def offer(situation: Situation) -> Offer:
+    target = situation.architecture if situation.architecture in _ALL else "other"
+    slower = _SLOWER if situation.allow_slower else []
+    return Offer(
+        options=[
+            Option(OPTION, word, target in first, table is not _EARLY, table is not _OURS)
+            for table in (slower, _OURS, _LATE, _EARLY)
+            for word, targets, first in table
+            if target in targets
+        ]
+    )

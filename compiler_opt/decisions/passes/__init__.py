@@ -1,0 +1,1 @@
+"""Which optional passes each function skips, and which it adds."""

@@ -1,0 +1,134 @@
+// Changes the order in which the register allocator takes a function's live
+// ranges. Any order is correct; it decides who gets the registers with short
+// encodings, and who is split or spilled.
+
+#include "Keys.h"
+#include "Pipeline.h"
+#include "Server.h"
+#if __has_include("llvm/Target/RegisterTargetPassConfigCallback.h")
+#define COMPILER_OPT_HAS_PRIORITIES
+#include "llvm/CodeGen/LiveInterval.h"
+#include "llvm/CodeGen/MachineRegisterInfo.h"
+#include "llvm/CodeGen/RegAllocPriorityAdvisor.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/Target/RegisterTargetPassConfigCallback.h"
+#endif
+
+using namespace llvm;
+
+namespace compiler_opt {
+namespace {
+
+// As an attribute, a choice is part of the function's fingerprint.
+constexpr char PriorityAttribute[] = "compiler-opt-priorities";
+
+#ifdef COMPILER_OPT_HAS_PRIORITIES
+
+/// Applies the steps of a choice in turn, on top of LLVM's priority. Stored
+/// rules name them, so what a step does never changes.
+class SteppedAdvisor : public RegAllocPriorityAdvisor {
+public:
+  SteppedAdvisor(const MachineFunction &MF, const RAGreedy &RA,
+                 SlotIndexes *Indexes, StringRef Choice)
+      : RegAllocPriorityAdvisor(MF, RA, Indexes), Default(MF, RA, Indexes) {
+    Choice.split(Steps, ',');
+  }
+
+  unsigned getPriority(const LiveInterval &Range) const override {
+    unsigned Priority =
+        static_cast<const RegAllocPriorityAdvisor &>(Default).getPriority(
+            Range);
+    // Without the top bit, a range waits until the others have their registers.
+    if (!(Priority & Top) || Range.empty())
+      return Priority;
+    for (StringRef Step : Steps)
+      Priority = Top | apply(Step, Range, Priority & ~Top);
+    return Priority;
+  }
+
+private:
+  static constexpr unsigned Top = 1u << 31, Hinted = 1u << 30;
+
+  unsigned apply(StringRef Step, const LiveInterval &Range,
+                 unsigned Priority) const {
+    unsigned Uses = std::min<size_t>(
+        range_size(MRI->reg_nodbg_operands(Range.reg())), 1023);
+    unsigned Length =
+        std::min(Range.getSize() / SlotIndex::InstrDist, 0xfffffu);
+    if (Step == "most-used")
+      return Uses << 20 | Length;
+    if (Step == "hinted-most-used")
+      return (Priority & Hinted) | Uses << 20 | Length;
+    if (Step == "densest")
+      return (Uses << 20) / (Length + 4);
+    if (Step == "shortest")
+      return (Priority & Hinted) | (0xfffff - Length);
+    if (Step == "unhinted")
+      return Priority & ~Hinted;
+
+    // "P:SEED" gives P per cent of the ranges a random priority. A range goes
+    // by where it starts, which debug information does not change.
+    auto [Share, Seed] = Step.split(':');
+    unsigned Percent = 0;
+    Share.getAsInteger(10, Percent);
+    uint64_t Start = Indexes->getZeroIndex().distance(Range.beginIndex());
+    uint64_t Random = mix(xxh3_64bits(Seed), Start);
+    if (Random % 100 >= Percent)
+      return Priority;
+    // Half go among the first, and the rest among the last.
+    return Random >> (Random & 1024 ? 33 : 54);
+  }
+
+  DefaultPriorityAdvisor Default;
+  SmallVector<StringRef, 8> Steps;
+};
+
+struct PriorityProvider : RegAllocPriorityAdvisorProvider {
+  PriorityProvider() : RegAllocPriorityAdvisorProvider(AdvisorMode::Default) {}
+  std::unique_ptr<RegAllocPriorityAdvisor>
+  getAdvisor(const MachineFunction &MF, const RAGreedy &RA,
+             SlotIndexes &Indexes) override {
+    Attribute Choice = MF.getFunction().getFnAttribute(PriorityAttribute);
+    if (!Choice.isValid())
+      return std::make_unique<DefaultPriorityAdvisor>(MF, RA, &Indexes);
+    return std::make_unique<SteppedAdvisor>(MF, RA, &Indexes,
+                                            Choice.getValueAsString());
+  }
+};
+
+struct PriorityAnalysis : RegAllocPriorityAdvisorAnalysisLegacy {
+  PriorityAnalysis()
+      : RegAllocPriorityAdvisorAnalysisLegacy(AdvisorMode::Default) {
+    Provider = std::make_unique<PriorityProvider>();
+  }
+};
+
+RegisterTargetPassConfigCallback AddPriorities([](TargetMachine &,
+                                                  PassManagerBase &Manager,
+                                                  TargetPassConfig *) {
+  cl::Option *Own =
+      cl::getRegisteredOptions().lookup("regalloc-enable-priority-advisor");
+  if (request() && request()->hasRules("registers") &&
+      !(Own && Own->getNumOccurrences()))
+    Manager.add(new PriorityAnalysis);
+});
+constexpr bool HasPriorities = true;
+#else
+constexpr bool HasPriorities = false;
+#endif
+
+Kind Registers([](Kind &K) {
+  K.FinishFunction = [](Function &F, PassRunner &) {
+    StringRef Choice = request()->choice(F, "registers");
+    if (!Choice.empty() && HasPriorities)
+      F.addFnAttr(PriorityAttribute, Choice);
+    else if (!Choice.empty())
+      warnOnce("skipping the register priorities, which need LLVM 21 or later");
+  };
+  K.Lacks = [](StringRef RuleKind, StringRef, PassRunner &) {
+    return RuleKind == "registers" && !HasPriorities;
+  };
+});
+
+} // namespace
+} // namespace compiler_opt

@@ -1,0 +1,22 @@
+"""The steps that a function's register priorities can take. native/Priorities.cpp applies them."""
+
+from __future__ import annotations
+
+from compiler_opt.flips.search import Edit, Move, Offer, Situation
+
+_KIND = "registers"
+_ORDERS = {"most-used": 3, "hinted-most-used": 3, "densest": 2, "shortest": 1, "unhinted": 1}
+# The per cent of the live ranges that get a random priority.
+_SHARES = {"3": 1, "10": 1.5, "30": 1.5}
+
+
+def offer(situation: Situation) -> Offer:
+    # Every register of AArch64 has the same encoding, so only spills and copies are at stake.
+    scale = 0.3 if situation.architecture == "aarch64" else 1.0
+    return Offer(
+        moves=[
+            *(Move(_KIND, word, Edit.RESTART, scale * prior) for word, prior in _ORDERS.items()),
+            *(Move(_KIND, word, Edit.RESEED, scale * prior) for word, prior in _SHARES.items()),
+            Move(_KIND, "", Edit.DROP, 0.3 * scale),
+        ]
+    )

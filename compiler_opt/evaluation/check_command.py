@@ -1,0 +1,61 @@
+"""Runs the user's own tests on a candidate binary."""
+
+from __future__ import annotations
+
+import dataclasses
+import tempfile
+from pathlib import Path
+
+from compiler_opt.core.errors import ConfigError, CorpusError, ProcessError
+from compiler_opt.corpus import shell, words
+from compiler_opt.llvm import process
+
+BINARY = "{binary}"
+_SHOWN_LINES = 6
+
+
+@dataclasses.dataclass(frozen=True)
+class CheckCommand:
+    """A command that exits with 0 if a binary is right. Make one with `parse`."""
+
+    words: tuple[str, ...]
+    directory: Path
+    file_name: str
+    limits: process.Limits
+
+    @classmethod
+    def parse(
+        cls, text: str, directory: Path, file_name: str, limits: process.Limits
+    ) -> CheckCommand:
+        """The binary's path takes the place of {binary}, or else goes last. No shell runs."""
+        try:
+            program, *rest = words.split_shell(text) or [""]
+        except CorpusError as error:
+            raise ConfigError(f"In --check_command: {error}") from error
+        if {"&&", "||", "|", ";", "<", ">"}.intersection(rest):
+            raise ConfigError(
+                "--check_command is one command, since no shell runs it. Put the rest in a script "
+                "that takes the binary's path."
+            )
+        found = program if BINARY in program else shell.locate(program, directory.absolute())
+        if not found:
+            raise ConfigError(f"There is no program {program!r}. Correct --check_command.")
+        rest += [] if BINARY in text else [BINARY]
+        return cls((str(found), *rest), directory, file_name, limits)
+
+    def __call__(self, binary: bytes) -> str | None:
+        """Returns what went wrong, or None."""
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch, self.file_name)
+            path.write_bytes(binary)
+            path.chmod(0o755)
+            command = [word.replace(BINARY, str(path)) for word in self.words]
+            try:
+                ran = process.run(command, check=False, cwd=self.directory, limits=self.limits)
+            except ProcessError:
+                return f"--check_command did not end within {self.limits.seconds:g} s"
+        said = (ran.text + ran.stderr).strip().splitlines()[-_SHOWN_LINES:]
+        ending = "".join(f"\n  {line[:300]}" for line in said)
+        return (
+            f"--check_command {process.describe_status(ran.status)}{ending}" if ran.status else None
+        )

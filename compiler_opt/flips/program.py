@@ -1,0 +1,320 @@
+"""The binary that a project ships: links it under a policy, and says what the link kept."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import itertools
+import logging
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from compiler_opt.core.deadline import Deadline
+from compiler_opt.core.errors import ProcessError, ToolchainError
+from compiler_opt.core.executor import Failure
+from compiler_opt.corpus.corpus import Corpus, Module
+from compiler_opt.evaluation.compiler import Compiler
+from compiler_opt.evaluation.objective import Objective
+from compiler_opt.evaluation.sizes import Build, Builder, for_lto
+from compiler_opt.flips.snapshot import FUNCTION
+from compiler_opt.flips.unit import LinkUnit, TranslationUnit, Unit
+from compiler_opt.llvm import elf
+from compiler_opt.llvm.captured_link import unpacked
+from compiler_opt.plugin import server, wire
+from compiler_opt.plugin.build import training_plugin
+from compiler_opt.plugin.server import Report
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rules import OPTION
+
+_LOG = logging.getLogger(__name__)
+# Has the plugin name and list the functions, and change nothing.
+_REPORTING = {"named": b"", "list": b""}
+
+
+class Function(NamedTuple):
+    """A function of the corpus, as the link left it.
+
+    Attributes:
+      size: Its bytes of code; 0 if the link dropped it.
+      unit: The index of the first unit that defines it.
+      is_folded: Whether it shares its code with another.
+      is_exported: Whether other binaries can call it.
+    """
+
+    size: int
+    frame: int
+    unit: int
+    is_left_alone: bool
+    is_folded: bool
+    is_exported: bool
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Linked:
+    """One real link. `policy` is None for the baseline, and functions go by their rules' names."""
+
+    policy: Policy | None
+    build: Build
+    cost: int
+    functions: Mapping[str, Function]
+    units: Sequence[Unit]
+
+    @property
+    def code_bytes(self) -> int:
+        """The bytes of all the binary's functions, without the padding that `cost` may hold."""
+        return sum(function.size for function in elf.ElfFile(self.build.binary).functions())
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Compile:
+    compiler: Compiler
+    module: Module
+    request: wire.Request
+
+
+def _compile(job: _Compile) -> tuple[bytes, list[Report]]:
+    command = server.compiler_command(job.compiler.toolchain, job.module.arguments())
+    return server.run_once(command, job.request, job.compiler.limits)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Link:
+    compiler: Compiler
+    link: Path
+    request: wire.Request
+
+
+def _link(job: _Link) -> tuple[bytes, list[Report], int]:
+    """Returns the binary, its modules' reports, and the size of the objects that LTO made."""
+    with unpacked(job.link) as folder:
+        command = [*server.linker_command(job.compiler.toolchain), "--lto-obj-path=lto.native"]
+        binary, reports = server.run_once(command, job.request, job.compiler.limits, folder)
+        objects = [path.read_bytes() for path in folder.glob("lto.native*")]
+    return binary, reports, sum(elf.ElfFile(each).text_size() for each in objects if each)
+
+
+class Program:
+    """A corpus and its link. `link` must be asked for the baseline first.
+
+    Attributes:
+      lto: "full" or "thin", if the link optimises.
+      steers_link: Whether that link is lld's, and so takes the policy too.
+      late_options: Those that change nothing in a compile whose link optimises.
+    """
+
+    def __init__(
+        self,
+        builder: Builder,
+        corpus: Corpus,
+        objective: Objective,
+        scratch: Path,
+    ) -> None:
+        self._builder = builder
+        self.corpus = corpus
+        self._objective = objective
+        self._scratch = scratch
+        self.late_options: Collection[str] = ()
+        self._modules = list(corpus.modules)
+        self._failures: dict[str, str] = {}
+        self._baseline: Build | None = None
+        self._captured: dict[object, tuple[Path, Mapping[str, bytes]]] = {}
+        self.lto = builder.lto(corpus)
+        self.steers_link = builder.steers_link(corpus)
+        self.compiler = builder.runner
+        if self.steers_link:
+            # The link does the work of every compile.
+            seconds = self.compiler.limits.seconds * len(corpus.modules)
+            self.compiler = self.compiler.with_time_limit(seconds)
+
+    @property
+    def collects_garbage(self) -> bool:
+        """Whether the link drops a function that nothing uses."""
+        command = self._builder.link_command
+        is_split = self.lto or all("-ffunction-sections" in m.arguments() for m in self._modules)
+        return bool(command and command.collects_garbage and is_split)
+
+    def request(self, policy: Policy | None) -> dict[str, bytes]:
+        return {**(self.compiler.request(policy) if policy else {}), **_REPORTING}
+
+    def link(self, policies: Sequence[Policy | None], deadline: Deadline) -> list[Linked | Failure]:
+        """Builds and links under each policy, side by side. Only a tool's failure is a value."""
+        if self.steers_link:
+            return self._link_with_lto(policies, deadline)
+        started = [self._start(policy, deadline) for policy in policies]
+        results: list[Linked | Failure] = []
+        for policy, outcomes in zip(policies, started, strict=True):
+            try:
+                results.append(self._link_objects(policy, self._gather(policy, outcomes), deadline))
+            except ProcessError as error:
+                if policy is None:
+                    raise
+                results.append(Failure(error))
+        return results
+
+    def prepare(self, deadline: Deadline) -> None:
+        """Compiles what the baseline's link takes, if that link is to do the optimising."""
+        if self.steers_link:
+            self._capture(None, deadline)
+
+    def _start(
+        self, policy: Policy | None, deadline: Deadline
+    ) -> Iterator[tuple[Module, tuple[bytes, list[Report]] | Failure]]:
+        modules, request = list(self._modules), self.request(policy)
+        jobs = [_Compile(self._builder.runner, for_lto(m, self.lto), request) for m in modules]
+        return zip(modules, self._builder.executor.map(_compile, jobs, deadline), strict=True)
+
+    def _gather(
+        self,
+        policy: Policy | None,
+        outcomes: Iterator[tuple[Module, tuple[bytes, list[Report]] | Failure]],
+    ) -> dict[Module, tuple[bytes, list[Report]]]:
+        """A module that fails with no policy is reported and left out from then on."""
+        compiled, wanted = {}, set(self._modules)
+        for module, outcome in list(outcomes):
+            if module not in wanted:
+                continue
+            if not isinstance(outcome, Failure):
+                compiled[module] = outcome
+            elif policy is None and isinstance(outcome.error, ProcessError):
+                _LOG.warning("%s: %s", module.label, outcome.message)
+                self._failures[module.name] = outcome.message
+            else:
+                raise outcome.error
+        if not compiled:
+            raise ProcessError(
+                "Every module failed to compile; see above. Check the corpus and --clang_path."
+            )
+        return compiled
+
+    def _link_objects(
+        self,
+        policy: Policy | None,
+        compiled: Mapping[Module, tuple[bytes, list[Report]]],
+        deadline: Deadline,
+    ) -> Linked:
+        inputs = {module.name: content for module, (content, _) in compiled.items()}
+        native = {} if self.lto else inputs
+        build = self._builder.link(self.corpus, native, inputs, self._baseline, None, deadline)
+        if policy is None:
+            self._baseline = build
+            self._modules = [module for module in compiled if module.name in build.link_inputs]
+        reports = [next(iter(compiled[m][1]), Report(wire.Message(), {})) for m in self._modules]
+        return self._describe(policy, build, reports, list(map(TranslationUnit, self._modules)))
+
+    def _capture(
+        self, policy: Policy | None, deadline: Deadline
+    ) -> tuple[Path, Mapping[str, bytes]]:
+        """Returns the link of the bitcode that the compiles write under `policy`, and that."""
+        key = self._compile_settings(policy)
+        if key not in self._captured:
+            compiled = self._gather(policy, self._start(policy, deadline))
+            inputs = {module.name: content for module, (content, _) in compiled.items()}
+            archive = self._scratch / f"link-{len(self._captured)}.tar"
+            plugin = training_plugin(self.compiler.toolchain)
+            command, toolchain = self._builder.link_command, self.compiler.toolchain
+            assert command is not None
+            with server.request_folder({"stop": b""}) as (_, env), deadline.applied():
+                env["LLD_REPRODUCE"] = str(archive)
+                used = command.link(toolchain, inputs, self.compiler.limits, plugin, env)[1]
+            if not archive.exists():
+                raise ToolchainError(
+                    "The linker did not record its inputs, as lld does. Under LTO, link with the "
+                    "corpus's clang and -fuse-ld=lld, or name the other linker in -fuse-ld."
+                )
+            if not self._captured:
+                self._builder.log_use(self.corpus, len(used), len(inputs))
+            self._modules = [module for module in compiled if module.name in used]
+            self._captured[key] = archive, {name: inputs[name] for name in inputs if name in used}
+        return self._captured[key]
+
+    def _compile_settings(self, policy: Policy | None) -> object:
+        """Returns all of a policy that can change a compile whose link takes the rules."""
+        if policy is None:
+            return None
+        rules = [r for r in policy.overrides.rules if r.kind == OPTION]
+        early = tuple(rule for rule in rules if rule.choice not in self.late_options)
+        hashed = dataclasses.replace(policy.overrides, rules=())
+        network = self.compiler.request(dataclasses.replace(policy, overrides=hashed))
+        is_plain = not (early or hashed or self.compiler.has_network(policy))
+        return None if is_plain else (early, wire.encode(network))
+
+    def _link_with_lto(
+        self, policies: Sequence[Policy | None], deadline: Deadline
+    ) -> list[Linked | Failure]:
+        started: list[tuple[Path, Mapping[str, bytes], Iterator] | Failure] = []
+        for policy in policies:
+            try:
+                archive, inputs = self._capture(policy, deadline)
+            except ProcessError as error:
+                if policy is None:
+                    raise
+                started.append(Failure(error))
+                continue
+            job = _Link(self.compiler, archive, self.request(policy))
+            started.append((archive, inputs, self._builder.executor.map(_link, [job], deadline)))
+        results: list[Linked | Failure] = []
+        for policy, each in zip(policies, started, strict=True):
+            outcome = each if isinstance(each, Failure) else next(each[2])
+            if not isinstance(outcome, Failure):
+                assert not isinstance(each, Failure)
+                results.append(self._describe_lto(policy, each[0], each[1], *outcome))
+            elif policy is not None and isinstance(outcome.error, ProcessError):
+                results.append(outcome)
+            else:
+                raise outcome.error
+        return results
+
+    def _describe_lto(
+        self,
+        policy: Policy | None,
+        archive: Path,
+        inputs: Mapping[str, bytes],
+        binary: bytes,
+        reports: list[Report],
+        object_bytes: int,
+    ) -> Linked:
+        sizes = self._builder.weigh(binary, object_bytes)
+        build = Build(self.corpus, {}, {}, binary, sizes, f"{self.lto} LTO", dict(inputs))
+        reports = [report for report in reports if report.log.words("symbols")]
+        reports.sort(key=lambda report: report.log.words("unit"))
+        units = [LinkUnit(archive, r.log.words("unit")[0], len(r.frames)) for r in reports]
+        return self._describe(policy, build, reports, units)
+
+    def _describe(
+        self, policy: Policy | None, build: Build, reports: Sequence[Report], units: Sequence[Unit]
+    ) -> Linked:
+        if not build.binary.startswith(elf.MAGIC):
+            raise ToolchainError(
+                "Tuning measures single functions, which needs ELF objects. Capture the corpus "
+                "for an ELF target, or train with gin_configs/inlining/ppo.gin."
+            )
+        build = dataclasses.replace(build, failures=dict(self._failures))
+        functions = _functions(elf.ElfFile(build.binary, "The linked binary"), reports)
+        return Linked(policy, build, self._objective.cost(build), functions, units)
+
+
+def _functions(binary: elf.ElfFile, reports: Sequence[Report]) -> dict[str, Function]:
+    ours = {symbol for report in reports for symbol in report.log.words("symbols")}
+    exported = binary.exported_symbols()
+    folded: set[str] = set()
+    # Local namesakes stand in the symbol table in the order of their files.
+    sizes = collections.defaultdict(list)
+    for placed in binary.functions():
+        symbols = [symbol for symbol in placed.symbols if symbol in ours]
+        folded.update(symbols if len(symbols) > 1 else ())
+        for symbol in symbols:
+            sizes[symbol].append(placed.size)
+    remaining = {symbol: itertools.cycle(each) for symbol, each in sizes.items()}
+    functions: dict[str, Function] = {}
+    for unit, (log, frames) in enumerate(reports):
+        flags = log.array("functions", FUNCTION)["left_alone"].tolist()
+        for name, symbol, flag in zip(log.words("names"), log.words("symbols"), flags, strict=True):
+            size, frame = next(remaining.get(symbol, iter([0]))), frames.get(symbol, 0)
+            function = Function(size, frame, unit, bool(flag), symbol in folded, symbol in exported)
+            first = functions.setdefault(name, function)
+            if first is not function and first.unit == unit:
+                functions[name] = first._replace(
+                    size=first.size + size, frame=max(first.frame, frame)
+                )
+    return functions

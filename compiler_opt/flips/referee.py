@@ -1,0 +1,191 @@
+"""Lets real links, the limit on frames and the user's own tests decide what a policy keeps."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+from compiler_opt.core.deadline import Deadline
+from compiler_opt.core.executor import Failure
+from compiler_opt.flips.program import Linked, Program
+from compiler_opt.flips.search import Change, Option, Proposal, apply_changes
+from compiler_opt.policy.policy import Overrides, Policy
+from compiler_opt.policy.rules import EVERY, KEEP, Rule
+
+_LOG = logging.getLogger(__name__)
+# Links that halving may spend on a round that is only no smaller. A wrong one gets all it needs.
+_MAX_HALVINGS = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    """Why a link is not kept. `is_fault` is false if it is only no smaller, or too deep."""
+
+    reason: str
+    is_fault: bool = False
+    suspects: frozenset[str] = frozenset()
+
+
+class Referee:
+    """Holds the best link so far. `check` returns why a binary is wrong, or None.
+
+    Attributes:
+      saved: The bytes that links have confirmed, by the kind of rule.
+      dropped: The rules that broke the build or the user's tests, with the reason.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        baseline: Linked,
+        start: Policy,
+        check: Callable[[bytes], str | None] | None,
+    ) -> None:
+        """`start` must build just as the baseline does."""
+        assert start.safety is not None
+        self._program = program
+        self._check = check
+        self.baseline = baseline
+        self.best = dataclasses.replace(baseline, policy=start)
+        self.max_frames = {
+            name: function.frame + start.safety.max_frame_growth
+            for name, function in baseline.functions.items()
+            if function.size
+        }
+        self.saved: collections.Counter[str] = collections.Counter()
+        self.dropped: dict[str, str] = {}
+        self.link_seconds = 0.0
+        self.links = 0
+
+    @property
+    def policy(self) -> Policy:
+        assert self.best.policy is not None
+        return self.best.policy
+
+    def link(self, rules: Sequence[Overrides], deadline: Deadline) -> list[Linked | Failure]:
+        began = time.monotonic()
+        policies = [dataclasses.replace(self.policy, overrides=each) for each in rules]
+        results = self._program.link(policies, deadline)
+        if len(rules) == 1:
+            self.link_seconds = time.monotonic() - began
+        self.links += len(rules)
+        return results
+
+    def judge(self, linked: Linked | Failure, spares: bool = False) -> Verdict | None:
+        """Returns None if `linked` should be the new best.
+
+        With `spares`, a function that is to be left alone must not have changed size.
+        """
+        if isinstance(linked, Failure):
+            return Verdict(f"the build fails: {linked.message.splitlines()[0]}", is_fault=True)
+        old, new = self.best.functions, linked.functions
+        # Padding can hide a gain, which a later one may then add to.
+        if (linked.cost, linked.code_bytes) >= (self.best.cost, self.best.code_bytes):
+            return Verdict("it is no smaller")
+        if spares and any(
+            f.is_left_alone and name in new and new[name].size != f.size for name, f in old.items()
+        ):
+            return Verdict("it changes a function that is to be left alone")
+        if deep := self.overgrown(linked):
+            return Verdict("a frame grows too much", suspects=deep)
+        if self._check and (complaint := self._check(linked.build.binary)):
+            return Verdict(complaint, is_fault=True)
+        return None
+
+    def overgrown(self, linked: Linked) -> frozenset[str]:
+        return frozenset(
+            name
+            for name, function in linked.functions.items()
+            if function.size and function.frame > self.max_frames.get(name, function.frame)
+        )
+
+    def offer(
+        self, linked: Linked | Failure, kind: str, deadline: Deadline, spares: bool = False
+    ) -> Verdict | None:
+        """Keeps a link of whole-program choices if it is better, mending its frames if need be."""
+        verdict = self.judge(linked, spares)
+        if verdict and verdict.suspects and isinstance(linked, Linked) and linked.policy:
+            # Nearly always, inlining has brought another function's locals into the frame.
+            rules = [Rule(name, KEEP, EVERY) for name in sorted(verdict.suspects)]
+            overrides = apply_changes(linked.policy.overrides, [Change({}, [], added=rules)])
+            policy = dataclasses.replace(linked.policy, overrides=overrides)
+            (linked,) = self._program.link([policy], deadline)
+            self.links += 1
+            verdict = self.judge(linked, spares)
+        if verdict is None:
+            assert isinstance(linked, Linked)
+            self._keep(linked, [Change({kind: 1}, [])])
+        return verdict
+
+    def settle(self, proposal: Proposal, first: Linked | Failure, deadline: Deadline) -> None:
+        """Keeps as many of the changes as links bear out. `first` is the link of them all."""
+        kept: list[Change] = []
+        pending = collections.deque([list(proposal.changes)])
+        halvings, linked = 0, first
+        while pending:
+            group = pending.popleft()
+            if len(group) < len(proposal.changes):
+                if deadline.remaining() < 1.2 * self.link_seconds:
+                    return
+                (linked,) = self.link([proposal.rules(kept + group)], deadline)
+            before, verdict = self.best, self.judge(linked)
+            if verdict is None:
+                assert isinstance(linked, Linked)
+                self._keep(linked, group)
+                kept += group
+            elif len(group) == 1:
+                if verdict.is_fault:
+                    self.drop(str(group[0]), verdict.reason)
+            elif innocent := _innocent(group, verdict, before, linked):
+                pending.appendleft(innocent)
+            elif verdict.is_fault or (halvings := halvings + 1) <= _MAX_HALVINGS // 2:
+                pending.extendleft([group[len(group) // 2 :], group[: len(group) // 2]])
+
+    def credit(self, option: Option, saved: int) -> None:
+        """Notes, beside the rule that an option has just changed, what that saved."""
+        rules = tuple(
+            dataclasses.replace(rule, saved=rule.saved + saved)
+            if (rule.function, rule.kind) == (EVERY, option.kind)
+            and option.word in rule.choice.split(",")
+            else rule
+            for rule in self.policy.overrides.rules
+        )
+        overrides = dataclasses.replace(self.policy.overrides, rules=rules)
+        policy = dataclasses.replace(self.policy, overrides=overrides)
+        self.best = dataclasses.replace(self.best, policy=policy)
+
+    def drop(self, rules: str, reason: str) -> None:
+        _LOG.warning("Dropped `%s`: %s", rules, reason)
+        self.dropped[rules] = reason
+
+    def _keep(self, linked: Linked, changes: Sequence[Change]) -> None:
+        """Shares the link's gain among the kinds of rule as the measurements did."""
+        claims: collections.Counter[str] = collections.Counter()
+        for change in changes:
+            claims.update(change.gains)
+        left, unshared = self.best.cost - linked.cost, claims.total()
+        for kind, claim in claims.items():
+            share = round(left * claim / unshared) if claim else 0
+            self.saved[kind] += share
+            left, unshared = left - share, unshared - claim
+        self.best = linked
+
+
+def _innocent(
+    group: Sequence[Change], verdict: Verdict, before: Linked, after: Linked | Failure
+) -> list[Change]:
+    """Returns the changes that the link shows to be good; none if it shows all or none to be."""
+    if verdict.is_fault or isinstance(after, Failure):
+        return []
+
+    def size(linked: Linked, change: Change) -> int:
+        return sum(linked.functions[n].size for n in change.functions if n in linked.functions)
+
+    if verdict.suspects:
+        good = [change for change in group if verdict.suspects.isdisjoint(change.functions)]
+    else:
+        good = [change for change in group if size(after, change) < size(before, change)]
+    return good if len(good) < len(group) else []

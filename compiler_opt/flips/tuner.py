@@ -1,0 +1,253 @@
+"""Runs the searches in turn, and gives each second to the one that is paying."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import math
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from compiler_opt.core.deadline import NEVER, Deadline
+from compiler_opt.flips.options import OptionQueue, toggle, with_defaults
+from compiler_opt.flips.program import Linked
+from compiler_opt.flips.referee import Referee
+from compiler_opt.flips.search import Effort, Option, Search, apply_changes
+from compiler_opt.policy.policy import Overrides
+from compiler_opt.policy.rules import OPTION
+
+_OPTIONS_WITH_NO_CLOCK = 4
+# The share of the time that goes to options before anything else. Later they use idle workers.
+_OPTION_SHARE = 0.1
+# Going back to a coarser search undoes some of a finer one's work, so it must pay this much more.
+_GOING_BACK = 2.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    """A search, and the share of the time that it may take before the next has had a turn.
+
+    Attributes:
+      links: A round takes about as long as this many links, so that confirming it is cheap.
+    """
+
+    search: Search
+    share: float
+    links: float
+
+
+class Tuner:
+    """`stages` run from the coarsest decisions to the finest, which the others would disturb."""
+
+    def __init__(
+        self,
+        referee: Referee,
+        options: Sequence[Option],
+        stages: Sequence[Stage],
+        num_workers: int,
+        seed: int,
+        may_recompile: bool,
+    ) -> None:
+        """Unless `may_recompile`, options that reach the compiles before a link are left out."""
+        self._referee = referee
+        self._options = options
+        self._queue = OptionQueue.of(options)
+        self._stages = stages
+        self._num_workers = num_workers
+        self._seed = seed
+        # Bytes a second in each search's last round; 0 once it has nothing left.
+        self._rates: dict[str, float] = {}
+        self._spent: dict[str, float] = collections.defaultdict(float)
+        self._finished: set[str] = set()
+        self._budget: float | None = None
+        self._may_recompile = may_recompile
+        self.seconds: dict[str, float] = collections.defaultdict(float)
+        self.option_trials = 0
+        self.rounds = 0
+
+    @property
+    def trials(self) -> dict[str, int]:
+        """How many choices have been measured, by the kind of rule."""
+        counts = {kind: n for stage in self._stages for kind, n in stage.search.trials.items()}
+        return {OPTION: self.option_trials, **counts}
+
+    @property
+    def compiles(self) -> int:
+        return sum(stage.search.compiles for stage in self._stages)
+
+    @property
+    def exhausted(self) -> list[str]:
+        return [stage.search.name for stage in self._stages if stage.search.is_exhausted]
+
+    def try_defaults(self, deadline: Deadline) -> None:
+        """Tries, all together, the options that usually pay."""
+        referee, began = self._referee, time.monotonic()
+        rules = with_defaults(referee.policy.overrides, self._options, self._may_recompile)
+        if rules != referee.policy.overrides:
+            (linked,) = referee.link([rules], deadline)
+            self.note_defaults(referee.offer(linked, OPTION, deadline, spares=True) is None)
+        self.seconds[OPTION] += time.monotonic() - began
+
+    def note_defaults(self, were_kept: bool) -> None:
+        """If they failed together, each is tried by itself, ahead of the others."""
+        self.option_trials += 1
+        if not were_kept:
+            self._queue.waiting.sort(key=lambda option: not option.is_default)
+
+    def fixed_round(self, deadline: Deadline) -> bool:
+        """Gives every search a fixed amount of work. Returns false if none had any left."""
+        worked = [self._try_options(_OPTIONS_WITH_NO_CLOCK, deadline)]
+        worked += [self._search(stage, None, deadline) for stage in self._stages]
+        self.rounds += any(worked)
+        return any(worked)
+
+    def timed_round(self, deadline: Deadline) -> bool:
+        """Runs one search for a while. Returns false if no time or no choice is left."""
+        self._budget = self._budget or deadline.remaining()
+        while (left := deadline.remaining() - 1.25 * self._referee.link_seconds) > 0:
+            link_seconds = self._referee.link_seconds
+            if self._spent[OPTION] + link_seconds < _OPTION_SHARE * self._budget:
+                worked = self._try_options(self._num_workers, deadline)
+                self._spent[OPTION] += 0 if worked else math.inf
+            elif stage := self._next_stage():
+                seconds = max(stage.links * link_seconds, self._budget / 20)
+                if (
+                    stage is not self._stages[-1]
+                    and self._stages[-1].search.name not in self._rates
+                ):
+                    seconds = min(seconds, stage.share * self._budget)
+                # A short last round would be mostly start-up.
+                seconds = left if left < 1.5 * seconds else seconds
+                worked = seconds > link_seconds / 2 and self._search(stage, seconds, deadline)
+                if not worked:
+                    self._finished.add(stage.search.name)
+            elif not (worked := self._try_options(self._num_workers, deadline)):
+                return False
+            if worked:
+                self.rounds += 1
+                return True
+        return False
+
+    def _next_stage(self) -> Stage | None:
+        assert self._budget is not None
+        stages = [stage for stage in self._stages if stage.search.name not in self._finished]
+        for index, stage in enumerate(stages):
+            name, later = stage.search.name, stages[index + 1 :]
+            if name not in self._rates:
+                return stage
+            # Until the finer searches have had a turn, the average so far stands in for them.
+            if later and not any(each.search.name in self._rates for each in later):
+                average = sum(self._referee.saved.values()) / self._budget
+                has_time = self._spent[name] < 0.75 * stage.share * self._budget
+                if has_time and self._rates[name] > 0.5 * average:
+                    return stage
+
+        def worth(stage: Stage) -> float:
+            return self._rates[stage.search.name] * (_GOING_BACK if stage is stages[-1] else 1)
+
+        return max(stages[::-1], key=worth) if stages else None
+
+    def _search(self, stage: Stage, seconds: float | None, deadline: Deadline) -> bool:
+        referee, name = self._referee, stage.search.name
+        began, before = time.monotonic(), referee.best.cost
+        seed = [self._seed, self.rounds, self._stages.index(stage)]
+        searching = deadline.earlier_by(referee.link_seconds)
+        effort = Effort(seconds, referee.link_seconds, searching, seed)
+        proposal = stage.search.propose(referee.best, effort)
+        if proposal and proposal.changes:
+            rules = proposal.rules(proposal.changes)
+            # One module's link leaves workers idle, which can try options on top of it.
+            idle = (self._num_workers - len(referee.best.units)) if seconds else 0
+            options = self._queue.take(max(idle, 0), may_recompile=False)
+            # The round's work is lost without this link, so it runs even if it is late.
+            first, *others = self._link(rules, options, NEVER, with_plain=True)
+            referee.settle(proposal, first, deadline)
+            self._rates[name] = (before - referee.best.cost) / (time.monotonic() - began)
+            if referee.best is first:
+                self._weigh_options(options, others, deadline)
+            else:
+                self._queue.waiting[:0] = options
+        else:
+            self._rates[name] = 0
+        self._spent[name] += time.monotonic() - began
+        self.seconds[name] += time.monotonic() - began
+        return proposal is not None
+
+    def _link(
+        self, rules: Overrides, options: Sequence[Option], deadline: Deadline, with_plain: bool
+    ) -> list[Any]:
+        trials = [apply_changes(rules, [toggle(rules, option)]) for option in options]
+        began = time.monotonic()
+        results = self._referee.link([rules] * with_plain + trials, deadline)
+        if with_plain:
+            self._referee.link_seconds = time.monotonic() - began
+        return results
+
+    def _try_options(self, count: int, deadline: Deadline) -> bool:
+        began = time.monotonic()
+        options = self._queue.take(count, self._may_recompile)
+        if options:
+            rules = self._referee.policy.overrides
+            self._weigh_options(options, self._link(rules, options, deadline, False), deadline)
+        self._spent[OPTION] += time.monotonic() - began
+        self.seconds[OPTION] += time.monotonic() - began
+        return bool(options)
+
+    def _weigh_options(
+        self, options: Sequence[Option], results: Sequence[Any], deadline: Deadline
+    ) -> None:
+        """Keeps the best. The others that won are tried again on top of it."""
+        referee, start = self._referee, self._referee.best
+        self.option_trials += len(options)
+        ranked = sorted(
+            zip(options, results, strict=True),
+            key=lambda pair: pair[1].cost if isinstance(pair[1], Linked) else math.inf,
+        )
+        for option, linked in ranked:
+            if referee.best is not start:
+                if isinstance(linked, Linked) and linked.cost < start.cost:
+                    self._queue.waiting.insert(0, option)
+            elif verdict := referee.offer(linked, OPTION, deadline, option.is_global):
+                if verdict.is_fault and isinstance(linked, Linked):
+                    referee.drop(f"* {option.kind} {option.word}", verdict.reason)
+            else:
+                referee.credit(option, start.cost - referee.best.cost)
+
+    def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Returns JSON values and arrays: what `restore` needs, beside the best policy."""
+        record = {
+            "rounds": self.rounds,
+            "options": [[option.kind, option.word] for option in self._queue.waiting],
+            "option_trials": self.option_trials,
+            "seconds": self.seconds,
+            "saved": self._referee.saved,
+            "dropped": self._referee.dropped,
+            "searches": {s.search.name: [s.search.trials, s.search.compiles] for s in self._stages},
+        }
+        arrays = {
+            f"{stage.search.name}.{name}": array
+            for stage in self._stages
+            for name, array in stage.search.state().items()
+        }
+        return record, arrays
+
+    def restore(self, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+        self.rounds = record["rounds"]
+        # The first release searched inlining alone, by other keys. Its rules are all that is kept.
+        if "searches" not in record:
+            return
+        known = {(option.kind, option.word): option for option in self._options}
+        self._queue.waiting = [known[k, w] for k, w in record["options"] if (k, w) in known]
+        self.option_trials = record["option_trials"]
+        self.seconds.update(record["seconds"])
+        self._referee.saved = collections.Counter(record["saved"])
+        self._referee.dropped = dict(record["dropped"])
+        for search in (stage.search for stage in self._stages):
+            if search.name in record["searches"]:
+                trials, search.compiles = record["searches"][search.name]
+                search.trials.update(trials)
+                prefix = f"{search.name}."
+                search.restore({n.removeprefix(prefix): a for n, a in arrays.items()})

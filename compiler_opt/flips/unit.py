@@ -1,0 +1,80 @@
+"""What one compile server optimises: a translation unit, or a module inside a link."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Protocol
+
+from compiler_opt.corpus.corpus import Module
+from compiler_opt.evaluation.compiler import Compiler
+from compiler_opt.llvm.captured_link import unpacked
+from compiler_opt.plugin import wire
+from compiler_opt.plugin.server import Server, linker_command, serving, serving_command
+
+# Both make one function's code depend on another's, which would blur whose bytes changed.
+_MEASURING = ("-mllvm", "-enable-machine-outliner=never", "-mllvm", "-enable-ipra=false")
+# What LLVM calls the module into which full LTO merges the others.
+MERGED = "ld-temp.o"
+
+
+class Unit(Protocol):
+    """It travels to workers, so it is small and picklable."""
+
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def weight(self) -> int:
+        """Goes with the time that a compile takes."""
+
+    def serve(
+        self, compiler: Compiler, first: wire.Request
+    ) -> contextlib.AbstractContextManager[Server]:
+        """Starts a server, which follows the `first` request up to its fork."""
+
+
+@dataclasses.dataclass(frozen=True)
+class TranslationUnit:
+    module: Module
+
+    @property
+    def label(self) -> str:
+        return self.module.label
+
+    @property
+    def weight(self) -> int:
+        return self.module.bitcode.stat().st_size
+
+    def serve(
+        self, compiler: Compiler, first: wire.Request
+    ) -> contextlib.AbstractContextManager[Server]:
+        arguments = [*self.module.arguments(), "-ffunction-sections", *_MEASURING]
+        return serving(compiler.toolchain, arguments, compiler.limits, first)
+
+
+@dataclasses.dataclass(frozen=True)
+class LinkUnit:
+    """The merged module of full LTO, or one ThinLTO back end, served by the real lld.
+
+    Attributes:
+      link: The link's inputs and options, as `lld --reproduce` writes them.
+      label: What lld calls the module.
+    """
+
+    link: Path
+    label: str
+    weight: int
+
+    @contextlib.contextmanager
+    def serve(self, compiler: Compiler, first: wire.Request) -> Iterator[Server]:
+        options = [*_MEASURING]
+        if self.label != MERGED:
+            options.append(f"--thinlto-single-module={self.label}")
+        with unpacked(self.link) as folder:
+            command = [*linker_command(compiler.toolchain), *options]
+            first = {**first, "unit": wire.words([self.label])}
+            with serving_command(command, first, compiler.limits, cwd=folder) as server:
+                yield server

@@ -1,0 +1,155 @@
+#include "Pipeline.h"
+#include "Keys.h"
+#include "Measure.h"
+#include "Safety.h"
+#include "Server.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Analysis/LoopInfo.h"
+#include "llvm/Support/WithColor.h"
+#include "llvm/Target/TargetMachine.h"
+#include <mutex>
+
+using namespace llvm;
+
+namespace compiler_opt {
+namespace {
+
+// ThinLTO runs a pipeline per thread.
+thread_local bool Steering = false, Rerunning = false;
+
+PipelineTuningOptions tuningForSize() {
+  PipelineTuningOptions Tuning;
+  Tuning.LoopUnrolling = Tuning.LoopInterleaving = Tuning.LoopVectorization =
+      false;
+  Tuning.SLPVectorization = true;
+  Tuning.CallGraphProfile = false;
+  return Tuning;
+}
+
+void rerun(Module &M, TargetMachine *TM) {
+  Rerunning = true;
+  // From LLVM 23 on, the functions' attributes alone ask for size.
+  PassRunner(TM).run(M,
+                     LLVM_VERSION_MAJOR >= 23 ? "default<O2>" : "default<Oz>");
+  Rerunning = Steering = false;
+}
+
+void reportLacking(PassRunner &Runner) {
+  std::vector<StringRef> Asked = request()->words("offered");
+  for (size_t I = 0; I + 1 < Asked.size(); I += 2)
+    output()->table<uint8_t>("lacking").push_back(
+        any_of(Kind::all(), [&](const Kind *K) {
+          return K->Lacks && K->Lacks(Asked[I], Asked[I + 1], Runner);
+        }));
+}
+
+} // namespace
+
+PassRunner::PassRunner(TargetMachine *TM)
+    : Builder(TM, tuningForSize(), std::nullopt, &Instrumentation) {
+  Instrumentation.registerShouldRunOptionalPassCallback(
+      [](StringRef, Any Unit) {
+        const Function *F = functionOf(Unit);
+        return !F || !isLeftAlone(*F);
+      });
+  for (const Kind *K : Kind::all())
+    if (K->Attach)
+      K->Attach(Builder);
+  Builder.registerModuleAnalyses(MAM);
+  Builder.registerCGSCCAnalyses(CGAM);
+  Builder.registerFunctionAnalyses(FAM);
+  Builder.registerLoopAnalyses(LAM);
+  Builder.crossRegisterProxies(LAM, FAM, CGAM, MAM);
+}
+
+bool PassRunner::run(Module &M, StringRef Passes) {
+  ModulePassManager Manager;
+  if (errorToBool(Builder.parsePassPipeline(Manager, Passes)))
+    return false;
+  Manager.run(M, MAM);
+  MAM.invalidate(M, PreservedAnalyses::none());
+  return true;
+}
+
+bool PassRunner::run(Function &F, StringRef Passes) {
+  FunctionPassManager Manager;
+  if (errorToBool(Builder.parsePassPipeline(Manager, Passes)))
+    return false;
+  Manager.run(F, FAM);
+  FAM.clear(F, F.getName());
+  return true;
+}
+
+bool PassRunner::knows(StringRef FunctionPasses) {
+  FunctionPassManager Manager;
+  return !errorToBool(Builder.parsePassPipeline(Manager, FunctionPasses));
+}
+
+const Function *functionOf(const Any &Unit) {
+  if (const auto *const *L = any_cast<const Loop *>(&Unit))
+    return (*L)->getHeader()->getParent();
+  const auto *const *F = any_cast<const Function *>(&Unit);
+  return F ? *F : nullptr;
+}
+
+bool startSteering(Module &M, bool IsPreLink) {
+  forgetSafetyFacts();
+  const Request &R = *request();
+  Steering = IsPreLink ? R.hasOption("steer-compiles")
+                       : Rerunning || !R.hasOption("rerun-oz");
+  if (Steering)
+    serve(M, ForkPoint::Steering);
+  return Steering;
+}
+
+bool isSteering() { return Steering; }
+bool isRerunning() { return Rerunning; }
+
+void finish(Module &M, TargetMachine *TM, bool IsPreLink, bool IsMerged) {
+  Steering = false;
+  if (IsPreLink)
+    return report(M, nullptr);
+  forgetSafetyFacts();
+  if (request()->hasOption("rerun-oz"))
+    rerun(M, TM);
+
+  PassRunner Runner(TM);
+  if (request()->hasRules() || isServing())
+    Runner.run(M, "globaldce");
+  for (const Kind *K : Kind::all())
+    if (K->FinishModule)
+      K->FinishModule(M);
+  serve(M, ForkPoint::Finish);
+
+  std::vector<uint64_t> Only = request()->array<uint64_t>("only");
+  std::vector<Function *> Chosen;
+  for (Function &F : M)
+    if (Only.empty() ||
+        (!F.isDeclaration() && binary_search(Only, loggedKey(F))))
+      Chosen.push_back(&F);
+  if (request()->hasRules())
+    for (Function *F : Chosen)
+      if (!F->isDeclarationForLinker() && !isLeftAlone(*F))
+        for (const Kind *K : Kind::all())
+          if (K->FinishFunction)
+            K->FinishFunction(*F, Runner);
+
+  if (output() && request()->has("offered"))
+    reportLacking(Runner);
+  if (!output() || !request()->has("known"))
+    return report(M, TM);
+  // The rest of the compiler's own pipeline, which would not be reached.
+  if (!IsMerged)
+    Runner.run(M, "rel-lookup-table-converter");
+  measureAndExit(M, Chosen, *TM);
+}
+
+void warnOnce(const Twine &Message) {
+  static std::mutex Lock;
+  static StringSet<> Given;
+  std::lock_guard<std::mutex> Guard(Lock);
+  if (Given.insert(Message.str()).second)
+    WithColor::warning(errs(), "compiler-opt") << Message << "\n";
+}
+
+} // namespace compiler_opt

@@ -1,0 +1,26 @@
+// What a policy must leave as LLVM would have it.
+
+#ifndef COMPILER_OPT_SAFETY_H
+#define COMPILER_OPT_SAFETY_H
+
+#include "llvm/IR/InstrTypes.h"
+
+namespace compiler_opt {
+
+/// Whether F is hot, is to be kept fast, is not built for size, or is ruled out
+/// by -ml-inliner-skip-policy.
+bool isLeftAlone(const llvm::Function &F);
+
+/// Whether F may come back to itself through tail calls alone. Such a recursion
+/// takes no stack, until one of them becomes an ordinary call.
+bool isOnTailCallCycle(const llvm::Function &F);
+
+/// Whether nothing but a return follows the call.
+bool isInTailPosition(const llvm::CallBase &Call);
+
+/// The answers above are remembered until this is called.
+void forgetSafetyFacts();
+
+} // namespace compiler_opt
+
+#endif

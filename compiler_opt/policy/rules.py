@@ -1,0 +1,140 @@
+"""Named rules, and `rules.txt`, in which people review and edit them."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import os
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import webencodings
+
+from compiler_opt.core.errors import FormatError, did_you_mean
+
+FILE_NAME = "rules.txt"
+# In place of a function: the whole program, or every function with no rule of its own.
+EVERY = "*"
+# A function's own list, when it is to have none of what EVERY's rule lists.
+NONE = "none"
+OPTION, INLINE, KEEP = "option", "inline", "keep"
+
+_VERSION = 1
+_HEADER = f"""# compiler-opt rules, version {_VERSION}
+# FUNCTION KIND CHOICE, and the bytes that it saved when measured. Lines may be deleted or added.
+"""
+_CALL = (r".+?(@[1-9]\d{0,8})?", "a callee, and for one of its calls @1, @2 and so on")
+_WORDS = (r"[\w-]+(,[\w-]+)*", "names of passes, with commas between")
+_STEP = r"(most-used|hinted-most-used|densest|shortest|unhinted|\d{1,3}:\d+)"
+_EFFORT = r"(relay|\d{1,2}(:\d+)?)"
+_CHOICES = {
+    OPTION: (
+        r"-[\w-]+(=\S+)?|rerun-oz|inline-late|steer-compiles|no-plt|save-restore",
+        "one of LLVM's -mllvm options, rerun-oz, inline-late, steer-compiles, no-plt or "
+        "save-restore",
+    ),
+    INLINE: _CALL,
+    KEEP: _CALL,
+    "skip": _WORDS,
+    "skip-ir": _WORDS,
+    "add": (r"[\w<>()=;,-]+", "function passes, as `opt -passes` takes them"),
+    "layout": (f"{NONE}|{_EFFORT}(,{_EFFORT})*", "steps such as relay or 2:123"),
+    "registers": (f"{NONE}|{_STEP}(,{_STEP})*", "steps such as most-used or 8:123"),
+}
+
+
+@dataclasses.dataclass(frozen=True, order=True)
+class Rule:
+    """`function` is a symbol, "FILE:SYMBOL" if it is local in its source, or EVERY."""
+
+    function: str
+    kind: str
+    choice: str
+    saved: int = dataclasses.field(default=0, compare=False)
+
+    @property
+    def slot(self) -> tuple[str, str, str]:
+        """Two rules with the same slot contradict each other."""
+        if self.kind in (INLINE, KEEP):
+            return self.function, INLINE, self.choice
+        return self.function, self.kind, self.choice.partition("=")[0] * (self.kind == OPTION)
+
+    def __str__(self) -> str:
+        return " ".join(map(_quoted, (self.function, self.kind, self.choice)))
+
+
+def name_key(name: str) -> int:
+    """Returns a function's 64-bit key: nameKey, in Keys.h."""
+    digest = hashlib.md5(os.fsencode(name), usedforsecurity=False).digest()
+    return int.from_bytes(digest[:8], "little")
+
+
+def edited(rules: Iterable[Rule], remove: Iterable[Rule], add: Sequence[Rule]) -> tuple[Rule, ...]:
+    """Returns sorted rules. One that is added takes the place of any that it contradicts."""
+    gone = {rule.slot for rule in (*remove, *add)}
+    return tuple(sorted({*(rule for rule in rules if rule.slot not in gone), *add}))
+
+
+def format_rules(rules: Iterable[Rule]) -> str:
+    return _HEADER + "".join(
+        f"{rule}  # {rule.saved} bytes\n" if rule.saved else f"{rule}\n" for rule in sorted(rules)
+    )
+
+
+def read_rules(path: Path) -> tuple[Rule, ...]:
+    try:
+        text, _ = webencodings.decode(path.read_bytes(), "utf-8", "surrogateescape")
+    except (OSError, UnicodeError) as error:
+        raise FormatError(f"Cannot read {path}: {error}. Restore it, or tune again.") from error
+    version = re.search(r"^# compiler-opt rules, version (\d+)", text, re.MULTILINE)
+    if version and int(version[1]) > _VERSION:
+        raise FormatError(
+            f"{path} has format version {version[1]}, and this release reads up to {_VERSION}. "
+            "Upgrade compiler-opt."
+        )
+    found: dict[tuple[str, str, str], tuple[int, Rule]] = {}
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+        try:
+            if rule := _parse(line):
+                first, other = found.setdefault(rule.slot, (number, rule))
+                if other != rule:
+                    raise ValueError(f"it contradicts line {first}.")
+        except ValueError as error:
+            raise FormatError(
+                f"{path}, line {number}: {error} Correct the line, or delete it."
+            ) from None
+    return tuple(sorted(rule for _, rule in found.values()))
+
+
+def _parse(line: str) -> Rule | None:
+    try:
+        fields = shlex.split(line.replace("\N{NO-BREAK SPACE}", " "), comments=True)
+    except ValueError:
+        raise ValueError("a quotation is not closed.") from None
+    if not fields:
+        return None
+    if len(fields) != 3 or not all(field.isprintable() for field in map(_lossy, fields)):
+        raise ValueError("a rule is three words: FUNCTION KIND CHOICE.")
+    function, kind, choice = fields
+    if kind not in _CHOICES:
+        hint = did_you_mean(kind.lower(), _CHOICES) or f" The kinds are {', '.join(_CHOICES)}."
+        raise ValueError(f"{kind!r} is no kind of rule.{hint}")
+    pattern, wanted = _CHOICES[kind]
+    if not re.fullmatch(pattern, choice):
+        raise ValueError(f"{kind} takes {wanted}, not {choice!r}.")
+    if kind == OPTION and function != EVERY:
+        raise ValueError(f"an option holds for the whole program, so its function is {EVERY}.")
+    if pattern == _CALL[0] and function == EVERY and re.fullmatch(r"\*|.*@\d+", choice):
+        raise ValueError(f"{choice!r} needs a caller in place of {EVERY}.")
+    saved = re.search(r"#\s*(-?\d+) bytes\s*$", line)
+    return Rule(function, kind, choice, int(saved[1]) if saved else 0)
+
+
+def _lossy(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _quoted(word: str) -> str:
+    return shlex.quote(word) if re.search(r"""[\s#'"\\]|^$""", word) else word

@@ -1,0 +1,83 @@
+"""The kinds of decision that `tune` searches. A new kind adds a line."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from compiler_opt.core.errors import ConfigError, did_you_mean
+from compiler_opt.decisions.inlining.offer import offer as inlining
+from compiler_opt.decisions.options.offer import offer as options
+from compiler_opt.decisions.passes.offer import offer as passes
+from compiler_opt.decisions.registers.offer import offer as registers
+from compiler_opt.flips.search import Offer, Situation
+from compiler_opt.llvm.process import DEFAULT_LIMITS
+from compiler_opt.llvm.toolchain import Toolchain
+from compiler_opt.plugin import server, wire
+
+# From the coarsest to the finest.
+KINDS: dict[str, Callable[[Situation], Offer]] = {
+    "options": options,
+    "inlining": inlining,
+    "passes": passes,
+    "registers": registers,
+}
+
+_LOG = logging.getLogger(__name__)
+_ARCHITECTURES = {
+    "x86": "x86|i.86",
+    "aarch64": "aarch64|arm64",
+    "arm": "arm|thumb",
+    "riscv": "riscv",
+}
+
+
+def check_kinds(names: Iterable[str]) -> None:
+    for name in names:
+        if name not in KINDS:
+            raise ConfigError(
+                f"{name!r} is no kind of decision.{did_you_mean(name, KINDS)} Choose --decisions "
+                f"from {', '.join(KINDS)}."
+            )
+
+
+def architecture(triple: str) -> str:
+    found = (name for name, start in _ARCHITECTURES.items() if re.match(start, triple))
+    return next(found, triple.partition("-")[0])
+
+
+def lacking(toolchain: Toolchain, choices: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Returns those of the (kind of rule, choice) pairs that name what this LLVM does not have."""
+    command = server.compiler_command(toolchain, ["-Oz", "-c", "-x", "c", os.devnull])
+    request = {"offered": wire.words(word for choice in choices for word in choice)}
+    (report,) = server.run_once(command, request, DEFAULT_LIMITS)[1]
+    flags = report.log.array("lacking", np.uint8).tolist()
+    return [choice for choice, is_lacking in zip(choices, flags, strict=True) if is_lacking]
+
+
+def offers(names: Sequence[str], situation: Situation) -> tuple[list[Offer], list[str]]:
+    """Returns what the named kinds offer and this LLVM has; and what it lacks, which is logged."""
+    found = [make(situation) for name, make in KINDS.items() if name in names]
+    choices = [(option.kind, option.word) for each in found for option in each.options]
+    choices += [(move.kind, move.word) for each in found for move in each.moves if move.word]
+    toolchain = situation.compiler.toolchain
+    missing = lacking(toolchain, choices)
+    whole = {kind for kind, _ in choices} - {k for k, word in choices if (k, word) not in missing}
+    skipped = [*sorted(whole), *(f"{kind} {word}" for kind, word in missing if kind not in whole)]
+    if skipped:
+        _LOG.info("Skipping what LLVM %d lacks: %s.", toolchain.major, ", ".join(skipped))
+    return [
+        dataclasses.replace(
+            each,
+            options=[o for o in each.options if (o.kind, o.word) not in missing],
+            moves=[
+                m for m in each.moves if (m.kind, m.word) not in missing and m.kind not in whole
+            ],
+        )
+        for each in found
+    ], skipped

@@ -1,0 +1,57 @@
+"""What a tuning run adds to results.json."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from compiler_opt.evaluation.objective import Objective
+from compiler_opt.evaluation.results import compare, demangled
+from compiler_opt.policy.policy import Policy
+from compiler_opt.workflows.tuning_run import TuningRun
+
+
+def tuning_results(
+    run: TuningRun, policy: Policy, objective: Objective, cpu_seconds: float
+) -> dict[str, Any]:
+    """`cpu_seconds` is what this command's jobs took. The counts include any earlier command's."""
+    referee, tuner, toolchain = run.referee, run.tuner, run.program.compiler.toolchain
+    before, after, trials = referee.baseline, referee.best, tuner.trials
+    grown = [
+        {"name": name, "baseline": old.frame, "policy": new.frame}
+        for name, old in before.functions.items()
+        if (new := after.functions.get(name)) and old.size and new.size and new.frame > old.frame
+    ]
+    grown.sort(key=lambda row: (row["baseline"] - row["policy"], row["name"]))  # type: ignore[operator]
+    assert policy.safety is not None
+    return {
+        **compare([before.build], [after.build], policy, toolchain),
+        "objective": {
+            "sections": list(objective.sections),
+            "baseline": before.cost,
+            "policy": after.cost,
+            "function_bytes_saved": before.code_bytes - after.code_bytes,
+        },
+        "frames": {
+            "max_growth": policy.safety.max_frame_growth,
+            "grew": demangled(grown, toolchain),
+        },
+        "search": {
+            "starting_linked_bytes": run.starting.linked_bytes,
+            "rounds": tuner.rounds,
+            "compiles": tuner.compiles,
+            "links": referee.links,
+            "flips": sum(trials.values()),
+            "trials": sum(trials.values()),
+            "cpu_seconds": cpu_seconds,
+            "seconds": dict(tuner.seconds),
+            "kinds": {
+                kind: {"bytes_saved": referee.saved[kind], "trials": trials.get(kind, 0)}
+                for kind in dict.fromkeys([*referee.saved, *trials])
+            },
+            "left_alone": sum(f.is_left_alone for f in before.functions.values() if f.size),
+            "functions": sum(f.size > 0 for f in before.functions.values()),
+            "nothing_to_try": [k for k in tuner.exhausted if not trials.get(k, 1)],
+            "dropped": referee.dropped,
+            "skipped": run.skipped,
+        },
+    }

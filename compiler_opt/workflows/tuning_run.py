@@ -1,0 +1,177 @@
+"""One run of the tuning search: its first links, its rounds and its checkpoints."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+
+from compiler_opt.core.deadline import Deadline
+from compiler_opt.core.errors import ConfigError, OutOfTimeError
+from compiler_opt.core.executor import Executor
+from compiler_opt.core.run_folder import RunFolder
+from compiler_opt.core.savings import percent_saved
+from compiler_opt.decisions.inlining.spec import heuristic_policy
+from compiler_opt.flips.flip_search import FlipSearch
+from compiler_opt.flips.function_search import FunctionSearch
+from compiler_opt.flips.options import with_defaults
+from compiler_opt.flips.program import Linked, Program
+from compiler_opt.flips.referee import Referee
+from compiler_opt.flips.search import Offer, Situation
+from compiler_opt.flips.tuner import Stage, Tuner
+from compiler_opt.policy import store
+from compiler_opt.policy.policy import Overrides, Policy
+from compiler_opt.policy.rules import EVERY, OPTION, Rule, edited
+from compiler_opt.workflows import kinds
+
+_LOG = logging.getLogger(__name__)
+# Compiles that take more than this share of the budget are not repeated to try something.
+_RECOMPILING_SHARE = 0.03
+# How many links' time a round of each search takes.
+_FLIP_LINKS, _FUNCTION_LINKS = 9, 14
+
+
+@dataclasses.dataclass(eq=False)
+class TuningRun:
+    """Call `begin`, and then `search`.
+
+    Attributes:
+      start: Has the limits that the result must keep.
+      start_is_default: Whether the start is only a suggestion, which a short budget may skip.
+      on_best: Is called whenever a link has confirmed a new best policy.
+    """
+
+    program: Program
+    executor: Executor
+    folder: RunFolder
+    start: Policy
+    start_is_default: bool
+    decisions: Sequence[str]
+    allow_slower: bool
+    check: Callable[[bytes], str | None] | None
+    seed: int
+    on_best: Callable[[TuningRun], object]
+
+    def begin(self, deadline: Deadline) -> None:
+        """Links the baseline, and what the search might start from."""
+        assert self.start.safety is not None
+        plain = dataclasses.replace(heuristic_policy(), safety=self.start.safety)
+        if self.program.lto and not self.program.steers_link:
+            _LOG.info("This linker is not lld, so only inlining in the compiles can be tuned.")
+            self.decisions = [name for name in self.decisions if name == "inlining"]
+            rule = Rule(EVERY, OPTION, "steer-compiles")
+            plain, self.start = _with_rule(plain, rule), _with_rule(self.start, rule)
+        offers, self.skipped = kinds.offers(self.decisions, self._situation(plain))
+        options = [option for offer in offers for option in offer.options]
+        self.program.late_options = {option.word for option in options if option.is_late}
+
+        budget, began = deadline.remaining(), time.monotonic()
+        self.program.prepare(deadline)
+        may_recompile = time.monotonic() - began < _RECOMPILING_SHARE * budget
+        checkpoint = self.folder.load()
+        first, is_defaults = self.start, False
+        if checkpoint:
+            first = self._resumed(checkpoint[1])
+            _LOG.info("Resuming after round %d.", checkpoint[0]["rounds"])
+        elif self.start_is_default and self.program.steers_link and math.isfinite(budget):
+            # The pretrained network has not learned what pays under LTO, and a link is dear.
+            overrides = with_defaults(plain.overrides, options, may_recompile)
+            first, is_defaults = dataclasses.replace(plain, overrides=overrides), True
+
+        began = time.monotonic()
+        baseline, linked = self.program.link([None, first], deadline)
+        assert isinstance(baseline, Linked)
+        self.referee = referee = Referee(self.program, baseline, plain, self.check)
+        # Without LTO the two builds shared the workers.
+        referee.link_seconds = (time.monotonic() - began) / min(len(baseline.units) or 1, 2)
+        if self.check and (complaint := self.check(baseline.build.binary)):
+            raise ConfigError(
+                f"With no policy at all, {complaint}\nCheck that it passes on your own binary, in "
+                "--link_dir. It gets the binary's path as {binary}, or else as its last argument."
+            )
+        is_start = isinstance(linked, Linked) and not (is_defaults or checkpoint)
+        self.starting = (linked if is_start else baseline).build.sizes  # type: ignore[union-attr]
+        self.on_best(self)
+        kind = OPTION if is_defaults else "start"
+        verdict = referee.offer(linked, kind, deadline, spares=is_defaults)
+        if verdict and not is_defaults and (first.overrides or not self.start_is_default):
+            _LOG.info(
+                "Tuning starts from LLVM's own choices, as %s with the policy.", verdict.reason
+            )
+
+        offers = [kinds.KINDS[name](self._situation(referee.policy)) for name in self._names()]
+        self.tuner = self._tuner(offers, options, may_recompile)
+        if checkpoint:
+            self.tuner.restore(*checkpoint)
+        elif is_defaults:
+            self.tuner.note_defaults(were_kept=verdict is None)
+        self.on_best(self)
+        if not (checkpoint or is_defaults or self.start.overrides.rules):
+            with contextlib.suppress(OutOfTimeError):
+                self.tuner.try_defaults(deadline)
+            self.on_best(self)
+
+    def search(self, deadline: Deadline, num_rounds: int | None) -> bool:
+        """Returns whether it ended because nothing was left to try."""
+        tuner, referee = self.tuner, self.referee
+        step = tuner.fixed_round if num_rounds else tuner.timed_round
+        with contextlib.suppress(OutOfTimeError):
+            while num_rounds is None or tuner.rounds < num_rounds:
+                if not step(deadline):
+                    return deadline.remaining() > 3 * referee.link_seconds
+                self.on_best(self)
+                record, arrays = tuner.state()
+                record["starting"] = dataclasses.asdict(self.starting)
+                self.folder.save(
+                    tuner.rounds, record, arrays | store.pack_policy("policy", referee.policy)
+                )
+                saved = percent_saved(cost=referee.best.cost, baseline=referee.baseline.cost)
+                _LOG.info(
+                    "Round %d: %s trials, linked to %s bytes, %.2f%% saved",
+                    *(tuner.rounds, f"{sum(tuner.trials.values()):,}", f"{referee.best.cost:,}"),
+                    saved,
+                )
+        return False
+
+    def _names(self) -> list[str]:
+        return [name for name in kinds.KINDS if name in self.decisions]
+
+    def _resumed(self, arrays: dict) -> Policy:
+        resumed = store.unpack_policy("policy", arrays)
+        assert resumed is not None
+        return dataclasses.replace(resumed, safety=self.start.safety)
+
+    def _situation(self, policy: Policy) -> Situation:
+        compiler = self.program.compiler
+        network = dataclasses.replace(policy, overrides=Overrides())
+        guide = None if compiler.has_network(policy) else store.load_policy(store.PRETRAINED)
+        architecture = kinds.architecture(compiler.target(self.program.corpus.modules[0]))
+        return Situation(
+            compiler, architecture, network, guide, self.program.steers_link, self.allow_slower
+        )
+
+    def _tuner(self, offers: Sequence[Offer], options: Sequence, may_recompile: bool) -> Tuner:
+        program, frames, stages = self.program, self.referee.max_frames, []
+        for offer in offers:
+            if offer.flips:
+                search = FlipSearch(*offer.flips, self.executor, frames, program.collects_garbage)
+                stages.append(Stage(search, offer.share, _FLIP_LINKS))
+        moves = [
+            move
+            for offer in offers
+            for move in offer.moves
+            if not {move.kind, f"{move.kind} {move.word}"}.intersection(self.skipped)
+        ]
+        if moves:
+            functions = FunctionSearch(moves, program, self.executor, frames)
+            stages.append(Stage(functions, 1.0, _FUNCTION_LINKS))
+        workers = self.executor.num_workers
+        return Tuner(self.referee, options, stages, workers, self.seed, may_recompile)
+
+
+def _with_rule(policy: Policy, rule: Rule) -> Policy:
+    rules = edited(policy.overrides.rules, (), [rule])
+    return dataclasses.replace(policy, overrides=dataclasses.replace(policy.overrides, rules=rules))
