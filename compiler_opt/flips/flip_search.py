@@ -75,6 +75,11 @@ def _probe(job: _Job) -> tuple[list[_Outcome | None], Known, list[str]]:
     return outcomes, learned, crashes
 
 
+def _within(focus: frozenset[str], plan: Plan, flips: Sequence[Flip]) -> list[Flip]:
+    keys = set(map(name_key, focus))
+    return [f for f in flips if keys.issuperset(plan.places[list(f.rows)].tolist())]
+
+
 _Program = dict[Unit, _Outcome]
 
 
@@ -112,7 +117,8 @@ class FlipSearch:
             return None
         plan = self._kind.plan(self._linked(self._current))
         flips = plan.flips()
-        batches = pack(self._worth_trying(flips, np.random.default_rng(effort.seed)), count)
+        wanted = flips if effort.focus is None else _within(effort.focus, plan, flips)
+        batches = pack(self._worth_trying(wanted, np.random.default_rng(effort.seed)), count)
         self.is_exhausted = not batches
         if not batches:
             return None

@@ -72,6 +72,8 @@ class FunctionSearch:
     ) -> list[ClimbJob]:
         by_unit = collections.defaultdict(list)
         for name, function in sorted(best.functions.items(), key=lambda item: -item[1].size):
+            if effort.focus is not None and name not in effort.focus:
+                continue
             # A folded function is free as it is.
             if function.size and not (function.is_left_alone or function.is_folded):
                 by_unit[function.unit].append(name)

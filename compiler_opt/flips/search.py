@@ -107,12 +107,14 @@ class Effort:
     Attributes:
       link_seconds: How long the last real link took.
       seed: Differs from round to round.
+      focus: The only functions to search, if not all.
     """
 
     seconds: float | None
     link_seconds: float
     deadline: Deadline
     seed: Sequence[int]
+    focus: frozenset[str] | None = None
 
 
 class Search(Protocol):

@@ -64,6 +64,7 @@ class Tuner:
         self._finished: set[str] = set()
         self._budget: float | None = None
         self._may_recompile = may_recompile
+        self._focus: frozenset[str] | None = None
         self.seconds: dict[str, float] = collections.defaultdict(float)
         self.option_trials = 0
         self.rounds = 0
@@ -96,6 +97,17 @@ class Tuner:
         self.option_trials += 1
         if not were_kept:
             self._queue.waiting.sort(key=lambda option: not option.is_default)
+
+    def focus_on(self, functions: frozenset[str] | None) -> None:
+        """Confines the rounds to some functions, and so tries no option. None lifts that."""
+        self._focus, self._budget = functions, None
+        for table in (self._rates, self._spent, self._finished):
+            table.clear()
+        for stage in self._stages:
+            stage.search.is_exhausted = False
+
+    def _take_options(self, count: int, may_recompile: bool) -> list[Option]:
+        return self._queue.take(count, may_recompile) if self._focus is None else []
 
     def fixed_round(self, deadline: Deadline) -> bool:
         """Gives every search a fixed amount of work. Returns false if none had any left."""
@@ -155,13 +167,13 @@ class Tuner:
         began, before = time.monotonic(), referee.best.cost
         seed = [self._seed, self.rounds, self._stages.index(stage)]
         searching = deadline.earlier_by(referee.link_seconds)
-        effort = Effort(seconds, referee.link_seconds, searching, seed)
+        effort = Effort(seconds, referee.link_seconds, searching, seed, self._focus)
         proposal = stage.search.propose(referee.best, effort)
         if proposal and proposal.changes:
             rules = proposal.rules(proposal.changes)
             # One module's link leaves workers idle, which can try options on top of it.
             idle = (self._num_workers - len(referee.best.units)) if seconds else 0
-            options = self._queue.take(max(idle, 0), may_recompile=False)
+            options = self._take_options(max(idle, 0), may_recompile=False)
             # The round's work is lost without this link, so it runs even if it is late.
             first, *others = self._link(rules, options, NEVER, with_plain=True)
             referee.settle(proposal, first, deadline)
@@ -188,7 +200,7 @@ class Tuner:
 
     def _try_options(self, count: int, deadline: Deadline) -> bool:
         began = time.monotonic()
-        options = self._queue.take(count, self._may_recompile)
+        options = self._take_options(count, self._may_recompile)
         if options:
             rules = self._referee.policy.overrides
             self._weigh_options(options, self._link(rules, options, deadline, False), deadline)

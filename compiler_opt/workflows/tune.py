@@ -18,6 +18,7 @@ from compiler_opt.evaluation.check_command import CheckCommand
 from compiler_opt.evaluation.objective import Objective
 from compiler_opt.evaluation.results import write_results
 from compiler_opt.executors.metered import MeteredExecutor
+from compiler_opt.flips.carried import Carried
 from compiler_opt.flips.program import Linked, Program
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Policy, Safety
@@ -45,6 +46,8 @@ class TuneConfig:
     keep_fast: Sequence[str] = ()
     all_functions: bool = False
     allow_slower: bool = False
+    # Where check_command runs, if not in the link's folder.
+    check_dir: Path | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -63,7 +66,12 @@ class Tuned:
     is_exhausted: bool
 
 
-def tune(config: TuneConfig, executor: Executor, deadline: Deadline = NEVER) -> Tuned:
+def tune(
+    config: TuneConfig,
+    executor: Executor,
+    deadline: Deadline = NEVER,
+    carried: Carried | None = None,
+) -> Tuned:
     """Writes saved_policy/ whenever it improves, and results.json at the end.
 
     With no other bound, it takes DEFAULT_SECONDS.
@@ -81,8 +89,9 @@ def tune(config: TuneConfig, executor: Executor, deadline: Deadline = NEVER) -> 
     project.runner.require_plugin("Tuning")
     check, objective = _check(config, project), Objective(tuple(config.sections))
     start = policies.starting_policy(config.policy_path, project, executor, config.seed)
-    start = dataclasses.replace(start, safety=_safety(config, start))
     weights = b"".join(array.tobytes() for array in store.to_arrays(start).values())
+    start = carried.policy if carried else start
+    start = dataclasses.replace(start, safety=_safety(config, start))
     identity = {
         "the command": "tune",
         "the compiler": project.runner.toolchain.version,
@@ -100,7 +109,7 @@ def tune(config: TuneConfig, executor: Executor, deadline: Deadline = NEVER) -> 
         policy = run.referee.policy.with_metadata(
             **project.provenance(),
             tuned_on=[corpus.name],
-            tuning={"measure": measure, "percent_saved": saved},
+            tuning={"measure": measure, "percent_saved": saved, "in_link": run.program.steers_link},
         )
         store.save_policy(policy, config.root_dir / "saved_policy")
         return policy
@@ -112,12 +121,13 @@ def tune(config: TuneConfig, executor: Executor, deadline: Deadline = NEVER) -> 
             metered,
             folder,
             start,
-            start_is_default=str(config.policy_path) == store.PRETRAINED,
+            start_is_default=not carried and str(config.policy_path) == store.PRETRAINED,
             decisions=config.decisions,
             allow_slower=config.allow_slower,
             check=check,
             seed=config.seed,
             on_best=save,
+            carried=carried,
         )
         try:
             run.begin(deadline)
@@ -146,5 +156,5 @@ def _check(config: TuneConfig, project: Project) -> CheckCommand | None:
         return None
     if project.link is None:
         raise ConfigError("--check_command needs a binary that runs. Pass its --link_command too.")
-    directory, name = project.link.directory, project.link.output_name
+    directory, name = config.check_dir or project.link.directory, project.link.output_name
     return CheckCommand.parse(config.check_command, directory, name, project.runner.limits)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
 import logging
@@ -15,6 +16,7 @@ from compiler_opt.core.executor import Executor
 from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.core.savings import percent_saved
 from compiler_opt.decisions.inlining.spec import heuristic_policy
+from compiler_opt.flips.carried import KEPT, Carried
 from compiler_opt.flips.flip_search import FlipSearch
 from compiler_opt.flips.function_search import FunctionSearch
 from compiler_opt.flips.options import with_defaults
@@ -54,6 +56,7 @@ class TuningRun:
     check: Callable[[bytes], str | None] | None
     seed: int
     on_best: Callable[[TuningRun], object]
+    carried: Carried | None = None
 
     def begin(self, deadline: Deadline) -> None:
         """Links the baseline, and what the search might start from."""
@@ -74,7 +77,7 @@ class TuningRun:
         checkpoint = self.folder.load()
         first, is_defaults = self.start, False
         if checkpoint:
-            first = self._resumed(checkpoint[1])
+            first = self.start if self.carried else self._resumed(checkpoint[1])
             _LOG.info("Resuming after round %d.", checkpoint[0]["rounds"])
         elif self.start_is_default and self.program.steers_link and math.isfinite(budget):
             # The pretrained network has not learned what pays under LTO, and a link is dear.
@@ -94,9 +97,13 @@ class TuningRun:
             )
         is_start = isinstance(linked, Linked) and not (is_defaults or checkpoint)
         self.starting = (linked if is_start else baseline).build.sizes  # type: ignore[union-attr]
-        self.on_best(self)
-        kind = OPTION if is_defaults else "start"
-        verdict = referee.offer(linked, kind, deadline, spares=is_defaults)
+        verdict = None
+        if self.carried:
+            self.carried.offer(referee, linked, deadline)
+        else:
+            self.on_best(self)
+            kind = OPTION if is_defaults else "start"
+            verdict = referee.offer(linked, kind, deadline, spares=is_defaults)
         if verdict and not is_defaults and (first.overrides or not self.start_is_default):
             _LOG.info(
                 "Tuning starts from LLVM's own choices, as %s with the policy.", verdict.reason
@@ -106,6 +113,9 @@ class TuningRun:
         self.tuner = self._tuner(offers, options, may_recompile)
         if checkpoint:
             self.tuner.restore(*checkpoint)
+            # The rules may have been edited since.
+            if (total := baseline.cost - referee.best.cost) != referee.saved.total():
+                referee.saved = collections.Counter({KEPT: total})
         elif is_defaults:
             self.tuner.note_defaults(were_kept=verdict is None)
         self.on_best(self)
@@ -116,6 +126,17 @@ class TuningRun:
 
     def search(self, deadline: Deadline, num_rounds: int | None) -> bool:
         """Returns whether it ended because nothing was left to try."""
+        if self.carried and self.carried.edited is not None:
+            focus = self.carried.focus(self.referee.best)
+            self.tuner.focus_on(focus)
+            is_done = not focus or self._rounds(deadline, num_rounds)
+            self.tuner.focus_on(None)
+            if not is_done or deadline.remaining() < self.carried.spare_seconds:
+                _LOG.info("Only what changed was searched. Run this again to search the rest.")
+                return is_done
+        return self._rounds(deadline, num_rounds)
+
+    def _rounds(self, deadline: Deadline, num_rounds: int | None) -> bool:
         tuner, referee = self.tuner, self.referee
         step = tuner.fixed_round if num_rounds else tuner.timed_round
         with contextlib.suppress(OutOfTimeError):

@@ -1,0 +1,55 @@
+"""A policy that was tuned on an earlier state of the project, and what has changed since."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+from collections.abc import Collection, Mapping
+
+from compiler_opt.core.deadline import Deadline
+from compiler_opt.core.executor import Failure
+from compiler_opt.flips.program import Linked
+from compiler_opt.flips.referee import Referee
+from compiler_opt.flips.search import Change, Proposal, apply_changes
+from compiler_opt.policy.policy import Overrides, Policy
+
+# What the report calls the bytes that such a policy still saves.
+KEPT = "kept"
+
+_LOG = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Carried:
+    """It takes the place of the starting policy, and of a checkpoint's.
+
+    Attributes:
+      edited: The functions to search first. With None, all are searched alike.
+      callers: The functions that name each function.
+      spare_seconds: The other functions are searched only if this much time is then left.
+    """
+
+    policy: Policy
+    edited: frozenset[str] | None = None
+    callers: Mapping[str, Collection[str]] = dataclasses.field(default_factory=dict)
+    spare_seconds: float = 0.0
+
+    def offer(self, referee: Referee, linked: Linked | Failure, deadline: Deadline) -> None:
+        """Keeps the policy, whose link is `linked`, or else those of its rules that hold."""
+        verdict = referee.offer(linked, KEPT, deadline)
+        if verdict and (rules := self.policy.overrides.rules):
+            _LOG.info("Looking for the rules that still hold. With all: %s", verdict.reason)
+            plain: Overrides = referee.policy.overrides
+            changes = [Change({KEPT: 1}, [rule.function], added=[rule]) for rule in rules]
+            proposal = Proposal(changes, lambda some: apply_changes(plain, some))
+            referee.settle(proposal, linked, deadline)
+
+    def focus(self, best: Linked) -> frozenset[str]:
+        """Returns the edited functions, and those that they were inlined into."""
+        found, pending = set(), list(self.edited or ())
+        while pending:
+            if (name := pending.pop()) not in found:
+                found.add(name)
+                if name not in best.functions or not best.functions[name].size:
+                    pending += self.callers.get(name, ())
+        return frozenset(found)
