@@ -29,11 +29,11 @@ _CALL = (r".+?(@[1-9]\d{0,8})?", "a callee, and for one of its calls @1, @2 and 
 _WORDS = (r"[\w-]+(,[\w-]+)*", "names of passes, with commas between")
 _STEP = r"(most-used|hinted-most-used|densest|shortest|unhinted|\d{1,3}:\d+)"
 _EFFORT = r"(relay|\d{1,2}(:\d+)?)"
+_OUR_OPTIONS = ("rerun-oz", "inline-late", "steer-compiles", "no-plt", "save-restore", "merge-functions", "tiny-code-model")
 _CHOICES = {
     OPTION: (
-        r"-[\w-]+(=\S+)?|rerun-oz|inline-late|steer-compiles|no-plt|save-restore",
-        "one of LLVM's -mllvm options, rerun-oz, inline-late, steer-compiles, no-plt or "
-        "save-restore",
+        "|".join([r"-[\w-]+(=\S+)?", *_OUR_OPTIONS]),
+        f"one of LLVM's -mllvm options, or one of {', '.join(_OUR_OPTIONS)}",
     ),
     INLINE: _CALL,
     KEEP: _CALL,

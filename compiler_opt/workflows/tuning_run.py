@@ -30,8 +30,9 @@ from compiler_opt.policy.rules import EVERY, OPTION, Rule, edited
 from compiler_opt.workflows import kinds
 
 _LOG = logging.getLogger(__name__)
-# Compiles that take more than this share of the budget are not repeated to try something.
-_RECOMPILING_SHARE = 0.03
+# If the compiles before a link take more than this share of the budget, they are not repeated: for
+# the options that usually pay, and for any one other.
+_RECOMPILING_FOR_DEFAULTS, _RECOMPILING_SHARE = 0.12, 0.01
 # How many links' time a round of each search takes.
 _FLIP_LINKS, _FUNCTION_LINKS = 9, 14
 
@@ -73,7 +74,7 @@ class TuningRun:
 
         budget, began = deadline.remaining(), time.monotonic()
         self.program.prepare(deadline)
-        may_recompile = time.monotonic() - began < _RECOMPILING_SHARE * budget
+        compiling = (time.monotonic() - began) / budget
         checkpoint = self.folder.load()
         first, is_defaults = self.start, False
         if checkpoint:
@@ -81,7 +82,7 @@ class TuningRun:
             _LOG.info("Resuming after round %d.", checkpoint[0]["rounds"])
         elif self.start_is_default and self.program.steers_link and math.isfinite(budget):
             # The pretrained network has not learned what pays under LTO, and a link is dear.
-            overrides = with_defaults(plain.overrides, options, may_recompile)
+            overrides = with_defaults(plain.overrides, options, compiling < _RECOMPILING_FOR_DEFAULTS)
             first, is_defaults = dataclasses.replace(plain, overrides=overrides), True
 
         began = time.monotonic()
@@ -110,7 +111,7 @@ class TuningRun:
             )
 
         offers = [kinds.KINDS[name](self._situation(referee.policy)) for name in self._names()]
-        self.tuner = self._tuner(offers, options, may_recompile)
+        self.tuner = self._tuner(offers, options, compiling < _RECOMPILING_SHARE)
         if checkpoint:
             self.tuner.restore(*checkpoint)
             # The rules may have been edited since.

@@ -13,5 +13,5 @@ def offer(situation: Situation) -> Offer:
     assert isinstance(situation.compiler, CompilationRunner)
     kind = Inlining(situation.compiler, situation.policy, Mode.LOG_NAMES, guide=situation.guide)
     # Left to the last inliner, the calls that the earlier ones would have inlined can be flipped.
-    late = Option(OPTION, "inline-late", is_default=False, is_late=False, is_global=False)
-    return Offer(options=[late] if situation.has_lto else [], flips=(INLINE, kind), share=0.3)
+    late = Option(OPTION, "inline-late", is_default=True, is_late=False, is_global=False)
+    return Offer(options=[late], flips=(INLINE, kind), share=0.3)

@@ -14,20 +14,25 @@ _OUTLINING = ("aarch64", "arm", "riscv")
 # In the order of trial: the option, where it is on offer, and where it is among the first.
 _Table = list[tuple[str, tuple[str, ...], tuple[str, ...]]]
 _OURS: _Table = [
+    ("tiny-code-model", ("aarch64",), ()),
     ("rerun-oz", _ALL, _ALL),
-    ("no-plt", ("x86",), ("x86",)),
+    ("no-plt", ("x86", "aarch64"), ("x86",)),
     ("save-restore", ("riscv",), ("riscv",)),
+    ("merge-functions", _ALL, ()),
 ]
 _LATE: _Table = [
+    ("-global-merge-on-const", _OUTLINING, ("riscv",)),
     ("-apply-ext-tsp-for-size", _ALL, _ALL),
     ("-tail-merge-size=1", _ALL, _ALL),
     ("-machine-outliner-reruns=3", _OUTLINING, _OUTLINING),
-    ("-enable-linkonceodr-outlining", _OUTLINING, ()),
+    ("-pre-RA-sched=list-burr", ("x86", "riscv", "aarch64"), ()),
     ("-enable-global-merge-func", _ALL, ()),
+    ("-consthoist-gep", ("riscv",), ()),
 ]
 _EARLY: _Table = [
     ("-enable-pre=false", _ALL, _ALL),
     ("-enable-load-pre=false", _ALL, _ALL),
+    ("-disable-licm-promotion", _ALL, ()),
 ]
 _SLOWER: _Table = [("-enable-machine-outliner=always", ("x86",), ("x86",))]
 

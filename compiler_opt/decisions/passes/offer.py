@@ -104,7 +104,7 @@ ADDED = dict.fromkeys(
     1.0,
 )
 _SLOWER = {"lower-switch": 2.0, "drop-jump-tables": 2.0}
-_FOR_EVERY_FUNCTION = ["early-machinelicm", "machine-sink", "shrink-wrap"]
+_FOR_EVERY_FUNCTION = {"early-machinelicm": True, "loop-reduce": False, "machine-sink": False}
 
 
 def offer(situation: Situation) -> Offer:
@@ -112,7 +112,7 @@ def offer(situation: Situation) -> Offer:
     return Offer(
         options=[
             *(Option("layout", word, True, is_global=False) for word in ("2", "relay")),
-            *(Option("skip", word, is_global=False) for word in _FOR_EVERY_FUNCTION),
+            *(Option("skip", word, first, is_global=False) for word, first in _FOR_EVERY_FUNCTION.items()),
         ],
         flips=(RULE_KIND, IrSkipping(situation.compiler, situation.policy)),
         share=0.1,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from compiler_opt.flips.search import Edit, Move, Offer, Situation
+from compiler_opt.flips.search import Edit, Move, Offer, Option, Situation
 
 _KIND = "registers"
 _ORDERS = {"most-used": 3, "hinted-most-used": 3, "densest": 2, "shortest": 1, "unhinted": 1}
@@ -13,7 +13,9 @@ _SHARES = {"3": 1, "10": 1.5, "30": 1.5}
 def offer(situation: Situation) -> Offer:
     # Every register of AArch64 has the same encoding, so only spills and copies are at stake.
     scale = 0.3 if situation.architecture == "aarch64" else 1.0
+    is_arm = situation.architecture == "arm"
     return Offer(
+        options=[Option(_KIND, "hinted-most-used", is_default=is_arm, is_global=False)],
         moves=[
             *(Move(_KIND, word, Edit.RESTART, scale * prior) for word, prior in _ORDERS.items()),
             *(Move(_KIND, word, Edit.RESEED, scale * prior) for word, prior in _SHARES.items()),

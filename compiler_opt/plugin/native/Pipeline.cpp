@@ -117,8 +117,8 @@ void finish(Module &M, TargetMachine *TM, bool IsPreLink, bool IsMerged) {
   if (request()->hasRules() || isServing())
     Runner.run(M, "globaldce");
   for (const Kind *K : Kind::all())
-    if (K->FinishModule)
-      K->FinishModule(M);
+    if (K->FinishModule && TM)
+      K->FinishModule(M, *TM, Runner);
   serve(M, ForkPoint::Finish);
 
   std::vector<uint64_t> Only = request()->array<uint64_t>("only");

@@ -5,7 +5,7 @@
 #include "Server.h"
 #include "llvm/IR/InstrTypes.h"
 #include "llvm/Support/CommandLine.h"
-#include "llvm/TargetParser/Triple.h"
+#include "llvm/Target/TargetMachine.h"
 #include <mutex>
 
 using namespace llvm;
@@ -33,17 +33,25 @@ void setOptions(PassBuilder &) {
   }
 }
 
-/// A call through the GOT is a byte longer, and needs no 16-byte PLT entry.
-void callThroughGot(Module &M) {
+/// A call through the GOT is longer, but needs no 16-byte PLT entry.
+void callThroughGot(Module &M, const TargetMachine &TM) {
   // A library may rely on lazy binding, to name what it will never call.
-  bool IsLibrary = M.getPICLevel() != PICLevel::NotPIC &&
-                   M.getPIELevel() == PIELevel::Default;
-  if (IsLibrary || Triple(M.getTargetTriple()).getArch() != Triple::x86_64)
+  if (M.getPICLevel() != PICLevel::NotPIC && M.getPIELevel() == PIELevel::Default)
     return;
+  unsigned TooManyCalls = TM.getTargetTriple().getArch() == Triple::x86_64 ? 16
+                          : TM.getCodeModel() == CodeModel::Tiny           ? 4
+                                                                           : 2;
   for (Function &F : M)
-    if (F.isDeclaration() && !F.isIntrinsic() && !F.isDSOLocal() &&
-        !F.hasNUsesOrMore(16) && !F.hasAddressTaken())
+    if (F.isDeclaration() && !F.isIntrinsic() && !F.isDSOLocal() && !F.hasNUsesOrMore(TooManyCalls) && !F.hasAddressTaken())
       F.addFnAttr(Attribute::NonLazyBind);
+}
+
+/// Whether a function can tell that it has become a call to its twin.
+bool looksAtItsCaller(const Module &M) {
+  return any_of(M, [](const Function &F) {
+    return F.getIntrinsicID() == Intrinsic::returnaddress || F.getIntrinsicID() == Intrinsic::frameaddress ||
+           F.hasFnAttribute("interrupt") || F.hasFnAttribute(Attribute::Naked);
+  });
 }
 
 /// RISC-V's run-time library has prologues and epilogues to share.
@@ -55,9 +63,15 @@ void shareRegisterSaving(Function &F) {
 
 Kind Options([](Kind &K) {
   K.Attach = setOptions;
-  K.FinishModule = [](Module &M) {
+  K.FinishModule = [](Module &M, TargetMachine &TM, PassRunner &Runner) {
+    if (request()->hasOption("merge-functions") && !looksAtItsCaller(M))
+      Runner.run(M, "mergefunc");
+    // One instruction then makes an address. The link fails beyond 1 MB.
+    if (request()->hasOption("tiny-code-model") && TM.getTargetTriple().isAArch64() &&
+        TM.getTargetTriple().isOSBinFormatELF() && TM.getCodeModel() == CodeModel::Small)
+      TM.setCodeModel(CodeModel::Tiny);
     if (request()->hasOption("no-plt"))
-      callThroughGot(M);
+      callThroughGot(M, TM);
     if (request()->hasOption("save-restore"))
       for (Function &F : M)
         if (!F.isDeclaration() && !isLeftAlone(F) && !isOnTailCallCycle(F))

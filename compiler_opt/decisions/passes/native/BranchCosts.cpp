@@ -121,7 +121,10 @@ BranchForm conditionalForm(const MachineBasicBlock &Block,
   }
   if (!tripleOf(MF).isRISCV())
     return FixedWidth;
-  if (isCompressedRiscv(MF) && estimateBytes(*Block.getFirstTerminator()) == 2)
+  const MachineInstr &Branch = *Block.getFirstTerminator();
+  // Only a test of x8 to x15 for zero has a short form.
+  if (isCompressedRiscv(MF) && is_contained({"BEQ", "BNE"}, nameOf(Branch)) &&
+      numberOf(Branch.getOperand(0), MF) / 8 == 1 && numberOf(Branch.getOperand(1), MF) == 0)
     return {2, 4, 248};
   return {4, 8, 4000};
 }

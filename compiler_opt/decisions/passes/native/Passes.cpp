@@ -64,10 +64,10 @@ private:
     return Next == M.end() ? nullptr : &*Next;
   }
 
-  /// LLVM 22 asks by a pass's argument, and earlier ones by its description.
+  /// LLVM asks by a pass's description or, from 22 on, mostly by its argument.
   bool isCalled(StringRef Pass, StringRef Argument) const {
     auto [Entry, IsNew] = Descriptions.try_emplace(Argument);
-    if (IsNew && LLVM_VERSION_MAJOR < 22)
+    if (IsNew)
       if (const PassInfo *Info = findLegacyPass(Argument);
           Info && Info->getNormalCtor())
         Entry->second =
