@@ -22,7 +22,7 @@ from compiler_opt.policy.rules import name_key
 
 # Linkage, in Measure.cpp.
 _OWN, _SHARED, _IMPORTED = range(3)
-_CODE = np.dtype([("key", "u8"), ("frame", "u4"), ("tail_calls", "u4")])
+_CODE = np.dtype([("key", "u8"), ("frame", "u8"), ("tail_calls", "u8"), ("outlined", "u8")])
 # A PLT entry, its relocation and a dynamic symbol, on a 64-bit target. The name comes on top.
 _IMPORT_BYTES = 16 + 24 + 24
 
@@ -61,8 +61,8 @@ def measure_code(
         if linkage == _IMPORTED:
             continue
         if fingerprint not in known:
-            frame, tail_calls = generated[key].pop(0) if generated[key] else (0, 0)
-            known[fingerprint] = Code(sizes.get(os.fsencode(symbol), 0), frame, tail_calls)
+            frame, tail_calls, outlined = generated[key].pop(0) if generated[key] else (0, 0, 0)
+            known[fingerprint] = Code(sizes.get(os.fsencode(symbol), 0) - outlined, frame, tail_calls)
         code = known[fingerprint]
         # Clones of a function share its name.
         if twin := codes.get(key):

@@ -135,7 +135,10 @@ class Program:
         return bool(command and command.collects_garbage and is_split)
 
     def request(self, policy: Policy | None) -> dict[str, bytes]:
-        return {**(self.compiler.request(policy) if policy else {}), **_REPORTING}
+        request = {**(self.compiler.request(policy) if policy else {}), **_REPORTING}
+        is_x86 = self.compiler.target(self._modules[0]).startswith("x86")
+        asked = policy and any("outliner=always" in r.choice for r in policy.overrides.rules)
+        return request if is_x86 and not asked else {**request, "sequences": b""}
 
     def link(self, policies: Sequence[Policy | None], deadline: Deadline) -> list[Linked | Failure]:
         """Builds and links under each policy, side by side. Only a tool's failure is a value."""
@@ -282,7 +285,7 @@ class Program:
         return self._describe(policy, build, reports, units)
 
     def _describe(
-        self, policy: Policy | None, build: Build, reports: Sequence[Report], units: Sequence[Unit]
+        self, policy: Policy | None, build: Build, reports: Sequence[Report], units: Sequence[TranslationUnit | LinkUnit]
     ) -> Linked:
         if not build.binary.startswith(elf.MAGIC):
             raise ToolchainError(
@@ -290,6 +293,9 @@ class Program:
                 "for an ELF target, or train with gin_configs/inlining/ppo.gin."
             )
         build = dataclasses.replace(build, failures=dict(self._failures))
+        if b"OUTLINED_FUNCTION_" in build.binary:
+            pairs = zip(units, reports, strict=True)
+            units = [dataclasses.replace(unit, repeats=report.repeats) for unit, report in pairs]
         functions = _functions(elf.ElfFile(build.binary, "The linked binary"), reports)
         return Linked(policy, build, self._objective.cost(build), functions, units)
 
@@ -307,7 +313,7 @@ def _functions(binary: elf.ElfFile, reports: Sequence[Report]) -> dict[str, Func
             sizes[symbol].append(placed.size)
     remaining = {symbol: itertools.cycle(each) for symbol, each in sizes.items()}
     functions: dict[str, Function] = {}
-    for unit, (log, frames) in enumerate(reports):
+    for unit, (log, frames, _) in enumerate(reports):
         flags = log.array("functions", FUNCTION)["left_alone"].tolist()
         for name, symbol, flag in zip(log.words("names"), log.words("symbols"), flags, strict=True):
             size, frame = next(remaining.get(symbol, iter([0]))), frames.get(symbol, 0)

@@ -38,7 +38,10 @@ class Unit(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class TranslationUnit:
+    """`repeats` is the table of plugin/repeats.py, if the build outlines."""
+
     module: Module
+    repeats: bytes | None = None
 
     @property
     def label(self) -> str:
@@ -52,7 +55,7 @@ class TranslationUnit:
         self, compiler: Compiler, first: wire.Request
     ) -> contextlib.AbstractContextManager[Server]:
         arguments = [*self.module.arguments(), "-ffunction-sections", *_MEASURING]
-        return serving(compiler.toolchain, arguments, compiler.limits, first)
+        return serving(compiler.toolchain, arguments, compiler.limits, _with(first, self.repeats))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,6 +70,7 @@ class LinkUnit:
     link: Path
     label: str
     weight: int
+    repeats: bytes | None = None
 
     @contextlib.contextmanager
     def serve(self, compiler: Compiler, first: wire.Request) -> Iterator[Server]:
@@ -75,6 +79,10 @@ class LinkUnit:
             options.append(f"--thinlto-single-module={self.label}")
         with unpacked(self.link) as folder:
             command = [*linker_command(compiler.toolchain), *options]
-            first = {**first, "unit": wire.words([self.label])}
+            first = {**_with(first, self.repeats), "unit": wire.words([self.label])}
             with serving_command(command, first, compiler.limits, cwd=folder) as server:
                 yield server
+
+
+def _with(first: wire.Request, repeats: bytes | None) -> wire.Request:
+    return first if repeats is None else {**first, "repeats": repeats}

@@ -15,6 +15,7 @@ from compiler_opt.llvm import captured_link, process
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.plugin import wire
 from compiler_opt.plugin.build import training_plugin
+from compiler_opt.plugin.repeats import repeats_table
 
 _STATUS = struct.Struct("=i")
 
@@ -24,6 +25,7 @@ class Report(NamedTuple):
 
     log: wire.Message
     frames: dict[str, int]
+    repeats: bytes = b""
 
 
 def compiler_command(toolchain: Toolchain, arguments: Sequence[str]) -> list[str]:
@@ -55,16 +57,20 @@ def run_once(
         output, shown = folder / "output", [*command, "-o", os.devnull]
         process.run([*command, "-o", output], shown=shown, limits=limits, env=env, cwd=cwd)
         reports = [
-            Report(wire.decode(log.read_bytes()), _read_frames(log.with_suffix(".su")))
+            Report(wire.decode(log.read_bytes()), _read_frames(log.with_suffix(".su")), repeats_table(_read(log.with_suffix(".sequences"))))
             for log in sorted(folder.glob("*.log"))
         ]
         # A request may end the compile before it writes anything.
-        return output.read_bytes() if output.exists() else b"", reports
+        return _read(output), reports
+
+
+def _read(path: Path) -> bytes:
+    return path.read_bytes() if path.exists() else b""
 
 
 def _read_frames(path: Path) -> dict[str, int]:
     """Reads the lines "PLACE:SYMBOL<tab>BYTES<tab>KIND" of -fstack-usage."""
-    lines = os.fsdecode(path.read_bytes()).splitlines() if path.exists() else []
+    lines = os.fsdecode(_read(path)).splitlines()
     rows = (line.rsplit("\t", 2) for line in lines if line.count("\t") >= 2)
     return {place.rpartition(":")[2].lstrip("\1"): int(size) for place, size, _ in rows}
 

@@ -27,7 +27,8 @@ _HEADER = f"""# compiler-opt rules, version {_VERSION}
 """
 _CALL = (r".+?(@[1-9]\d{0,8})?", "a callee, and for one of its calls @1, @2 and so on")
 _WORDS = (r"[\w-]+(,[\w-]+)*", "names of passes, with commas between")
-_STEP = r"(most-used|hinted-most-used|densest|shortest|unhinted|\d{1,3}:\d+)"
+_STEP = r"(most-used|hinted-most-used|densest|shortest|\d{1,3}:\d+)"
+_ORDER = r"(source|list-burr|\d{1,3}:\d+)"
 _EFFORT = r"(relay|\d{1,2}(:\d+)?)"
 _OUR_OPTIONS = ("rerun-oz", "inline-late", "steer-compiles", "no-plt", "save-restore", "merge-functions", "tiny-code-model")
 _CHOICES = {
@@ -41,6 +42,7 @@ _CHOICES = {
     "skip-ir": _WORDS,
     "add": (r"[\w<>()=;,-]+", "function passes, as `opt -passes` takes them"),
     "layout": (f"{NONE}|{_EFFORT}(,{_EFFORT})*", "steps such as relay or 2:123"),
+    "schedule": (f"{NONE}|{_ORDER}(,{_ORDER})*", "steps such as source, list-burr or 20:123"),
     "registers": (f"{NONE}|{_STEP}(,{_STEP})*", "steps such as most-used or 8:123"),
 }
 

@@ -120,7 +120,7 @@ class InliningPlan(Plan):
         decisions = decisions[~np.isin(decisions["site"], self._disputed_sites)]
         for _, source, target, rank, action, _, unprompted, is_free in decisions.tolist():
             caller, callee = names[source], names[target]
-            scopes = ((caller, EVERY), (caller, callee), (EVERY, callee))
+            scopes = ((caller, callee), (caller, EVERY), (EVERY, callee))
             if is_free and action != next((answers[s] for s in scopes if s in answers), unprompted):
                 rule = site_rule(caller, callee, rank, action)
                 needed.add(dataclasses.replace(rule, saved=saved.get(rule, 0)))

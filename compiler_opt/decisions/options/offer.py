@@ -25,7 +25,6 @@ _LATE: _Table = [
     ("-apply-ext-tsp-for-size", _ALL, _ALL),
     ("-tail-merge-size=1", _ALL, _ALL),
     ("-machine-outliner-reruns=3", _OUTLINING, _OUTLINING),
-    ("-pre-RA-sched=list-burr", ("x86", "riscv", "aarch64"), ()),
     ("-enable-global-merge-func", _ALL, ()),
     ("-consthoist-gep", ("riscv",), ()),
 ]

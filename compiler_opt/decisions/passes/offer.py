@@ -1,7 +1,7 @@
-"""The passes that a function can skip or add. native/Passes.cpp applies the choices.
+"""The passes that a function can skip or add, and how it can be laid out and scheduled.
 
-Only passes that LLVM itself treats as optional are skipped. The numbers are priors: the bytes that
-a move saves in a kilobyte of code.
+native/ applies the choices. Only passes that LLVM itself treats as optional are skipped. The
+numbers are priors: the bytes that a move saves in a kilobyte of code.
 """
 
 from __future__ import annotations
@@ -9,121 +9,48 @@ from __future__ import annotations
 from compiler_opt.decisions.passes.ir_skipping import RULE_KIND, IrSkipping
 from compiler_opt.flips.search import Edit, Move, Offer, Option, Situation
 
-SKIPPED = dict.fromkeys(
-    [
-        "loop-reduce",
-        "mergeicmps",
-        "expand-memcmp",
-        "consthoist",
-        "codegenprepare",
-        "type-promotion",
-        "simplifycfg",
-        "early-tailduplication",
-        "opt-phis",
-        "early-ifcvt",
-        "x86-cmov-conversion",
-        "early-machinelicm",
-        "machine-cse",
-        "machine-sink",
-        "peephole-opt",
-        "lrshrink",
-        "x86-optimize-leas",
-        "x86-cf-opt",
-        "x86-avoid-sfb",
-        "twoaddressinstruction",
-        "machine-scheduler",
-        "stack-slot-coloring",
-        "machine-cp",
-        "machinelicm",
-        "postra-machine-sink",
-        "shrink-wrap",
-        "machine-latecleanup",
-        "branch-folder",
-        "tailduplication",
-        "post-RA-sched",
-        "postmisched",
-        "block-placement",
-        "break-false-deps",
-        "x86-fixup-bw-insts",
-        "x86-fixup-leas",
-        "aarch64-condopt",
-        "aarch64-ccmp",
-        "aarch64-stp-suppress",
-        "aarch64-cond-br-tuning",
-        "aarch64-mi-peephole-opt",
-        "arm-prera-ldst-opt",
-        "arm-ldst-opt",
-        "if-converter",
-        "riscv-codegenprepare",
-        "riscv-opt-w-instrs",
-        "riscv-merge-base-offset",
-        "riscv-fold-mem-offset",
-        "riscv-make-compressible",
-    ],
-    1.0,
-)
-ADDED = dict.fromkeys(
-    [
-        "reg2mem,sroa",
-        "loop(loop-reduce)",
-        "mldst-motion<split-footer-bb>",
-        "separate-const-offset-from-gep",
-        "order-blocks",
-        "keep-frame-pointer",
-        "gvn-hoist",
-        "gvn-sink",
-        "gvn",
-        "early-cse<memssa>",
-        "sink",
-        "instcombine<no-verify-fixpoint>",
-        "reassociate",
-        "nary-reassociate",
-        "slsr",
-        "jump-threading",
-        "correlated-propagation",
-        "simplifycfg<hoist-common-insts;sink-common-insts>",
-        "simplifycfg<no-keep-loops;switch-range-to-icmp;forward-switch-cond>",
-        "break-crit-edges",
-        "mergereturn",
-        "flatten-cfg",
-        "loop(loop-rotate)",
-        "loop-mssa(licm)",
-        "loop(indvars)",
-        "lcssa",
-        "slp-vectorizer",
-        "scalarizer<load-store>",
-        "speculative-execution",
-        "callsite-splitting",
-        "dse",
-        "memcpyopt",
-        "consthoist",
-        "div-rem-pairs",
-        "aggressive-instcombine",
-        "load-store-vectorizer",
-    ],
-    1.0,
-)
-_SLOWER = {"lower-switch": 2.0, "drop-jump-tables": 2.0}
-_FOR_EVERY_FUNCTION = {"early-machinelicm": True, "loop-reduce": False, "machine-sink": False}
+SKIPPED = {
+    "machine-sink": 2.5, "machine-cse": 1.5, "block-placement": 1.2, "shrink-wrap": 2.0, "loop-reduce": 1.0,
+    "codegenprepare": 1.0, "opt-phis": 0.6, "branch-folder": 0.5, "twoaddressinstruction": 0.4, "postra-machine-sink": 0.4,
+    "machine-latecleanup": 0.4, "stack-slot-coloring": 0.3, "consthoist": 0.5, "early-tailduplication": 0.3,
+    "machine-scheduler": 0.4, "early-machinelicm": 0.3, "post-RA-sched": 0.3, "postmisched": 0.3, "peephole-opt": 0.1, "early-ifcvt": 0.5,
+    "x86-fixup-leas": 2.0, "x86-optimize-leas": 1.5, "x86-cmov-conversion": 0.5, "x86-cf-opt": 0.3, "lrshrink": 0.3,
+    "if-converter": 0.8, "arm-ldst-opt": 0.1, "aarch64-ccmp": 0.5, "aarch64-condopt": 0.3,
+    "riscv-merge-base-offset": 0.5, "riscv-fold-mem-offset": 0.3, "riscv-codegenprepare": 0.3,
+}
+ADDED = {
+    "gvn-sink": 2.5, "reg2mem,sroa": 1.5, "scalarizer<load-store>": 1.2, "order-blocks": 1.0, "early-cse<memssa>": 0.9,
+    "gvn-hoist": 0.9, "speculative-execution": 0.5, "sink": 0.6, "load-store-vectorizer": 0.3, "loop(loop-reduce)": 0.4,
+    "slsr": 0.3, "memcpyopt": 0.25, "slp-vectorizer": 0.25, "loop(loop-rotate)": 0.25, "jump-threading": 0.15,
+    "simplifycfg<hoist-common-insts;sink-common-insts>": 0.15, "mldst-motion<split-footer-bb>": 0.2, "separate-const-offset-from-gep": 0.3,
+    "instcombine<no-verify-fixpoint>": 0.1, "mergereturn": 0.1, "break-crit-edges": 0.1, "gvn": 0.1, "reassociate": 0.1,
+}
+_ADDED_ON_X86 = {"keep-frame-pointer": 6.0}
+SLOWER = {"lower-switch": 2.0, "drop-jump-tables": 2.0}
 
 
 def offer(situation: Situation) -> Offer:
-    added = ADDED | (_SLOWER if situation.allow_slower else {})
+    is_x86 = situation.architecture == "x86"
+    added = ADDED | (_ADDED_ON_X86 if is_x86 else {}) | (SLOWER if situation.allow_slower else {})
+    # Each is the kind of rule, the word, and whether it is among the first.
+    for_every_function = [
+        ("skip", "loop-reduce", False),
+        ("skip", "early-machinelicm", True),
+        ("schedule", "list-burr", is_x86),
+        # AArch64 has one width of branch, for which LLVM's own layout is enough.
+        *(("layout", word, True) for word in ("2", "relay") if situation.architecture != "aarch64"),
+    ]
     return Offer(
-        options=[
-            *(Option("layout", word, True, is_global=False) for word in ("2", "relay")),
-            *(Option("skip", word, first, is_global=False) for word, first in _FOR_EVERY_FUNCTION.items()),
-        ],
+        options=[Option(*fields, is_global=False) for fields in for_every_function],
         flips=(RULE_KIND, IrSkipping(situation.compiler, situation.policy)),
-        share=0.1,
+        share=0.08,
         moves=[
-            *(
-                Move("skip", word, Edit.TOGGLE, prior, word != "loop-reduce")
-                for word, prior in SKIPPED.items()
-            ),
+            # A loop pass cannot be watched.
+            *(Move("skip", w, Edit.TOGGLE, p, w != "loop-reduce") for w, p in SKIPPED.items()),
             *(Move("add", word, Edit.APPEND, prior) for word, prior in added.items()),
-            Move("add", "", Edit.DROP, 0.5),
-            Move("layout", "2", Edit.RESEED, 1.5),
-            Move("layout", "", Edit.DROP, 0.3),
+            Move("add", "", Edit.DROP, 0.1),
+            *(Move("schedule", word, Edit.RESTART, 1.5) for word in ("source", "list-burr")),
+            Move("schedule", "25", Edit.RESEED, 0.7),
+            Move("layout", "2", Edit.RESEED, 0.6),
         ],
     )

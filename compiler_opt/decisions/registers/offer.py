@@ -5,9 +5,9 @@ from __future__ import annotations
 from compiler_opt.flips.search import Edit, Move, Offer, Option, Situation
 
 _KIND = "registers"
-_ORDERS = {"most-used": 3, "hinted-most-used": 3, "densest": 2, "shortest": 1, "unhinted": 1}
+_ORDERS = {"most-used": 1.5, "hinted-most-used": 1.5, "densest": 1.0, "shortest": 0.8}
 # The per cent of the live ranges that get a random priority.
-_SHARES = {"3": 1, "10": 1.5, "30": 1.5}
+_SHARES = {"5": 0.3, "30": 0.5}
 
 
 def offer(situation: Situation) -> Offer:
@@ -19,6 +19,6 @@ def offer(situation: Situation) -> Offer:
         moves=[
             *(Move(_KIND, word, Edit.RESTART, scale * prior) for word, prior in _ORDERS.items()),
             *(Move(_KIND, word, Edit.RESEED, scale * prior) for word, prior in _SHARES.items()),
-            Move(_KIND, "", Edit.DROP, 0.3 * scale),
+            Move(_KIND, "", Edit.DROP, 0.05),
         ]
     )

@@ -1,15 +1,22 @@
 #include "CodeGeneration.h"
 #include "Keys.h"
+#include "Repeats.h"
 #include "Safety.h"
 #include "Server.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/CodeGen/MachineFrameInfo.h"
 #include "llvm/CodeGen/MachineFunction.h"
 #include "llvm/CodeGen/MachineModuleInfo.h"
+#include "llvm/CodeGen/Passes.h"
+#include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/StructuralHash.h"
 #include "llvm/PassInfo.h"
+#include "llvm/Support/FileSystem.h"
+#if __has_include("llvm/Target/RegisterTargetPassConfigCallback.h")
+#include "llvm/Target/RegisterTargetPassConfigCallback.h"
+#endif
 #if __has_include("llvm/Analysis/RuntimeLibcallInfo.h")
 #include "llvm/Analysis/RuntimeLibcallInfo.h"
 #endif
@@ -21,7 +28,7 @@ namespace {
 
 struct CodeRecord {
   uint64_t Key;
-  uint32_t Frame, RecursiveTailCalls;
+  uint64_t Frame, RecursiveTailCalls, OutlinedBytes;
 };
 struct ChangeRecord {
   uint64_t Key, WatchedPass;
@@ -67,9 +74,9 @@ struct DropOthers : ModulePass {
 };
 char DropOthers::ID;
 
-/// Calls `Look` on each function, with its machine code once it has any.
+/// Calls `Look` on each function.
 struct Observer : FunctionPass {
-  using Callback = std::function<void(Function &, MachineFunction *)>;
+  using Callback = std::function<void(Function &, MachineModuleInfo &)>;
   static char ID;
   explicit Observer(Callback Look) : FunctionPass(ID), Look(std::move(Look)) {}
   void getAnalysisUsage(AnalysisUsage &Usage) const override {
@@ -79,15 +86,15 @@ struct Observer : FunctionPass {
   bool runOnFunction(Function &F) override {
     Look(
         F,
-        getAnalysis<MachineModuleInfoWrapperPass>().getMMI().getMachineFunction(
-            F));
+        getAnalysis<MachineModuleInfoWrapperPass>().getMMI());
     return false;
   }
   Callback Look;
 };
 char Observer::ID;
 
-uint64_t hashCode(const Function &F, const MachineFunction *MF) {
+uint64_t hashCode(const Function &F, const MachineModuleInfo &MMI) {
+  const MachineFunction *MF = MMI.getMachineFunction(F);
   if (!MF)
     return StructuralHash(F, /*DetailedHash=*/true);
   const MachineFrameInfo &Frame = MF->getFrameInfo();
@@ -124,15 +131,20 @@ public:
     const PassInfo *Info = Pass::lookupPassInfo(P->getPassID());
     StringRef Word = Info ? Info->getPassArgument() : "";
     if (P->getPassName() == "Free MachineFunction")
-      observe([this](Function &F, MachineFunction *MF) { logCode(F, *MF); });
+      observe([this](Function &F, MachineModuleInfo &MMI) { logCode(F, *MMI.getMachineFunction(F)); });
+    // The outliner would come next.
+    if (P->getPassID() == &StackMapLivenessID && firstRequest()->has("repeats"))
+      observe([this](Function &F, MachineModuleInfo &MMI) {
+        Outlined[&F] = estimateOutlinedBytes(MMI, *MMI.getMachineFunction(F), Facts[&F].first);
+      });
     size_t Index = find(Watched, Word) - Watched.begin();
     if (Index == Watched.size())
       return legacy::PassManager::add(P);
     observe(
-        [this](Function &F, MachineFunction *MF) { Before = hashCode(F, MF); });
+        [this](Function &F, MachineModuleInfo &MMI) { Before = hashCode(F, MMI); });
     legacy::PassManager::add(P);
-    observe([this, Index](Function &F, MachineFunction *MF) {
-      if (hashCode(F, MF) != Before)
+    observe([this, Index](Function &F, MachineModuleInfo &MMI) {
+      if (hashCode(F, MMI) != Before)
         output()->table<ChangeRecord>("changes").push_back(
             {Facts[&F].first, Index});
     });
@@ -145,7 +157,7 @@ private:
 
   void logCode(Function &F, const MachineFunction &MF) {
     auto [Key, IsOnCycle] = Facts.lookup(&F);
-    CodeRecord Code{Key, uint32_t(MF.getFrameInfo().getStackSize()), 0};
+    CodeRecord Code{Key, MF.getFrameInfo().getStackSize(), 0, Outlined.lookup(&F)};
     if (IsOnCycle)
       for (const MachineBasicBlock &Block : MF)
         for (const MachineInstr &MI : Block.instrs())
@@ -157,8 +169,26 @@ private:
 
   std::vector<StringRef> Watched;
   DenseMap<const Function *, std::pair<uint64_t, bool>> Facts;
+  DenseMap<const Function *, unsigned> Outlined;
   uint64_t Before = 0;
 };
+
+#if __has_include("llvm/Target/RegisterTargetPassConfigCallback.h")
+/// Has a real build write its sequences beside its log.
+RegisterTargetPassConfigCallback RecordSequences([](TargetMachine &, PassManagerBase &, TargetPassConfig *Config) {
+  if (!request() || isServing() || !request()->has("sequences"))
+    return;
+  Config->insertPass(&StackMapLivenessID, new Observer([](Function &F, MachineModuleInfo &MMI) {
+    std::vector<uint64_t> Hashes;
+    if (MachineFunction *MF = MMI.getMachineFunction(F))
+      listSequences(MMI, *MF, loggedKey(F), Hashes);
+    std::error_code Error;
+    raw_fd_ostream OS(outputPath(*F.getParent(), ".sequences"), Error, sys::fs::OF_Append);
+    if (!Error)
+      OS.write(reinterpret_cast<const char *>(Hashes.data()), Hashes.size() * sizeof(uint64_t));
+  }));
+});
+#endif
 
 } // namespace
 

@@ -65,13 +65,15 @@ void becomeCompile(pid_t Parent) {
 
 } // namespace
 
-const Request *request() {
+const Request *request() { return Served ? Served : firstRequest(); }
+
+const Request *firstRequest() {
   static const Request *First =
       CompilerOptPolicySize
           ? new Request({CompilerOptPolicy, CompilerOptPolicySize})
       : folder() ? readRequest("request")
                  : nullptr;
-  return Served ? Served : First;
+  return First;
 }
 
 bool isServing() { return setting("COMPILER_OPT_SERVE_SOCKET"); }

@@ -29,6 +29,9 @@ bool isServing();
 /// or else null.
 const Request *request();
 
+/// Returns what `request` did before any fork.
+const Request *firstRequest();
+
 /// Returns this thread's log; null in an exported plugin.
 Log *output();
 /// Returns where to write a file about M, and creates nothing.

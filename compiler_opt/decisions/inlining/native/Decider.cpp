@@ -152,11 +152,9 @@ std::optional<Decider::Choice> Decider::decide(CallBase &Call,
   return C;
 }
 
-/// The narrowest rule wins, unless there is one for all the caller's calls.
+/// The narrowest rule wins.
 std::optional<bool> Decider::ruleFor(const DecisionRecord &Call) const {
-  for (std::optional<bool> Rule :
-       {Callers.lookup(Call.Caller), Sites.lookup(Call.Site),
-        Sites.lookup(mix(Call.Caller, Call.Callee))})
+  for (std::optional<bool> Rule : {Sites.lookup(Call.Site), Sites.lookup(mix(Call.Caller, Call.Callee)), Callers.lookup(Call.Caller)})
     if (Rule)
       return Rule;
   return Callees.lookup(Call.Callee);

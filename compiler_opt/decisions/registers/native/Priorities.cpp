@@ -63,8 +63,6 @@ private:
       return (Uses << 20) / (Length + 4);
     if (Step == "shortest")
       return (Priority & Hinted) | (0xfffff - Length);
-    if (Step == "unhinted")
-      return Priority & ~Hinted;
 
     // "P:SEED" gives P per cent of the ranges a random priority. A range goes
     // by where it starts, which debug information does not change.
