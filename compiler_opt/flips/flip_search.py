@@ -136,8 +136,8 @@ class FlipSearch:
         if effort.seconds is None:
             return _BATCHES_WITH_NO_CLOCK
         workers = self._executor.num_workers
-        # One module's link keeps one worker busy, and its batches keep them all.
-        spread = max(1, workers // len(best.units))
+        # A link may keep only one worker busy, and batches keep them all.
+        spread = max(1, workers // best.workers)
         each = self._batch_seconds or 0.7 * effort.link_seconds / spread
         count = int((effort.seconds - 2 * effort.link_seconds) / each)
         return min(count // spread * spread, _MAX_BATCHES * workers)

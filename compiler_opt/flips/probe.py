@@ -62,7 +62,9 @@ def measure_code(
             continue
         if fingerprint not in known:
             frame, tail_calls, outlined = generated[key].pop(0) if generated[key] else (0, 0, 0)
-            known[fingerprint] = Code(sizes.get(os.fsencode(symbol), 0) - outlined, frame, tail_calls)
+            known[fingerprint] = Code(
+                sizes.get(os.fsencode(symbol), 0) - outlined, frame, tail_calls
+            )
         code = known[fingerprint]
         # Clones of a function share its name.
         if twin := codes.get(key):

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import itertools
 import logging
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -52,15 +54,22 @@ class Function(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Linked:
-    """One real link. `policy` is None for the baseline, and functions go by their rules' names."""
+    """One real link. `policy` is None for the baseline, and functions go by their rules' names.
+
+    Attributes:
+      seconds: How long it takes by itself.
+      workers: How many it keeps busy.
+    """
 
     policy: Policy | None
     build: Build
     cost: int
     functions: Mapping[str, Function]
     units: Sequence[Unit]
+    seconds: float = 0.0
+    workers: int = 1
 
-    @property
+    @functools.cached_property
     def code_bytes(self) -> int:
         """The bytes of all the binary's functions, without the padding that `cost` may hold."""
         return sum(function.size for function in elf.ElfFile(self.build.binary).functions())
@@ -85,13 +94,15 @@ class _Link:
     request: wire.Request
 
 
-def _link(job: _Link) -> tuple[bytes, list[Report], int]:
-    """Returns the binary, its modules' reports, and the size of the objects that LTO made."""
+def _link(job: _Link) -> tuple[bytes, list[Report], int, float]:
+    """Returns the binary, its modules' reports, the size of LTO's objects, and the seconds."""
+    began = time.monotonic()
     with unpacked(job.link) as folder:
         command = [*server.linker_command(job.compiler.toolchain), "--lto-obj-path=lto.native"]
         binary, reports = server.run_once(command, job.request, job.compiler.limits, folder)
         objects = [path.read_bytes() for path in folder.glob("lto.native*")]
-    return binary, reports, sum(elf.ElfFile(each).text_size() for each in objects if each)
+    object_bytes = sum(elf.ElfFile(each).text_size() for each in objects if each)
+    return binary, reports, object_bytes, time.monotonic() - began
 
 
 class Program:
@@ -144,6 +155,7 @@ class Program:
         """Builds and links under each policy, side by side. Only a tool's failure is a value."""
         if self.steers_link:
             return self._link_with_lto(policies, deadline)
+        began = time.monotonic()
         started = [self._start(policy, deadline) for policy in policies]
         results: list[Linked | Failure] = []
         for policy, outcomes in zip(policies, started, strict=True):
@@ -153,7 +165,14 @@ class Program:
                 if policy is None:
                     raise
                 results.append(Failure(error))
-        return results
+        seconds = (time.monotonic() - began) / max(len(policies), 1)
+        workers = min(self._builder.executor.num_workers, len(self._modules))
+        return [
+            dataclasses.replace(each, seconds=seconds, workers=workers)
+            if isinstance(each, Linked)
+            else each
+            for each in results
+        ]
 
     def prepare(self, deadline: Deadline) -> None:
         """Compiles what the baseline's link takes, if that link is to do the optimising."""
@@ -245,28 +264,26 @@ class Program:
     def _link_with_lto(
         self, policies: Sequence[Policy | None], deadline: Deadline
     ) -> list[Linked | Failure]:
-        started: list[tuple[Path, Mapping[str, bytes], Iterator] | Failure] = []
-        for policy in policies:
+        # The compiles come first, so that they have every worker.
+        captured: dict[int, tuple[Path, Mapping[str, bytes]]] = {}
+        results: dict[int, Linked | Failure] = {}
+        for index, policy in enumerate(policies):
             try:
-                archive, inputs = self._capture(policy, deadline)
+                captured[index] = self._capture(policy, deadline)
             except ProcessError as error:
                 if policy is None:
                     raise
-                started.append(Failure(error))
-                continue
-            job = _Link(self.compiler, archive, self.request(policy))
-            started.append((archive, inputs, self._builder.executor.map(_link, [job], deadline)))
-        results: list[Linked | Failure] = []
-        for policy, each in zip(policies, started, strict=True):
-            outcome = each if isinstance(each, Failure) else next(each[2])
+                results[index] = Failure(error)
+        jobs = [_Link(self.compiler, captured[i][0], self.request(policies[i])) for i in captured]
+        outcomes = self._builder.executor.map(_link, jobs, deadline)
+        for index, outcome in zip(captured, outcomes, strict=True):
             if not isinstance(outcome, Failure):
-                assert not isinstance(each, Failure)
-                results.append(self._describe_lto(policy, each[0], each[1], *outcome))
-            elif policy is not None and isinstance(outcome.error, ProcessError):
-                results.append(outcome)
+                results[index] = self._describe_lto(policies[index], *captured[index], *outcome)
+            elif policies[index] is not None and isinstance(outcome.error, ProcessError):
+                results[index] = outcome
             else:
                 raise outcome.error
-        return results
+        return [results[index] for index in range(len(policies))]
 
     def _describe_lto(
         self,
@@ -276,16 +293,21 @@ class Program:
         binary: bytes,
         reports: list[Report],
         object_bytes: int,
+        seconds: float,
     ) -> Linked:
         sizes = self._builder.weigh(binary, object_bytes)
         build = Build(self.corpus, {}, {}, binary, sizes, f"{self.lto} LTO", dict(inputs))
         reports = [report for report in reports if report.log.words("symbols")]
         reports.sort(key=lambda report: report.log.words("unit"))
         units = [LinkUnit(archive, r.log.words("unit")[0], len(r.frames)) for r in reports]
-        return self._describe(policy, build, reports, units)
+        return dataclasses.replace(self._describe(policy, build, reports, units), seconds=seconds)
 
     def _describe(
-        self, policy: Policy | None, build: Build, reports: Sequence[Report], units: Sequence[TranslationUnit | LinkUnit]
+        self,
+        policy: Policy | None,
+        build: Build,
+        reports: Sequence[Report],
+        units: Sequence[TranslationUnit | LinkUnit],
     ) -> Linked:
         if not build.binary.startswith(elf.MAGIC):
             raise ToolchainError(

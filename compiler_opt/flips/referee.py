@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import dataclasses
 import logging
-import time
 from collections.abc import Callable, Sequence
 
 from compiler_opt.core.deadline import Deadline
@@ -57,8 +56,11 @@ class Referee:
         }
         self.saved: collections.Counter[str] = collections.Counter()
         self.dropped: dict[str, str] = {}
-        self.link_seconds = 0.0
         self.links = 0
+
+    @property
+    def link_seconds(self) -> float:
+        return self.best.seconds
 
     @property
     def policy(self) -> Policy:
@@ -66,11 +68,8 @@ class Referee:
         return self.best.policy
 
     def link(self, rules: Sequence[Overrides], deadline: Deadline) -> list[Linked | Failure]:
-        began = time.monotonic()
         policies = [dataclasses.replace(self.policy, overrides=each) for each in rules]
         results = self._program.link(policies, deadline)
-        if len(rules) == 1:
-            self.link_seconds = time.monotonic() - began
         self.links += len(rules)
         return results
 

@@ -24,6 +24,8 @@ _OPTIONS_WITH_NO_CLOCK = 4
 _OPTION_SHARE = 0.1
 # Going back to a coarser search undoes some of a finer one's work, so it must pay this much more.
 _GOING_BACK = 2.0
+# With time to spare, a search goes on until this many rounds in a row have found nothing.
+_PATIENCE = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,11 +34,13 @@ class Stage:
 
     Attributes:
       links: A round takes about as long as this many links, so that confirming it is cheap.
+      enough: It finds most of what it can in the time of this many links.
     """
 
     search: Search
     share: float
     links: float
+    enough: float
 
 
 class Tuner:
@@ -61,6 +65,7 @@ class Tuner:
         # Bytes a second in each search's last round; 0 once it has nothing left.
         self._rates: dict[str, float] = {}
         self._spent: dict[str, float] = collections.defaultdict(float)
+        self._barren: dict[str, int] = collections.defaultdict(int)
         self._finished: set[str] = set()
         self._budget: float | None = None
         self._may_recompile = may_recompile
@@ -101,7 +106,7 @@ class Tuner:
     def focus_on(self, functions: frozenset[str] | None) -> None:
         """Confines the rounds to some functions, and so tries no option. None lifts that."""
         self._focus, self._budget = functions, None
-        for table in (self._rates, self._spent, self._finished):
+        for table in (self._rates, self._spent, self._barren, self._finished):
             table.clear()
         for stage in self._stages:
             stage.search.is_exhausted = False
@@ -124,13 +129,14 @@ class Tuner:
             if self._spent[OPTION] + link_seconds < _OPTION_SHARE * self._budget:
                 worked = self._try_options(self._num_workers, deadline)
                 self._spent[OPTION] += 0 if worked else math.inf
-            elif stage := self._next_stage():
+            elif stage := self._next_stage(left):
                 seconds = max(stage.links * link_seconds, self._budget / 20)
                 if (
                     stage is not self._stages[-1]
                     and self._stages[-1].search.name not in self._rates
                 ):
-                    seconds = min(seconds, stage.share * self._budget)
+                    needed = self._stages[-1].enough * link_seconds
+                    seconds = min(seconds, max(stage.share * self._budget, left - needed))
                 # A short last round would be mostly start-up.
                 seconds = left if left < 1.5 * seconds else seconds
                 worked = seconds > link_seconds / 2 and self._search(stage, seconds, deadline)
@@ -143,18 +149,22 @@ class Tuner:
                 return True
         return False
 
-    def _next_stage(self) -> Stage | None:
+    def _next_stage(self, left: float) -> Stage | None:
         assert self._budget is not None
         stages = [stage for stage in self._stages if stage.search.name not in self._finished]
         for index, stage in enumerate(stages):
             name, later = stage.search.name, stages[index + 1 :]
             if name not in self._rates:
                 return stage
-            # Until the finer searches have had a turn, the average so far stands in for them.
             if later and not any(each.search.name in self._rates for each in later):
+                # The finer searches have not had a turn, so the average so far stands in for them.
                 average = sum(self._referee.saved.values()) / self._budget
-                has_time = self._spent[name] < 0.75 * stage.share * self._budget
-                if has_time and self._rates[name] > 0.5 * average:
+                has_share = self._spent[name] < 0.75 * stage.share * self._budget
+                needed = sum(each.enough for each in later) * self._referee.link_seconds
+                has_spare = left > needed + stage.links * self._referee.link_seconds
+                if (has_share and self._rates[name] > 0.5 * average) or (
+                    has_spare and self._barren[name] < _PATIENCE
+                ):
                     return stage
 
         def worth(stage: Stage) -> float:
@@ -171,8 +181,8 @@ class Tuner:
         proposal = stage.search.propose(referee.best, effort)
         if proposal and proposal.changes:
             rules = proposal.rules(proposal.changes)
-            # One module's link leaves workers idle, which can try options on top of it.
-            idle = (self._num_workers - len(referee.best.units)) if seconds else 0
+            # A link under LTO leaves workers idle, which can try options on top of it.
+            idle = (self._num_workers - referee.best.workers) if seconds else 0
             options = self._take_options(max(idle, 0), may_recompile=False)
             # The round's work is lost without this link, so it runs even if it is late.
             first, *others = self._link(rules, options, NEVER, with_plain=True)
@@ -184,6 +194,7 @@ class Tuner:
                 self._queue.waiting[:0] = options
         else:
             self._rates[name] = 0
+        self._barren[name] = 0 if referee.best.cost < before else self._barren[name] + 1
         self._spent[name] += time.monotonic() - began
         self.seconds[name] += time.monotonic() - began
         return proposal is not None
@@ -192,11 +203,7 @@ class Tuner:
         self, rules: Overrides, options: Sequence[Option], deadline: Deadline, with_plain: bool
     ) -> list[Any]:
         trials = [apply_changes(rules, [toggle(rules, option)]) for option in options]
-        began = time.monotonic()
-        results = self._referee.link([rules] * with_plain + trials, deadline)
-        if with_plain:
-            self._referee.link_seconds = time.monotonic() - began
-        return results
+        return self._referee.link([rules] * with_plain + trials, deadline)
 
     def _try_options(self, count: int, deadline: Deadline) -> bool:
         began = time.monotonic()

@@ -18,6 +18,8 @@ from compiler_opt.plugin.build import training_plugin
 from compiler_opt.plugin.repeats import repeats_table
 
 _STATUS = struct.Struct("=i")
+# A fork inherits a fragmented heap, which glibc would otherwise keep searching.
+_MALLOC = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=4096:glibc.malloc.top_pad=16777216"}
 
 
 class Report(NamedTuple):
@@ -57,7 +59,11 @@ def run_once(
         output, shown = folder / "output", [*command, "-o", os.devnull]
         process.run([*command, "-o", output], shown=shown, limits=limits, env=env, cwd=cwd)
         reports = [
-            Report(wire.decode(log.read_bytes()), _read_frames(log.with_suffix(".su")), repeats_table(_read(log.with_suffix(".sequences"))))
+            Report(
+                wire.decode(log.read_bytes()),
+                _read_frames(log.with_suffix(".su")),
+                repeats_table(_read(log.with_suffix(".sequences"))),
+            )
             for log in sorted(folder.glob("*.log"))
         ]
         # A request may end the compile before it writes anything.
@@ -122,7 +128,7 @@ def serving_command(
                 shown=[*command, "-o", os.devnull],
                 limits=limits,
                 cwd=cwd,
-                env={**env, "COMPILER_OPT_SERVE_SOCKET": str(theirs.fileno())},
+                env={**env, **_MALLOC, "COMPILER_OPT_SERVE_SOCKET": str(theirs.fileno())},
                 stdout=output,
                 pass_fds=[theirs.fileno()],
             )

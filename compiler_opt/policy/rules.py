@@ -30,7 +30,15 @@ _WORDS = (r"[\w-]+(,[\w-]+)*", "names of passes, with commas between")
 _STEP = r"(most-used|hinted-most-used|densest|shortest|\d{1,3}:\d+)"
 _ORDER = r"(source|list-burr|\d{1,3}:\d+)"
 _EFFORT = r"(relay|\d{1,2}(:\d+)?)"
-_OUR_OPTIONS = ("rerun-oz", "inline-late", "steer-compiles", "no-plt", "save-restore", "merge-functions", "tiny-code-model")
+_OUR_OPTIONS = (
+    "rerun-oz",
+    "inline-late",
+    "steer-compiles",
+    "no-plt",
+    "save-restore",
+    "merge-functions",
+    "tiny-code-model",
+)
 _CHOICES = {
     OPTION: (
         "|".join([r"-[\w-]+(=\S+)?", *_OUR_OPTIONS]),

@@ -82,15 +82,14 @@ class TuningRun:
             _LOG.info("Resuming after round %d.", checkpoint[0]["rounds"])
         elif self.start_is_default and self.program.steers_link and math.isfinite(budget):
             # The pretrained network has not learned what pays under LTO, and a link is dear.
-            overrides = with_defaults(plain.overrides, options, compiling < _RECOMPILING_FOR_DEFAULTS)
+            overrides = with_defaults(
+                plain.overrides, options, compiling < _RECOMPILING_FOR_DEFAULTS
+            )
             first, is_defaults = dataclasses.replace(plain, overrides=overrides), True
 
-        began = time.monotonic()
         baseline, linked = self.program.link([None, first], deadline)
         assert isinstance(baseline, Linked)
         self.referee = referee = Referee(self.program, baseline, plain, self.check)
-        # Without LTO the two builds shared the workers.
-        referee.link_seconds = (time.monotonic() - began) / min(len(baseline.units) or 1, 2)
         if self.check and (complaint := self.check(baseline.build.binary)):
             raise ConfigError(
                 f"With no policy at all, {complaint}\nCheck that it passes on your own binary, in "
@@ -180,7 +179,7 @@ class TuningRun:
         for offer in offers:
             if offer.flips:
                 search = FlipSearch(*offer.flips, self.executor, frames, program.collects_garbage)
-                stages.append(Stage(search, offer.share, _FLIP_LINKS))
+                stages.append(Stage(search, offer.share, _FLIP_LINKS, _FLIP_LINKS))
         moves = [
             move
             for offer in offers
@@ -189,7 +188,7 @@ class TuningRun:
         ]
         if moves:
             functions = FunctionSearch(moves, program, self.executor, frames)
-            stages.append(Stage(functions, 1.0, _FUNCTION_LINKS))
+            stages.append(Stage(functions, 1.0, _FUNCTION_LINKS, 3 * _FUNCTION_LINKS))
         workers = self.executor.num_workers
         return Tuner(self.referee, options, stages, workers, self.seed, may_recompile)
 

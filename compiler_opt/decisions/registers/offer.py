@@ -20,5 +20,5 @@ def offer(situation: Situation) -> Offer:
             *(Move(_KIND, word, Edit.RESTART, scale * prior) for word, prior in _ORDERS.items()),
             *(Move(_KIND, word, Edit.RESEED, scale * prior) for word, prior in _SHARES.items()),
             Move(_KIND, "", Edit.DROP, 0.05),
-        ]
+        ],
     )

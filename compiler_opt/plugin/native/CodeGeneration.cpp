@@ -84,9 +84,7 @@ struct Observer : FunctionPass {
     Usage.setPreservesAll();
   }
   bool runOnFunction(Function &F) override {
-    Look(
-        F,
-        getAnalysis<MachineModuleInfoWrapperPass>().getMMI());
+    Look(F, getAnalysis<MachineModuleInfoWrapperPass>().getMMI());
     return false;
   }
   Callback Look;
@@ -131,17 +129,21 @@ public:
     const PassInfo *Info = Pass::lookupPassInfo(P->getPassID());
     StringRef Word = Info ? Info->getPassArgument() : "";
     if (P->getPassName() == "Free MachineFunction")
-      observe([this](Function &F, MachineModuleInfo &MMI) { logCode(F, *MMI.getMachineFunction(F)); });
+      observe([this](Function &F, MachineModuleInfo &MMI) {
+        logCode(F, *MMI.getMachineFunction(F));
+      });
     // The outliner would come next.
     if (P->getPassID() == &StackMapLivenessID && firstRequest()->has("repeats"))
       observe([this](Function &F, MachineModuleInfo &MMI) {
-        Outlined[&F] = estimateOutlinedBytes(MMI, *MMI.getMachineFunction(F), Facts[&F].first);
+        Outlined[&F] = estimateOutlinedBytes(MMI, *MMI.getMachineFunction(F),
+                                             Facts[&F].first);
       });
     size_t Index = find(Watched, Word) - Watched.begin();
     if (Index == Watched.size())
       return legacy::PassManager::add(P);
-    observe(
-        [this](Function &F, MachineModuleInfo &MMI) { Before = hashCode(F, MMI); });
+    observe([this](Function &F, MachineModuleInfo &MMI) {
+      Before = hashCode(F, MMI);
+    });
     legacy::PassManager::add(P);
     observe([this, Index](Function &F, MachineModuleInfo &MMI) {
       if (hashCode(F, MMI) != Before)
@@ -157,7 +159,8 @@ private:
 
   void logCode(Function &F, const MachineFunction &MF) {
     auto [Key, IsOnCycle] = Facts.lookup(&F);
-    CodeRecord Code{Key, MF.getFrameInfo().getStackSize(), 0, Outlined.lookup(&F)};
+    CodeRecord Code{Key, MF.getFrameInfo().getStackSize(), 0,
+                    Outlined.lookup(&F)};
     if (IsOnCycle)
       for (const MachineBasicBlock &Block : MF)
         for (const MachineInstr &MI : Block.instrs())
@@ -175,18 +178,24 @@ private:
 
 #if __has_include("llvm/Target/RegisterTargetPassConfigCallback.h")
 /// Has a real build write its sequences beside its log.
-RegisterTargetPassConfigCallback RecordSequences([](TargetMachine &, PassManagerBase &, TargetPassConfig *Config) {
+RegisterTargetPassConfigCallback RecordSequences([](TargetMachine &,
+                                                    PassManagerBase &,
+                                                    TargetPassConfig *Config) {
   if (!request() || isServing() || !request()->has("sequences"))
     return;
-  Config->insertPass(&StackMapLivenessID, new Observer([](Function &F, MachineModuleInfo &MMI) {
-    std::vector<uint64_t> Hashes;
-    if (MachineFunction *MF = MMI.getMachineFunction(F))
-      listSequences(MMI, *MF, loggedKey(F), Hashes);
-    std::error_code Error;
-    raw_fd_ostream OS(outputPath(*F.getParent(), ".sequences"), Error, sys::fs::OF_Append);
-    if (!Error)
-      OS.write(reinterpret_cast<const char *>(Hashes.data()), Hashes.size() * sizeof(uint64_t));
-  }));
+  Config->insertPass(&StackMapLivenessID,
+                     new Observer([](Function &F, MachineModuleInfo &MMI) {
+                       std::vector<uint64_t> Hashes;
+                       if (MachineFunction *MF = MMI.getMachineFunction(F))
+                         listSequences(MMI, *MF, loggedKey(F), Hashes);
+                       std::error_code Error;
+                       raw_fd_ostream OS(
+                           outputPath(*F.getParent(), ".sequences"), Error,
+                           sys::fs::OF_Append);
+                       if (!Error)
+                         OS.write(reinterpret_cast<const char *>(Hashes.data()),
+                                  Hashes.size() * sizeof(uint64_t));
+                     }));
 });
 #endif
 

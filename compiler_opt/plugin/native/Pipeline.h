@@ -32,7 +32,8 @@ struct Kind {
   /// For the compiler's pipeline, and for each PassRunner.
   void (*Attach)(llvm::PassBuilder &) = nullptr;
   /// When optimisation is over, and code is about to be generated.
-  void (*FinishModule)(llvm::Module &, llvm::TargetMachine &, PassRunner &) = nullptr;
+  void (*FinishModule)(llvm::Module &, llvm::TargetMachine &,
+                       PassRunner &) = nullptr;
   /// Then for each function that the policy may change.
   void (*FinishFunction)(llvm::Function &, PassRunner &) = nullptr;
   /// Says whether this LLVM has what a rule's choice names.

@@ -23,16 +23,22 @@ struct Sequence {
 uint64_t hashInstruction(const MachineInstr &MI) {
   uint64_t Hash = MI.getOpcode();
   for (const MachineOperand &Operand : MI.operands())
-    Hash = mix(Hash, Operand.isReg()      ? Operand.getReg().id()
-                     : Operand.isImm()    ? Operand.getImm()
-                     : Operand.isSymbol() ? xxh3_64bits(StringRef(Operand.getSymbolName()))
-                     : Operand.isGlobal() ? xxh3_64bits(Operand.getGlobal()->getName().split(".llvm.").first) + Operand.getOffset()
-                                          : 0);
+    Hash = mix(Hash,
+               Operand.isReg()   ? Operand.getReg().id()
+               : Operand.isImm() ? Operand.getImm()
+               : Operand.isSymbol()
+                   ? xxh3_64bits(StringRef(Operand.getSymbolName()))
+               : Operand.isGlobal()
+                   ? xxh3_64bits(
+                         Operand.getGlobal()->getName().split(".llvm.").first) +
+                         Operand.getOffset()
+                   : 0);
   return Hash;
 }
 
 /// Returns the sequences in the order of their ends.
-std::vector<Sequence> findSequences(const MachineModuleInfo &MMI, MachineFunction &MF) {
+std::vector<Sequence> findSequences(const MachineModuleInfo &MMI,
+                                    MachineFunction &MF) {
   const TargetInstrInfo &TII = *MF.getSubtarget().getInstrInfo();
   std::vector<Sequence> Found;
   if (!TII.isFunctionSafeToOutlineFrom(MF, /*OutlineFromLinkOnceODRs=*/false))
@@ -55,7 +61,8 @@ std::vector<Sequence> findSequences(const MachineModuleInfo &MMI, MachineFunctio
         continue;
       ++Index;
       if (Type != outliner::InstrType::Illegal) {
-        Run.push_back({hashInstruction(*It), IsX86 ? 4 : TII.getInstSizeInBytes(*It)});
+        Run.push_back(
+            {hashInstruction(*It), IsX86 ? 4 : TII.getInstSizeInBytes(*It)});
         Sequence S{0, Index, Index, 0, It->isCall() || It->isReturn()};
         for (unsigned Length : SequenceLengths) {
           if (Length > Run.size())
@@ -77,7 +84,8 @@ std::vector<Sequence> findSequences(const MachineModuleInfo &MMI, MachineFunctio
 
 /// The table is sorted words, whose low bits hold a count.
 unsigned countInModule(uint64_t Hash) {
-  static const std::vector<uint64_t> Table = firstRequest()->array<uint64_t>("repeats");
+  static const std::vector<uint64_t> Table =
+      firstRequest()->array<uint64_t>("repeats");
   constexpr uint64_t CountMask = 0xffff;
   auto It = lower_bound(Table, Hash & ~CountMask);
   return It != Table.end() && (*It ^ Hash) <= CountMask ? *It & CountMask : 0;
@@ -85,15 +93,18 @@ unsigned countInModule(uint64_t Hash) {
 
 } // namespace
 
-void listSequences(const MachineModuleInfo &MMI, MachineFunction &MF, uint64_t Key, std::vector<uint64_t> &Hashes) {
+void listSequences(const MachineModuleInfo &MMI, MachineFunction &MF,
+                   uint64_t Key, std::vector<uint64_t> &Hashes) {
   for (const Sequence &S : findSequences(MMI, MF))
     Hashes.insert(Hashes.end(), {S.Hash, mix(S.Hash, Key)});
 }
 
-unsigned estimateOutlinedBytes(const MachineModuleInfo &MMI, MachineFunction &MF, uint64_t Key) {
+unsigned estimateOutlinedBytes(const MachineModuleInfo &MMI,
+                               MachineFunction &MF, uint64_t Key) {
   const Triple &Target = MF.getTarget().getTargetTriple();
   // RISC-V's outliner counts a call as it is before the linker shortens it.
-  float Call = Target.isX86() ? 5 : 4, AssumedCall = Target.isRISCV() ? 8 : Call;
+  float Call = Target.isX86() ? 5 : 4,
+        AssumedCall = Target.isRISCV() ? 8 : Call;
   float Return = Target.isAArch64() ? 4 : 2;
 
   std::vector<Sequence> Sequences = findSequences(MMI, MF);
@@ -105,11 +116,15 @@ unsigned estimateOutlinedBytes(const MachineModuleInfo &MMI, MachineFunction &MF
   for (const Sequence &S : Sequences) {
     Saved.resize(S.End + 1, Saved.back());
     unsigned Before = countInModule(S.Hash);
-    float Copies = Here[S.Hash] + (Before ? Before - std::min(Before, countInModule(mix(S.Hash, Key))) : 0);
+    float Copies =
+        Here[S.Hash] +
+        (Before ? Before - std::min(Before, countInModule(mix(S.Hash, Key)))
+                : 0);
     // Each copy pays its share of the outlined function.
     float Share = (S.Bytes + (S.Leaves ? 0 : Return)) / Copies;
     if (S.Bytes > AssumedCall + Share)
-      Saved.back() = std::max(Saved.back(), Saved[S.First] + S.Bytes - Call - Share);
+      Saved.back() =
+          std::max(Saved.back(), Saved[S.First] + S.Bytes - Call - Share);
   }
   return Saved.back();
 }

@@ -15,11 +15,13 @@ namespace compiler_opt {
 
 /// Appends two hashes for each sequence in MF that could be outlined: that of
 /// the sequence, and that of the sequence in this function.
-void listSequences(const llvm::MachineModuleInfo &MMI, llvm::MachineFunction &MF, uint64_t Key,
+void listSequences(const llvm::MachineModuleInfo &MMI,
+                   llvm::MachineFunction &MF, uint64_t Key,
                    std::vector<uint64_t> &Hashes);
 
 /// Goes by the "repeats" of the request that the server started with.
-unsigned estimateOutlinedBytes(const llvm::MachineModuleInfo &MMI, llvm::MachineFunction &MF, uint64_t Key);
+unsigned estimateOutlinedBytes(const llvm::MachineModuleInfo &MMI,
+                               llvm::MachineFunction &MF, uint64_t Key);
 
 } // namespace compiler_opt
 

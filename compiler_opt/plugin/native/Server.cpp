@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -110,6 +111,10 @@ void serve(Module &M, ForkPoint Point) {
   // Debug information changes no code, and would slow every trial.
   if (request()->has("known") && Point == ForkPoint::Finish)
     StripDebugInfo(M);
+#ifdef __GLIBC__
+  // Or every child would tidy the heap for itself.
+  malloc_trim(0);
+#endif
   int Socket = std::atoi(setting("COMPILER_OPT_SERVE_SOCKET"));
   pid_t Parent = getpid();
   for (char Go; read(Socket, &Go, 1) == 1;) {

@@ -99,6 +99,10 @@ std::optional<Decider::Choice> Decider::decide(CallBase &Call,
 
   if (std::optional<bool> Rule = ruleFor(Record))
     C.Inline = *Rule;
+  // Where large locals go is left to the inliner that LLVM would have run.
+  else if (IsGuarded && (Defers || isRerunning()) &&
+           stackBytes(Call) > MaxFrameGrowth)
+    C.Inline = Default.Inline && Defers;
   else if (Defers)
     C.Inline = Default.Inline && !Default.NeedsLastCallBonus;
   else if (!Net.Layers.empty())
@@ -154,7 +158,9 @@ std::optional<Decider::Choice> Decider::decide(CallBase &Call,
 
 /// The narrowest rule wins.
 std::optional<bool> Decider::ruleFor(const DecisionRecord &Call) const {
-  for (std::optional<bool> Rule : {Sites.lookup(Call.Site), Sites.lookup(mix(Call.Caller, Call.Callee)), Callers.lookup(Call.Caller)})
+  for (std::optional<bool> Rule :
+       {Sites.lookup(Call.Site), Sites.lookup(mix(Call.Caller, Call.Callee)),
+        Callers.lookup(Call.Caller)})
     if (Rule)
       return Rule;
   return Callees.lookup(Call.Callee);

@@ -36,20 +36,23 @@ void setOptions(PassBuilder &) {
 /// A call through the GOT is longer, but needs no 16-byte PLT entry.
 void callThroughGot(Module &M, const TargetMachine &TM) {
   // A library may rely on lazy binding, to name what it will never call.
-  if (M.getPICLevel() != PICLevel::NotPIC && M.getPIELevel() == PIELevel::Default)
+  if (M.getPICLevel() != PICLevel::NotPIC &&
+      M.getPIELevel() == PIELevel::Default)
     return;
   unsigned TooManyCalls = TM.getTargetTriple().getArch() == Triple::x86_64 ? 16
                           : TM.getCodeModel() == CodeModel::Tiny           ? 4
                                                                            : 2;
   for (Function &F : M)
-    if (F.isDeclaration() && !F.isIntrinsic() && !F.isDSOLocal() && !F.hasNUsesOrMore(TooManyCalls) && !F.hasAddressTaken())
+    if (F.isDeclaration() && !F.isIntrinsic() && !F.isDSOLocal() &&
+        !F.hasNUsesOrMore(TooManyCalls) && !F.hasAddressTaken())
       F.addFnAttr(Attribute::NonLazyBind);
 }
 
 /// Whether a function can tell that it has become a call to its twin.
 bool looksAtItsCaller(const Module &M) {
   return any_of(M, [](const Function &F) {
-    return F.getIntrinsicID() == Intrinsic::returnaddress || F.getIntrinsicID() == Intrinsic::frameaddress ||
+    return F.getIntrinsicID() == Intrinsic::returnaddress ||
+           F.getIntrinsicID() == Intrinsic::frameaddress ||
            F.hasFnAttribute("interrupt") || F.hasFnAttribute(Attribute::Naked);
   });
 }
@@ -67,8 +70,10 @@ Kind Options([](Kind &K) {
     if (request()->hasOption("merge-functions") && !looksAtItsCaller(M))
       Runner.run(M, "mergefunc");
     // One instruction then makes an address. The link fails beyond 1 MB.
-    if (request()->hasOption("tiny-code-model") && TM.getTargetTriple().isAArch64() &&
-        TM.getTargetTriple().isOSBinFormatELF() && TM.getCodeModel() == CodeModel::Small)
+    if (request()->hasOption("tiny-code-model") &&
+        TM.getTargetTriple().isAArch64() &&
+        TM.getTargetTriple().isOSBinFormatELF() &&
+        TM.getCodeModel() == CodeModel::Small)
       TM.setCodeModel(CodeModel::Tiny);
     if (request()->hasOption("no-plt"))
       callThroughGot(M, TM);

@@ -124,7 +124,8 @@ BranchForm conditionalForm(const MachineBasicBlock &Block,
   const MachineInstr &Branch = *Block.getFirstTerminator();
   // Only a test of x8 to x15 for zero has a short form.
   if (isCompressedRiscv(MF) && is_contained({"BEQ", "BNE"}, nameOf(Branch)) &&
-      numberOf(Branch.getOperand(0), MF) / 8 == 1 && numberOf(Branch.getOperand(1), MF) == 0)
+      numberOf(Branch.getOperand(0), MF) / 8 == 1 &&
+      numberOf(Branch.getOperand(1), MF) == 0)
     return {2, 4, 248};
   return {4, 8, 4000};
 }
