@@ -41,6 +41,8 @@ _STEPS = (
     ("", "train_bc --data_path=trace --root_dir=cloned --gin_bindings=Cloning.steps=20"),
     (_ALL, f"train_locally {_ON} --num_rounds=1 --root_dir=trained"),
     (_ALL, f"tune {_ONE} --num_rounds=1 --root_dir=tuned"),
+    (f"{_ALL} llvm-dis", "shrink --num_rounds=1 --root_dir=shrunk -- {clang} -Oz a.c -o built"),
+    (f"{_ALL} llvm-dis", "run a.c -Oz -fpass-plugin=shrunk/policy.so"),
     (_ALL, f"evaluate {_ONE} --policy_path=tuned --output_dir=evaluated"),
     ("ld.lld", f"evaluate --route=channel {_ONE} --policy_path={{standard}} --output_dir=channel"),
     (_ALL, "export_policy --clang_path={clang} --policy_path=tuned --output_dir=exported"),

@@ -1,13 +1,14 @@
-"""Trains on a few real projects, and shrinks another one with the result.
+"""Trains a policy on a few real projects, and then shrinks the Lua interpreter.
 
-It downloads the sources with pip, extracts, trains and exports, and then builds a C++ project that
-it did not train on from source, with and without the policy.
+It downloads the sources with pip, extracts, trains and exports. Then it runs `shrink` on a build of
+Lua that already has the usual flags for size, rebuilds that with the result, and runs Lua's tests.
 """
 
 from __future__ import annotations
 
 import shlex
-import time
+from collections.abc import Mapping
+from pathlib import Path
 
 from absl import flags
 
@@ -15,81 +16,85 @@ from compiler_opt.cli import common_flags, configuration
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.savings import percent_saved
 from compiler_opt.corpus import samples
-from compiler_opt.evaluation.from_source import rebuild
-from compiler_opt.llvm.link import link_objects
-from compiler_opt.llvm.size import native_size
-from compiler_opt.llvm.toolchain import find_toolchain
+from compiler_opt.executors.local import available_cores
+from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
 from compiler_opt.plugin.build import training_plugin
+from compiler_opt.workflows import demo
 from compiler_opt.workflows.export import ExportConfig, export
 from compiler_opt.workflows.extract import ExtractConfig, extract
 from compiler_opt.workflows.problem_setup import TrainConfig
 from compiler_opt.workflows.project import ProjectConfig
+from compiler_opt.workflows.shrink import ShrinkConfig
+from compiler_opt.workflows.tune import TuneConfig
 
-flags.DEFINE_string("root_dir", "demo-output", "Where to put the sources, corpora and policy.")
+flags.DEFINE_string("root_dir", "demo-output", "Where to put the sources, corpora and policies.")
 common_flags.define_clang_path()
 common_flags.define_executor()
 common_flags.define_seed()
-common_flags.define_time_budget(300, "Seconds to aim for, not counting downloads.")
+common_flags.define_time_budget(240, "Seconds for training and shrinking. Builds come on top.")
 
 FLAGS = flags.FLAGS
-_TRAINING_PROJECTS = ("leveldb", "marisa-trie", "opencc", "double-conversion", "hiredis")
-_TEST_PROJECT = "fasttext"
-_MIN_TRAINING_SECONDS = 45
+_TRAINING_PROJECTS = ("marisa-trie", "double-conversion", "hiredis")
+_TRAINING_SHARE = 0.3
 
 
 def run(arguments: list[str]) -> None:
-    root, toolchain = common_flags.path("root_dir"), find_toolchain(FLAGS.clang_path)
+    root, toolchain = common_flags.path("root_dir").resolve(), find_toolchain(FLAGS.clang_path)
     toolchain.tool("ld.lld")
+    lua = demo.Lua(root / "sources/lua/tree", toolchain, FLAGS.num_workers or available_cores())
     training_plugin(toolchain)
     recipes, databases = samples.load_recipes(), {}
-    for name in (*_TRAINING_PROJECTS, _TEST_PROJECT):
+    for name in (*_TRAINING_PROJECTS, "lua"):
         print(f"Fetching {name}.", flush=True)
         databases[name] = samples.fetch(recipes[name], root / "sources", toolchain.clang)
+    _train(root, toolchain, databases, _TRAINING_SHARE * FLAGS.time_budget)
+    _shrink(root / "shrunk", lua, (1 - _TRAINING_SHARE) * FLAGS.time_budget)
 
-    deadline = common_flags.deadline()
+
+def _train(root: Path, toolchain: Toolchain, databases: Mapping[str, Path], budget: float) -> None:
     clang = f"--clang_path={toolchain.clang}"
     shared = [clang, *common_flags.executor_flags()]
-    for name in _TRAINING_PROJECTS:
-        corpus = root / "corpora" / name
-        _show("extract_corpus", f"--input={databases[name]}", f"--output_dir={corpus}", *shared)
-        extraction = ExtractConfig(corpus, databases[name], clang_path=toolchain.clang)
-        with common_flags.local_executor("Extraction") as executor:
+    with common_flags.local_executor("Extraction") as executor:
+        for name in _TRAINING_PROJECTS:
+            corpus = root / "corpora" / name
+            _show("extract_corpus", f"--input={databases[name]}", f"--output_dir={corpus}", *shared)
+            extraction = ExtractConfig(corpus, databases[name], clang_path=toolchain.clang)
             print(extract(extraction, executor).text())
 
-    def linked_size(*extra_flags: str) -> int:
-        print(f"\nBuilding {_TEST_PROJECT} from source.", *extra_flags, flush=True)
-        with common_flags.local_executor("The build from source") as executor:
-            objects = list(rebuild(databases[_TEST_PROJECT], extra_flags, executor))
-        return native_size(toolchain, link_objects(toolchain, objects))
-
-    started = time.monotonic()
-    before = linked_size()
-    # Exporting and the second build take a little longer than the first build did.
-    budget = max(_MIN_TRAINING_SECONDS, deadline.remaining() - 1.5 * (time.monotonic() - started))
     project, training = ProjectConfig(root / "corpora", toolchain.clang), root / "training"
     paths = f"--data_path={project.data_path}", f"--root_dir={training}"
     _show("train_locally", *paths, f"--time_budget={budget:.0f}", f"--seed={FLAGS.seed}", *shared)
-    deadline, policy = Deadline.after(budget), training / "saved_policy"
-    from compiler_opt.workflows.train import train
-
+    config = TrainConfig(project, training, configuration.load_recipe(), seed=FLAGS.seed)
     with common_flags.executor() as executor:
-        config = TrainConfig(project, training, configuration.load_recipe(), seed=FLAGS.seed)
-        print(train(config, executor, deadline).summary)
+        print(demo.train_something(config, executor, Deadline.after(budget)).summary)
+        policy = training / "saved_policy"
         _show("export_policy", f"--policy_path={policy}", f"--output_dir={root}", clang)
-        exported = export(
-            ExportConfig(policy, root, project=ProjectConfig(None, toolchain.clang)), executor
-        )
-    print(exported.instructions)
-    flag = f"-fpass-plugin={exported.path}"
-    after = linked_size(flag)
+        exporting = ExportConfig(policy, root, project=ProjectConfig(None, toolchain.clang))
+        print(export(exporting, executor).instructions)
 
+
+def _shrink(root: Path, lua: demo.Lua, budget: float) -> None:
+    own = f"--root_dir={root}", f"--time_budget={budget:.0f}", f"--seed={FLAGS.seed}"
+    _show("shrink", *own, *common_flags.executor_flags(), "--", *lua.command())
+    lua.clean()
+    project = ProjectConfig(clang_path=lua.toolchain.clang)
+    config = ShrinkConfig(TuneConfig(project, root, seed=FLAGS.seed), lua.command())
+    with common_flags.executor() as executor:
+        shrunk = demo.shrink_something(config, executor, Deadline.after(budget))
+
+    print("\nBuilding Lua from source with the policy, and running its tests.", flush=True)
+    before = shrunk.tuned.baseline.cost
+    after = lua.rebuild(shrunk.exported.compile_flags, shrunk.exported.link_flags)
+    lua.test()
     saved = percent_saved(cost=after, baseline=before)
     print(
-        f"\n{_TEST_PROJECT}, which the policy did not train on, linked at -Oz:\n"
+        "\nLua, with -Oz, LTO, section garbage collection, ICF and no unwind tables:\n"
         f"  before  {before:>9,} bytes\n"
         f"  after   {after:>9,} bytes, {abs(saved):.2f}% {'smaller' if saved >= 0 else 'larger'}\n"
-        f"To try it on your own code, add this to the flags of clang {toolchain.major}:\n"
-        f"  {shlex.quote(flag)}"
+        "It passes Lua's own tests.\n"
+        f"The rules:  {root / 'saved_policy/rules.txt'}\n"
+        f"The report: {root / 'report.html'}\n"
+        "On your own code: compiler-opt shrink --root_dir shrunk -- make"
     )
 
 

@@ -23,6 +23,7 @@ from compiler_opt.core import lifetime
 from compiler_opt.core.errors import NO_ROOM, CompilerOptError, ConfigError, did_you_mean
 
 COMMANDS = {
+    "shrink": "Run a build, and make its binary smaller.",
     "demo": "Run everything on a few real projects.",
     "doctor": "Say what works on this machine, and how to get the rest.",
     "extract_corpus": "Capture a build's modules as a corpus.",

@@ -114,7 +114,7 @@ def _plot_modules(modules: Sequence[Any]) -> Figure:
     colours = [page.GOOD if s > 0 else page.BAD if s < 0 else page.MUTED for s in savings]
     axes.scatter(sizes, savings, s=16, c=colours, alpha=0.7, linewidths=0)
     axes.axhline(0, color="black", linewidth=0.8)
-    axes.set_xscale("log")
+    axes.set_xscale("log" if modules else "linear")
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_minor_formatter("")
     axes.set(xlabel="Module's object size at the baseline, bytes", ylabel="Per cent saved")

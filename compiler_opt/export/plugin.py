@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from compiler_opt.core import files
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.plugin.build import link_plugin
@@ -18,6 +19,15 @@ def export_plugin(policy: AnyPolicy, toolchain: Toolchain, output_dir: Path) -> 
     output = output_dir.resolve() / "policy.so"
     link_plugin(toolchain, runner.request(policy), output)
     return output
+
+
+def write_cmake_module(output_dir: Path, saved_policy: Path | None, in_link: bool | None) -> None:
+    """Writes `policy.cmake`. With None for `in_link`, it looks for LTO in CMake's own flags."""
+    is_beside = saved_policy and saved_policy.resolve() == output_dir.resolve() / "saved_policy"
+    text = Path(__file__).with_name("policy.cmake").read_text(encoding="utf-8")
+    text = text.replace("@SAVED_POLICY@", "saved_policy" if is_beside else "")
+    text = text.replace("@IN_LINK@", "AUTO" if in_link is None else str(in_link).upper())
+    files.write_text(output_dir / "policy.cmake", text)
 
 
 def built_for(path: Path) -> int | None:

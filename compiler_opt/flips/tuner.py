@@ -106,8 +106,10 @@ class Tuner:
     def focus_on(self, functions: frozenset[str] | None) -> None:
         """Confines the rounds to some functions, and so tries no option. None lifts that."""
         self._focus, self._budget = functions, None
-        for table in (self._rates, self._spent, self._barren, self._finished):
-            table.clear()
+        self._rates.clear()
+        self._spent.clear()
+        self._finished.clear()
+        self._barren.clear()
         for stage in self._stages:
             stage.search.is_exhausted = False
 
@@ -263,7 +265,7 @@ class Tuner:
         self.option_trials = record["option_trials"]
         self.seconds.update(record["seconds"])
         self._referee.saved = collections.Counter(record["saved"])
-        self._referee.dropped = dict(record["dropped"])
+        self._referee.dropped.update(record["dropped"])
         for search in (stage.search for stage in self._stages):
             if search.name in record["searches"]:
                 trials, search.compiles = record["searches"][search.name]

@@ -21,6 +21,7 @@ _MACH_O_BUILD_VERSION = 0x32
 _COFF = (b"\x64\x86", b"\x4c\x01", b"\x64\xaa", b"\xc4\x01")
 _SHARED_OBJECT_TYPE = (b"\3\0", b"\0\3")
 _NOT_POSITION_INDEPENDENT = re.compile(r"recompile with -fPIC|cannot be used (with|against)")
+_UNKNOWN_MACHINE = re.compile(r"unsupported e_machine|unknown target machine")
 _BARE_METAL = re.compile(r"[^-]+(-unknown|-none)*(-elf|-eabi|-eabihf)?")
 
 
@@ -37,7 +38,15 @@ def link_objects(toolchain: Toolchain, objects: Sequence[bytes], static: bool = 
             (folder / f"{index}.o").write_bytes(content)
         (folder / "inputs").write_text("".join(f"{index}.o\n" for index in range(len(objects))))
         if objects[0].startswith(elf.MAGIC):
-            _link_elf(toolchain, folder, static)
+            try:
+                _link_elf(toolchain, folder, static)
+            except ProcessError as error:
+                if not _UNKNOWN_MACHINE.search(str(error)):
+                    raise
+                raise ToolchainError(
+                    "lld cannot link for this corpus's target, as is so for Xtensa. Pass the link "
+                    "that your own toolchain runs as --link_command."
+                ) from error
         else:
             process.run([*_other_linker(toolchain, objects[0]), "@inputs"], cwd=folder)
         return (folder / "linked").read_bytes()

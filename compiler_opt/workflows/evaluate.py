@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,21 @@ class EvaluateConfig:
     project: ProjectConfig
     policy_path: Path
     output_dir: Path
+    max_bytes: int | None = None
+    fail_if_larger: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
-    """`results` is results.json. With `lto_ignored`, the build uses LTO and these sizes do not."""
+    """`results` is results.json. With `lto_ignored`, the build uses LTO and these sizes do not.
+
+    Attributes:
+      breaches: How the binaries fail `max_bytes` and `fail_if_larger`, in words.
+    """
 
     results: dict[str, Any]
     lto_ignored: bool
+    breaches: tuple[str, ...] = ()
 
 
 def evaluate(config: EvaluateConfig, executor: Executor, deadline: Deadline = NEVER) -> Evaluation:
@@ -42,4 +50,17 @@ def evaluate(config: EvaluateConfig, executor: Executor, deadline: Deadline = NE
     from compiler_opt.evaluation import report
 
     report.write_report(results, config.output_dir)
-    return Evaluation(results, not project.link and any(c.lto for c in project.corpora))
+    lto_ignored = not project.link and any(c.lto for c in project.corpora)
+    return Evaluation(results, lto_ignored, tuple(_breaches(config, results)))
+
+
+def _breaches(config: EvaluateConfig, results: dict[str, Any]) -> Iterator[str]:
+    if results["failures"] and (config.fail_if_larger or config.max_bytes is not None):
+        yield f"{', '.join(results['failures'])} failed to compile, so no size can be vouched for."
+    for name, project in results["projects"].items():
+        before, after = (project[side]["stored_bytes"] for side in ("baseline", "policy"))
+        stores = f"With the policy, {name} stores {after:,} bytes"
+        if config.max_bytes is not None and after > config.max_bytes:
+            yield f"{stores}: {after - config.max_bytes:,} more than --max_bytes."
+        if config.fail_if_larger and after > before:
+            yield f"{stores}: {after - before:,} more than with none."

@@ -15,7 +15,7 @@ from compiler_opt.core.errors import ConfigError, SpecMismatchError
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.savings import percent_saved
 from compiler_opt.decisions.inlining.built_in import why_not_built_in
-from compiler_opt.export.plugin import export_plugin
+from compiler_opt.export.plugin import export_plugin, write_cmake_module
 from compiler_opt.llvm.toolchain import Toolchain, installed_toolchains
 from compiler_opt.policy import store
 from compiler_opt.policy.lite import AnyPolicy, LitePolicy, with_weights
@@ -42,10 +42,16 @@ class ExportConfig:
 
 @dataclasses.dataclass(frozen=True)
 class Exported:
-    """policy.so or the model's folder, and the flags that put it to use, in words."""
+    """policy.so or the model's folder, and the flags that put it to use, in words.
+
+    Attributes:
+      link_flags: Empty unless the policy was tuned for a link that optimises.
+    """
 
     path: Path
     instructions: str
+    compile_flags: tuple[str, ...] = ()
+    link_flags: tuple[str, ...] = ()
 
 
 def export(
@@ -63,6 +69,7 @@ def export(
     if str(source) == store.PRETRAINED and config.format != "plugin":
         source = store.PRETRAINED_DIR / "inlining-standard"
     policy, folder = policies.load(source), policies.folder_of(source)
+    _warn_if_useless(policy, source)
     reason = None if config.format == "plugin" else why_not_built_in(policy)
     alternative = ", or export it with --format=plugin"
     if config.format == "aot":
@@ -88,9 +95,23 @@ def export(
         policy = _distilled(policy, config, executor, deadline, say)
     else:
         _report_unused(config, say)
-    return (_write_plugin if config.format == "plugin" else _write_model)(
-        with_weights(policy), config
-    )
+    weighted = with_weights(policy)
+    if config.format == "plugin":
+        toolchain = _toolchain(weighted, config.project)
+        return write_plugin(weighted, toolchain, config.output_dir, folder)
+    return _write_model(weighted, config)
+
+
+def _warn_if_useless(policy: AnyPolicy, source: Path) -> None:
+    """Tuning is the later word, where a trained policy was tuned."""
+    found = policy.metadata.get("tuning") or policy.metadata.get("validation")
+    saved = found.get("percent_saved") if isinstance(found, dict) else None
+    if isinstance(found, dict) and isinstance(saved, int | float) and saved <= 0:
+        _LOG.warning(
+            "Warning: %s did not help when it was made: it saved %.2f%%, by the %s. Check it with "
+            "`compiler-opt evaluate` before you deploy it.",
+            *(source, saved, found.get("measure", "size")),
+        )
 
 
 def _report_unused(config: ExportConfig, say: Callable[[str], object]) -> None:
@@ -111,9 +132,13 @@ def _toolchain(policy: Policy, project: ProjectConfig) -> Toolchain:
     return project.toolchain()
 
 
-def _write_plugin(policy: Policy, config: ExportConfig) -> Exported:
-    toolchain = _toolchain(policy, config.project)
-    plugin = export_plugin(policy, toolchain, config.output_dir)
+def write_plugin(policy: Policy, toolchain: Toolchain, output_dir: Path, source: Path) -> Exported:
+    """Writes policy.so and policy.cmake. `source` is the policy's folder."""
+    plugin = export_plugin(policy, toolchain, output_dir)
+    in_link = policy.metadata.get("tuning", {}).get("in_link")
+    write_cmake_module(output_dir, source, in_link)
+    # ccache takes in the file that -fplugin names, and make and ninja follow the dependency file.
+    noticing = [f"-fplugin={plugin}", "-Xclang", f"-fdepfile-entry={plugin}"]
     option = f"--load-pass-plugin={plugin}"
     # -Wl, would split the path at a comma.
     linking = ["-Xlinker", option] if "," in option else [f"-Wl,{option}"]
@@ -123,7 +148,12 @@ def _write_plugin(policy: Policy, config: ExportConfig) -> Exported:
         f"  {shlex.quote(f'-fpass-plugin={plugin}')}\n"
         "With -flto or -flto=thin, add this to the link flags too:\n"
         f"  -fuse-ld=lld {shlex.join(linking)}\n"
+        "So that ccache and incremental builds notice a new policy, also compile with:\n"
+        f"  {shlex.join(noticing)}\n"
+        f"With CMake, include {plugin.with_suffix('.cmake')} in place of all these.\n"
         "-Rpass=inline shows the policy at work. For another LLVM, export with --clang_path.",
+        (f"-fpass-plugin={plugin}", *noticing),
+        tuple(linking) if in_link else (),
     )
 
 

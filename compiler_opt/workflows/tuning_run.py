@@ -131,7 +131,7 @@ class TuningRun:
             self.tuner.focus_on(focus)
             is_done = not focus or self._rounds(deadline, num_rounds)
             self.tuner.focus_on(None)
-            if not is_done or deadline.remaining() < self.carried.spare_seconds:
+            if not (is_done and self.carried.spare_seconds < deadline.remaining() < math.inf):
                 _LOG.info("Only what changed was searched. Run this again to search the rest.")
                 return is_done
         return self._rounds(deadline, num_rounds)

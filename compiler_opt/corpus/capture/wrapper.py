@@ -23,7 +23,9 @@ from compiler_opt.corpus.capture.build import Build, Skipped, SourceEntry
 from compiler_opt.corpus.capture.workspace import Workspace
 from compiler_opt.llvm import process
 
-_LOG_VARIABLE = "COMPILER_OPT_RECORD"
+LOG_VARIABLE = "COMPILER_OPT_RECORD"
+# On a hit, a cache never runs the compiler.
+NO_CACHE = {"CCACHE_DISABLE": "1", "SCCACHE_RECACHE": "1"}
 _SECONDS_TO_STOP = 5
 _UNSEEN = "It was linked, but not compiled under the wrapper. Clean the build and run it again."
 
@@ -72,10 +74,8 @@ def record_build(
             **os.environ,
             **{v: _redirect(os.environ[v], scripts) for v in ("CC", "CXX") if v in os.environ},
             "PATH": os.pathsep.join([str(scripts), *os.get_exec_path()]),
-            _LOG_VARIABLE: str(log),
-            # On a hit, a cache never runs the compiler.
-            "CCACHE_DISABLE": "1",
-            "SCCACHE_RECACHE": "1",
+            LOG_VARIABLE: str(log),
+            **NO_CACHE,
         }
         arguments = []
         for word in build_command:
@@ -83,7 +83,7 @@ def record_build(
             arguments.append(
                 f"{name}={_redirect(value, scripts)}" if name in ("CC", "CXX") else word
             )
-        _run(arguments, environment, deadline)
+        run_build(arguments, environment, deadline)
         build = _read_log(log)
         if not build.entries and not any(item.reason != _UNSEEN for item in build.skipped):
             raise CorpusError(
@@ -111,7 +111,7 @@ def _compilers_on_path(scripts: Path) -> dict[str, str]:
 
 def _write_script(path: Path, compiler: str, scripts: Path) -> None:
     text = _SCRIPT.format(
-        variable=_LOG_VARIABLE, compiler=shlex.quote(compiler), folder=shlex.quote(str(scripts))
+        variable=LOG_VARIABLE, compiler=shlex.quote(compiler), folder=shlex.quote(str(scripts))
     )
     with files.replacing(path) as partial:
         partial.write_bytes(os.fsencode(text))
@@ -133,7 +133,7 @@ def _redirect(value: str, scripts: Path) -> str:
     return " ".join(parts)
 
 
-def _run(arguments: Sequence[str], environment: dict[str, str], deadline: Deadline) -> None:
+def run_build(arguments: Sequence[str], environment: dict[str, str], deadline: Deadline) -> None:
     """Runs the build with our own streams and no limits, and stops all of it if we stop."""
     with subprocess.Popen(arguments, env=environment, start_new_session=True) as build:
         watchdog = subprocess.Popen(
@@ -168,7 +168,7 @@ def _stop(build: subprocess.Popen[bytes]) -> None:
         os.killpg(build.pid, signal.SIGKILL)
 
 
-def _records(log: Path) -> Iterator[tuple[Path, list[str]]]:
+def records(log: Path) -> Iterator[tuple[Path, list[str]]]:
     """Yields each command, oldest first, with the copies of its response files."""
     paths = (path for path in log.iterdir() if not path.suffix)
     for path in sorted(paths, key=lambda path: path.stat().st_mtime_ns):
@@ -185,7 +185,7 @@ def _read_log(log: Path) -> Build:
     latest: dict[object, command.Found] = {}
     linked: dict[str, None] = {}
     produced = set()
-    for directory, line in _records(log):
+    for directory, line in records(log):
         try:
             line = words.expand_response_files(line, directory)
             found = command.read_command(line, directory)

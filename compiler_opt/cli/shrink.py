@@ -1,0 +1,95 @@
+"""Runs your build, and finds the compiler's choices that make its binary smallest.
+
+  compiler-opt shrink --root_dir shrunk -- make -j8 CC=clang
+
+Start from a clean build. It writes policy.so, saved_policy/, results.json and report.html, prints
+the flags to add, and edits none of your files. Run it again to go on, or after an edit.
+"""
+
+from __future__ import annotations
+
+import shlex
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from compiler_opt.cli import common_flags, progress, tuning
+from compiler_opt.policy import store
+from compiler_opt.workflows.shrink import (
+    ADVICE_SHARE,
+    DEFAULT_SECONDS,
+    ShrinkConfig,
+    shrink,
+)
+from compiler_opt.workflows.tune import TuneConfig
+
+TAKES_ARGUMENTS = True
+
+common_flags.define_path("root_dir", "Where to write the policy and the report.")
+flags.DEFINE_string("target", None, "The binary to shrink, if the build links several.")
+flags.DEFINE_string("policy_path", store.PRETRAINED, "The policy to start from, the first time.")
+flags.DEFINE_float(
+    "advice_budget",
+    None,
+    f"Seconds for measuring ordinary flags. Default: {ADVICE_SHARE:.0%} of the time.",
+    lower_bound=0,
+)
+common_flags.define_clang_path()
+flags.FLAGS["clang_path"].help = "Default: the build's own clang."
+common_flags.define_executor()
+common_flags.define_limits()
+common_flags.define_seed()
+common_flags.define_rounds(DEFAULT_SECONDS)
+flags.FLAGS["time_budget"].help = (
+    f"Seconds of wall time, with the build. Default: {DEFAULT_SECONDS} once the build is captured, "
+    "or no limit with --num_rounds."
+)
+tuning.define_flags()
+
+
+def run(arguments: list[str]) -> None:
+    deadline, tuned = common_flags.deadline(), common_flags.read(TuneConfig)
+    config = common_flags.read(ShrinkConfig, tuning=tuned, build_command=arguments)
+    with common_flags.executor() as executor, progress.stages() as on_stage:
+        shrunk = shrink(config, executor, deadline, on_stage)
+    root, results = tuned.root_dir, shrunk.results
+    print(f"\n{results['binary']}")
+    tuning.print_outcome(shrunk.tuned)
+    if shrunk.tuned.best.cost < shrunk.tuned.baseline.cost:
+        _print_flags(results, root)
+    _print_advice(results)
+    print(f"\nDetails: {root / 'report.html'}")
+
+
+def _print_flags(results: Mapping[str, Any], root: Path) -> None:
+    print(f"\nAdd this to the compile flags:\n  {shlex.join(results['compile_flags'])}")
+    if results["link_flags"]:
+        print(f"Add this to the link flags:\n  {shlex.join(results['link_flags'])}")
+    print(
+        "Then rebuild from clean. With CMake, this line after project() does it all:\n"
+        f'  include("{root.resolve() / "policy.cmake"}")\n'
+        f"To keep the result, commit {root / 'saved_policy'}. Its rules.txt is for review."
+    )
+
+
+def _print_advice(results: Mapping[str, Any]) -> None:
+    def spelled(row: Mapping[str, Any]) -> str:
+        sides = {"compile": row["compile_flags"], "link": row["link_flags"]}
+        return "; ".join(f"{side}: {shlex.join(words)}" for side, words in sides.items() if words)
+
+    if results["advice"]:
+        print("\nOrdinary flags would save more. None is applied; each is measured with no policy:")
+    for row in results["advice"]:
+        print(f"{row['bytes_saved']:>9,} bytes  {spelled(row)}")
+        print(textwrap.indent(textwrap.fill(row["effect"], 80), " " * 17))
+    if row := results["advice_together"]:
+        print(f"{row['bytes_saved']:>9,} bytes  All of them together.")
+    if results["advice"]:
+        print("If you adopt any, clean the build and run this again.")
+    if results["advice_unmeasured"]:
+        print("\nThere was no time to measure these. Run this again, or raise --advice_budget:")
+    for row in results["advice_unmeasured"]:
+        print(f"  {spelled(row)}")

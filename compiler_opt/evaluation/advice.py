@@ -1,0 +1,225 @@
+"""Measures the ordinary flags for size that a build leaves unused, by building it with each."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from compiler_opt.core.deadline import Deadline
+from compiler_opt.core.errors import CompilerOptError, OutOfTimeError
+from compiler_opt.core.executor import Executor, Failure
+from compiler_opt.corpus import options
+from compiler_opt.corpus.capture import recompile
+from compiler_opt.corpus.capture.build import SourceEntry
+from compiler_opt.corpus.capture.job import Job, Settings
+from compiler_opt.evaluation.link_command import LinkCommand
+from compiler_opt.evaluation.objective import Objective
+from compiler_opt.evaluation.recorded_binary import RecordedBinary
+from compiler_opt.evaluation.sizes import Build, Builder
+from compiler_opt.llvm import elf
+
+_LOG = logging.getLogger(__name__)
+_SECTIONS = ("-ffunction-sections", "-fdata-sections")
+_NO_UNWIND_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+
+
+@dataclasses.dataclass(frozen=True)
+class Suggestion:
+    """Flags for the compiles and for the link, and what they change for the program."""
+
+    compiling: tuple[str, ...]
+    linking: tuple[str, ...]
+    effect: str
+
+    @property
+    def flags(self) -> list[str]:
+        return list(dict.fromkeys([*self.compiling, *self.linking]))
+
+    @property
+    def key(self) -> str:
+        return " ".join(self.flags)
+
+    def row(self, bytes_saved: int | None) -> dict[str, Any]:
+        """Returns it as results.json has it."""
+        where = "link" if not self.compiling else "both" if self.linking else "compile"
+        return {
+            "flags": self.flags,
+            "where": where,
+            "compile_flags": list(self.compiling),
+            "link_flags": list(self.linking),
+            "bytes_saved": bytes_saved,
+            "effect": self.effect,
+        }
+
+
+def together(some: Sequence[Suggestion]) -> Suggestion:
+    compiling = tuple(dict.fromkeys(flag for each in some for flag in each.compiling))
+    linking = tuple(dict.fromkeys(flag for each in some for flag in each.linking))
+    return Suggestion(compiling, linking, "Each of their effects.")
+
+
+def unused_flags(binary: RecordedBinary) -> list[Suggestion]:
+    """Returns those that need only a link first, and then those that usually save most."""
+    link = LinkCommand.parse(binary.link_command(), binary.link.directory)
+    found = list(_unused(link, [options.parse(e.flags) for e in binary.sources.values()]))
+    if link.is_linker:
+        # The compiler's own flags mean nothing to a linker.
+        found = [
+            dataclasses.replace(s, linking=tuple(f[4:] for f in s.linking if f[:4] == "-Wl,"))
+            for s in found
+        ]
+    return sorted(found, key=lambda each: bool(each.compiling))
+
+
+def _unused(link: LinkCommand, compiles: Sequence[list[options.Option]]) -> Iterator[Suggestion]:
+    spelled = [set(options.spell(each)) for each in compiles]
+
+    def lacking(*flags: str) -> tuple[str, ...]:
+        return tuple(flag for flag in flags if any(flag not in each for each in spelled))
+
+    def links_with(pattern: str) -> bool:
+        return any(re.fullmatch(pattern, word.text) for word in link.arguments)
+
+    has_lto = all(map(options.lto_kind, compiles))
+    is_shared, is_lld = links_with("--?shared"), link.is_lld()
+    lld, can_use_lld = () if is_lld else ("-fuse-ld=lld",), is_lld or not link.is_linker
+    sections = () if has_lto else lacking(*_SECTIONS)
+    if any(options.opt_level(each) != "-Oz" for each in compiles):
+        effect = "Puts size before speed everywhere, so loops and calls can be slower."
+        yield Suggestion(("-Oz",), ("-Oz",) * has_lto, effect)
+    if sections or not link.collects_garbage:
+        effect = "Drops code and data that nothing refers to. A linker script must KEEP its tables."
+        yield Suggestion(sections, ("-Wl,--gc-sections",) * (not link.collects_garbage), effect)
+    if not has_lto and can_use_lld:
+        effect = (
+            "Optimises across files. The link is slower, archives need llvm-ar, and a linker "
+            "script can no longer place code by its object's name."
+        )
+        yield Suggestion(("-flto",), ("-flto", *lld), effect)
+    if lacking(_NO_UNWIND_TABLES[0]) and lacking(_NO_UNWIND_TABLES[1]):
+        effect = (
+            "Profilers and backtrace() cannot walk the stack without debug information, and C++ "
+            "exceptions and thread cancellation cannot pass through C code."
+        )
+        yield Suggestion(_NO_UNWIND_TABLES, (), effect)
+    if (is_shared or links_with("-rdynamic|-E|--?export-dynamic")) and lacking(
+        "-fvisibility=hidden"
+    ):
+        effect = 'Exports only what is marked visibility("default"). Check that your API is.'
+        yield Suggestion(("-fvisibility=hidden",), (), effect)
+    if can_use_lld and not links_with("--?icf=all"):
+        effect = "Folds identical functions, so pointers to different functions can compare equal."
+        effect += " Some of the saving may be lld's own." * (not is_lld)
+        yield Suggestion(sections[:1], (*lld, "-Wl,--icf=all"), effect)
+    if is_shared and not links_with("--?Bsymbolic(-functions)?"):
+        effect = (
+            "The library calls its own functions directly, so LD_PRELOAD cannot replace them, and "
+            "a function's address can differ between the library and the program."
+        )
+        yield Suggestion((), ("-Wl,-Bsymbolic-functions",), effect)
+    if not links_with("(-z)?pack-relative-relocs|--pack-dyn-relocs=.*|--?static"):
+        effect = "Packs the relocations. The loader must be glibc 2.36, musl 1.2.4 or later."
+        yield Suggestion((), ("-Wl,-zpack-relative-relocs",), effect)
+
+
+def _compile(task: tuple[Job, SourceEntry]) -> bytes:
+    """Goes by way of a capture, which writes none of the user's files and copes with a PCH."""
+    job, entry = task
+    captured = recompile.capture(entry, job)
+    flags = [*options.spell(captured.command), *[f"-flto={captured.lto}"] * bool(captured.lto)]
+    source = job.file(".bc", captured.bitcode)
+    return job.run(job.toolchain.clang, *flags, "-w", "-x", "ir", source, "-o", "-").stdout
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Adviser:
+    """Every figure is against `baseline`, which has no policy. The executor must be local."""
+
+    binary: RecordedBinary
+    baseline: Build
+    builder: Builder
+    objective: Objective
+    check: Callable[[bytes], str | None] | None
+
+    def measure(self, suggestion: Suggestion, deadline: Deadline) -> int:
+        """Returns the bytes saved; 0 if the binary does not build, or is then of no use."""
+        try:
+            linked = self._build(suggestion, deadline)
+            sizes = self.builder.weigh(linked, 0)
+            cost = self.objective.cost(
+                dataclasses.replace(self.baseline, binary=linked, sizes=sizes)
+            )
+            saved = self.objective.cost(self.baseline) - cost
+            complaint = self._complaint(linked) if saved > 0 else None
+        except OutOfTimeError:
+            raise
+        except CompilerOptError as error:
+            complaint = "the build fails: " + " ".join(str(error).splitlines()[1:2]).strip()
+        if complaint:
+            _LOG.info("Not advising %s, as %s", suggestion.key, complaint)
+        return 0 if complaint else saved
+
+    def _complaint(self, linked: bytes) -> str | None:
+        def exported(binary: bytes) -> set[str]:
+            parsed = elf.ElfFile(binary)
+            return parsed.exported_symbols() & {s for f in parsed.functions() for s in f.symbols}
+
+        def own(symbols: set[str]) -> set[str]:
+            # The C++ library's headers mark their own templates for export.
+            return {s for s in symbols if not re.match(r"_ZN?K?(S[a-z]|9__gnu)|_init$|_fini$", s)}
+
+        is_shared = {"-shared", "--shared"}.intersection(self.binary.link.words)
+        if is_shared and own(exported(self.baseline.binary)) and not own(exported(linked)):
+            return "the library then exports no function."
+        if not self.builder.weigh(linked, 0).code_bytes:
+            return "the link then keeps no code."
+        return self.check(linked) if self.check else None
+
+    def _build(self, suggestion: Suggestion, deadline: Deadline) -> bytes:
+        runner, inputs = self.builder.runner, self.baseline.link_inputs
+        if suggestion.compiling:
+            inputs = self._rebuild(suggestion.compiling, self.builder.executor, deadline)
+        text = self.binary.link_command(suggestion.linking)
+        limits = dataclasses.replace(runner.limits, seconds=runner.limits.seconds * len(inputs))
+        with deadline.applied():
+            command = LinkCommand.parse(text, self.binary.link.directory)
+            return command.link(runner.toolchain, inputs, limits)[0]
+
+    def _rebuild(
+        self, flags: Sequence[str], executor: Executor, deadline: Deadline
+    ) -> dict[str, bytes]:
+        runner, names = self.builder.runner, list(self.baseline.link_inputs)
+        with tempfile.TemporaryDirectory() as scratch:
+            job = Job(runner.toolchain, Settings(limits=runner.limits), Path(scratch))
+            entries = [self.binary.sources[name] for name in names]
+            tasks = [(job, dataclasses.replace(e, flags=(*e.flags, *flags))) for e in entries]
+            outcomes = list(executor.map(_compile, tasks, deadline))
+        objects = {}
+        for name, outcome in zip(names, outcomes, strict=True):
+            if isinstance(outcome, Failure):
+                raise outcome.error
+            objects[name] = outcome
+        return objects
+
+
+def waiting(suggestions: Sequence[Suggestion], saved: Mapping[str, int]) -> list[Suggestion]:
+    """Returns those with no figure in `saved`; after them comes all that pay, together."""
+    if unmeasured := [each for each in suggestions if each.key not in saved]:
+        return unmeasured
+    paying = [each for each in suggestions if saved[each.key] > 0]
+    return [together(paying)] if len(paying) > 1 and together(paying).key not in saved else []
+
+
+def as_results(suggestions: Sequence[Suggestion], saved: Mapping[str, int]) -> dict[str, Any]:
+    paying = [each for each in suggestions if saved.get(each.key, 0) > 0]
+    both = saved.get(together(paying).key, 0) if len(paying) > 1 else 0
+    return {
+        "advice": [s.row(saved[s.key]) for s in sorted(paying, key=lambda s: -saved[s.key])],
+        "advice_together": together(paying).row(both) if both > 0 else None,
+        "advice_unmeasured": [each.row(None) for each in suggestions if each.key not in saved],
+    }

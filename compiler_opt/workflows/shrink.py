@@ -1,0 +1,227 @@
+"""Goes from a build's own command to a policy that makes its binary smaller."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from compiler_opt.core import files
+from compiler_opt.core.deadline import NEVER, Deadline
+from compiler_opt.core.errors import ConfigError, OutOfTimeError
+from compiler_opt.core.executor import Executor
+from compiler_opt.corpus.capture import inputs, recording, report
+from compiler_opt.corpus.capture.build import Build
+from compiler_opt.corpus.capture.job import Settings
+from compiler_opt.corpus.extract import extract
+from compiler_opt.corpus.outline import outline
+from compiler_opt.evaluation import advice, recorded_binary
+from compiler_opt.evaluation.check_command import CheckCommand
+from compiler_opt.evaluation.recorded_binary import RecordedBinary, shown
+from compiler_opt.evaluation.results import write_results
+from compiler_opt.executors.local import LocalExecutor
+from compiler_opt.llvm import elf
+from compiler_opt.llvm.toolchain import find_toolchain
+from compiler_opt.plugin.build import training_plugin
+from compiler_opt.workflows import kinds, shrink_state
+from compiler_opt.workflows.export import Exported, write_plugin
+from compiler_opt.workflows.project import Project, corpus_identity
+from compiler_opt.workflows.shrink_state import State, digest
+from compiler_opt.workflows.tune import TuneConfig, Tuned, tune
+
+DEFAULT_SECONDS = 240
+ADVICE_SHARE = 0.15
+
+_LOG = logging.getLogger(__name__)
+# What writing policy.so and the report takes.
+_CLOSING_SECONDS = 2.0
+
+
+@dataclasses.dataclass(frozen=True)
+class ShrinkConfig:
+    """`tuning` has the root_dir. Its project's corpus and link come from the build.
+
+    Attributes:
+      advice_budget: Seconds for measuring ordinary flags. With None, ADVICE_SHARE of the time.
+    """
+
+    tuning: TuneConfig
+    build_command: Sequence[str]
+    target: str | None = None
+    advice_budget: float | None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Shrunk:
+    """`results` is results.json: what `tuned` has, and the advice."""
+
+    binary: Path
+    tuned: Tuned
+    exported: Exported
+    results: dict[str, Any]
+
+
+def shrink(
+    config: ShrinkConfig,
+    executor: Executor,
+    deadline: Deadline = NEVER,
+    on_stage: Callable[[str, Deadline], object] = lambda stage, deadline: None,
+) -> Shrunk:
+    """Runs the build here, and writes policy.so, saved_policy/, results.json and report.html.
+
+    With no other bound, it takes DEFAULT_SECONDS after capturing the build. `on_stage` is told of
+    each stage that follows the build, and when all should end.
+    """
+    root = config.tuning.root_dir
+    if not config.build_command:
+        raise ConfigError("Name the build after `--`, as in `shrink --root_dir DIR -- make -j8`.")
+    kinds.check_kinds(config.tuning.decisions)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(
+            files.claim(root / shrink_state.FOLDER, "run", "--root_dir", ConfigError)
+        )
+        before, policy = State.load(root), shrink_state.saved_policy(root)
+        _refuse_other_runs(root, before)
+        binary = _record(config, before, deadline)
+        local = executor
+        if not isinstance(executor, LocalExecutor):
+            local = stack.enter_context(contextlib.closing(LocalExecutor()))
+
+        on_stage("Capturing", deadline)
+        tuning, project = _capture(config.tuning, binary, local, deadline)
+        functions = outline(project.corpora[0], project.runner.toolchain, local, deadline)
+        now = _state(tuning, binary, project, functions.digests, before)
+        carried = shrink_state.carry_over(root, policy, before, now, functions)
+        # If this run is cut short, the next must still know what changed.
+        is_edit = carried is not None and carried.edited is not None
+        (before if is_edit else now).save(root)
+        if deadline == NEVER and not tuning.num_rounds:
+            deadline = Deadline.after(DEFAULT_SECONDS)
+
+        on_stage("Tuning", deadline)
+        suggestions, began = advice.unused_flags(binary), time.monotonic()
+        seconds = config.advice_budget
+        if seconds is None:
+            # After an edit the rules come first, and the advice gets what they leave.
+            seconds = 0 if is_edit else ADVICE_SHARE * deadline.remaining()
+        reserved = _CLOSING_SECONDS + (seconds if advice.waiting(suggestions, now.advice) else 0)
+        ending = deadline.earlier_by(min(reserved, deadline.remaining() / 2))
+        tuned = tune(tuning, executor, ending if math.isfinite(deadline.at) else NEVER, carried)
+        now.seconds += time.monotonic() - began
+        now.save(root)
+        exported = write_plugin(tuned.policy, project.runner.toolchain, root, root / "saved_policy")
+        _compare_with_build(binary, tuned)
+
+        on_stage("Measuring ordinary flags", deadline)
+        # What the search left over is free.
+        left = deadline.remaining() - _CLOSING_SECONDS if config.advice_budget is None else 0
+        adviser = _adviser(tuning, binary, project, tuned, local)
+        _advise(adviser, suggestions, now, root, Deadline.after(max(seconds, left)))
+        results = {
+            **tuned.results,
+            "binary": shown(binary.path),
+            "compile_flags": list(exported.compile_flags),
+            "link_flags": list(exported.link_flags),
+            **advice.as_results(suggestions, now.advice),
+        }
+        write_results(results, root)
+        from compiler_opt.evaluation.report import write_report
+
+        write_report(results, root)
+    return Shrunk(binary.path, tuned, exported, results)
+
+
+def _refuse_other_runs(root: Path, state: State) -> None:
+    if (root / "checkpoints").exists() and not state.settings:
+        identity = files.read_json(root / "run.json", "compiler-opt run", 1).get("identity")
+        if not isinstance(identity, dict) or identity.get("the command") != "tune":
+            raise ConfigError(f"{root} holds a training run. Choose another --root_dir.")
+
+
+def _record(config: ShrinkConfig, state: State, deadline: Deadline) -> RecordedBinary:
+    # A missing compiler should not come to light only after a long build.
+    root, toolchain = config.tuning.root_dir, find_toolchain(config.tuning.project.clang_path)
+    calls = recording.record(config.build_command, root / shrink_state.FOLDER, toolchain, deadline)
+    earlier = Path(state.target) if state.target else None
+    return recorded_binary.choose(calls, config.target, earlier, toolchain)
+
+
+def _capture(
+    tuning: TuneConfig, binary: RecordedBinary, executor: Executor, deadline: Deadline
+) -> tuple[TuneConfig, Project]:
+    build, given = Build(dict(binary.sources), ()), tuning.project
+    toolchain = inputs.choose_toolchain(build, given.clang_path)
+    _LOG.info("Shrinking %s, with clang %s.", shown(binary.path), toolchain.version)
+    training_plugin(toolchain)
+    corpus = tuning.root_dir / "corpus"
+    captured = extract(build, corpus, toolchain, executor, Settings(limits=given.limits), deadline)
+    if captured.skipped:
+        _LOG.warning(
+            "These are not tuned or measured, so leave the policy's flags off them:\n%s",
+            report.describe(captured.skipped),
+        )
+    project = dataclasses.replace(
+        given, data_path=corpus, link_command=binary.link_command(), link_dir=binary.link.directory
+    )
+    check_dir = tuning.check_dir or Path.cwd()
+    return dataclasses.replace(tuning, project=project, check_dir=check_dir), project.load()
+
+
+def _state(
+    tuning: TuneConfig,
+    binary: RecordedBinary,
+    project: Project,
+    functions: dict[str, str],
+    before: State,
+) -> State:
+    # A new source file or macro changes code, and not how it is best compiled.
+    flags = {word for module in project.modules for word in module.arguments()[:-1]}
+    flags |= {word for word in binary.link.words if word.startswith(("-f", "-O", "-Wl,-"))}
+    ours = tuning.policy_path, tuning.seed, list(tuning.sections), tuning.allow_slower
+    compiler = project.runner.toolchain.version, project.corpora[0].lto
+    settings = digest(str(binary.path), compiler, sorted(flags), ours)
+    code = digest(corpus_identity(project.corpora), binary.link.words)
+    is_same = (settings, code) == (before.settings, before.code)
+    measured = before.advice if is_same else {}
+    return State(str(binary.path), settings, code, functions, before.seconds, measured)
+
+
+def _compare_with_build(binary: RecordedBinary, tuned: Tuned) -> None:
+    content = binary.path.read_bytes() if binary.path.is_file() else b""
+    if content.startswith(elf.MAGIC) and not binary.had_policy:
+        built, ours = elf.ElfFile(content).stored_size(), tuned.baseline.build.sizes.stored_bytes
+        if built != ours:
+            _LOG.warning(
+                "%s stores %s bytes, and the same link with no policy gave %s here, so the sizes "
+                "below may be off too. A step after the link may have changed the file.",
+                *(shown(binary.path), f"{built:,}", f"{ours:,}"),
+            )
+
+
+def _adviser(
+    tuning: TuneConfig, binary: RecordedBinary, project: Project, tuned: Tuned, executor: Executor
+) -> advice.Adviser:
+    check, builder = None, project.builder(executor)
+    if tuning.check_command is not None:
+        assert tuning.check_dir is not None
+        limits = project.runner.limits
+        check = CheckCommand.parse(tuning.check_command, tuning.check_dir, binary.path.name, limits)
+    return advice.Adviser(binary, tuned.baseline.build, builder, tuned.objective, check)
+
+
+def _advise(
+    adviser: advice.Adviser,
+    suggestions: Sequence[advice.Suggestion],
+    state: State,
+    root: Path,
+    deadline: Deadline,
+) -> None:
+    with contextlib.suppress(OutOfTimeError):
+        while (waiting := advice.waiting(suggestions, state.advice)) and not deadline.passed():
+            state.advice[waiting[0].key] = adviser.measure(waiting[0], deadline)
+            state.save(root)

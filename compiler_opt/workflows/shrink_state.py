@@ -1,0 +1,106 @@
+"""What `shrink` remembers between runs, and what it carries over when the project has changed."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import logging
+import re
+import shutil
+from pathlib import Path
+
+from compiler_opt.core import files
+from compiler_opt.core.errors import FormatError
+from compiler_opt.corpus.capture.report import count
+from compiler_opt.corpus.outline import Outline
+from compiler_opt.flips.carried import Carried
+from compiler_opt.policy import rules, store
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rules import EVERY, INLINE, KEEP, Rule
+
+FOLDER = "shrink"
+
+_LOG = logging.getLogger(__name__)
+_FORMAT = ("compiler-opt shrink state", 1)
+# Less time than this is never enough to be worth disturbing the rules of unchanged functions.
+_LEAST_SPARE_SECONDS = 60.0
+_LISTED = 5
+
+
+@dataclasses.dataclass
+class State:
+    """What the saved policy was last tuned on.
+
+    Attributes:
+      settings: A digest of the compiler, the build's flags and ours.
+      code: A digest of the modules and the link.
+      functions: A digest of each function.
+      seconds: How long all the searches so far have taken.
+      advice: The bytes that each set of ordinary flags saves, under those settings and that code.
+    """
+
+    target: str | None = None
+    settings: str = ""
+    code: str = ""
+    functions: dict[str, str] = dataclasses.field(default_factory=dict)
+    seconds: float = 0.0
+    advice: dict[str, int] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def load(cls, root: Path) -> State:
+        path, empty = root / FOLDER / "state.json", vars(cls(target=""))
+        if not path.exists():
+            return cls()
+        stored = files.read_json(path, *_FORMAT)
+        if any(type(stored.get(name)) is not type(value) for name, value in empty.items()):
+            raise FormatError(f"{path} is damaged. Delete it; the rules will be kept.")
+        return cls(**{name: stored[name] for name in empty})
+
+    def save(self, root: Path) -> None:
+        files.write_json(root / FOLDER / "state.json", *_FORMAT, vars(self))
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:16]
+
+
+def saved_policy(root: Path) -> Policy | None:
+    folder = root / "saved_policy"
+    return store.load_policy(folder) if (folder / store.MANIFEST).exists() else None
+
+
+def carry_over(
+    root: Path, policy: Policy | None, before: State, now: State, functions: Outline
+) -> Carried | None:
+    """Returns what of `policy` to go on from. It deletes checkpoints that no longer apply."""
+    is_same = (before.settings, before.code) == (now.settings, now.code)
+    if not is_same:
+        shutil.rmtree(root / "checkpoints", ignore_errors=True)
+    if policy is None or not (policy.overrides or (root / "checkpoints").exists()):
+        return None
+    # The search may yet drop a line that a person wrote.
+    listing = rules.format_rules(policy.overrides.rules)
+    files.write_text(root / FOLDER / "previous-rules.txt", listing)
+    stale = [rule for rule in policy.overrides.rules if _is_stale(rule, functions)]
+    kept = rules.edited(policy.overrides.rules, stale, ())
+    policy = dataclasses.replace(
+        policy, overrides=dataclasses.replace(policy.overrides, rules=kept)
+    )
+    _LOG.info("Going on from %s in %s.", count(len(kept), "rule"), root / "saved_policy")
+    if stale:
+        lines = "".join(f"\n  {rule}" for rule in stale[:_LISTED])
+        _LOG.info("Dropped %s whose function is not there:%s", count(len(stale), "rule"), lines)
+    if is_same or before.settings != now.settings:
+        return Carried(policy)
+    edited = sorted(n for n, code in now.functions.items() if before.functions.get(n) != code)
+    names = f": {', '.join(edited[:_LISTED])}" + ", ..." * (len(edited) > _LISTED) if edited else ""
+    _LOG.info("%s changed%s", count(len(edited), "function"), names or ".")
+    spare = max(before.seconds, _LEAST_SPARE_SECONDS)
+    return Carried(policy, frozenset(edited), functions.callers, spare)
+
+
+def _is_stale(rule: Rule, functions: Outline) -> bool:
+    names = [rule.function]
+    if rule.kind in (INLINE, KEEP):
+        names.append(re.sub(r"@\d+$", "", rule.choice))
+    return any(name != EVERY and not functions.has(name) for name in names)

@@ -1,0 +1,98 @@
+"""`shrink` sees a build's compiles and links, and says what to do when it cannot use them."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from shrinking import MAKE, enter_copy, run, shrunk_by
+
+from compiler_opt.core.errors import CompilerOptError, ConfigError, FormatError
+from compiler_opt.corpus.capture.recording import record
+from compiler_opt.evaluation.recorded_binary import choose
+
+MAIN = "int main(void) { return 0; }\n"
+
+
+@pytest.fixture(autouse=True)
+def tree(tmp_path, monkeypatch):
+    enter_copy("make_wordcount", tmp_path, monkeypatch)
+    Path("a.c").write_text(MAIN)
+
+
+@pytest.fixture
+def recorded(llvm22):
+    return lambda script: record(["sh", "-ec", script], Path("R"), llvm22)
+
+
+def test_a_full_path_a_deleted_response_file_and_a_bare_linker_are_seen(recorded, llvm22):
+    calls = recorded(
+        f"echo '-Oz -c a.c' >args; {llvm22.clang} @args; rm args; ld.lld-22 -e main a.o -o fw.elf;"
+        "llvm-objcopy-22 -O binary fw.elf fw.bin; clang-22 -E a.c; ld.lld-22 -r a.o -o part.o"
+    )
+    assert [call.words[1:] for call in calls] == [
+        ("-Oz", "-c", "a.c"),
+        ("-e", "main", "a.o", "-o", "fw.elf"),
+    ]
+    binary = choose(calls, None, None, llvm22)
+    assert (binary.path.name, list(binary.sources)) == ("fw.elf", ["a.o"])
+
+
+def test_a_warm_ccache_under_a_compiler_s_name_hides_nothing(recorded, tmp_path, monkeypatch):
+    (tmp_path / "clang-22").symlink_to(shutil.which("ccache"))
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "cache"))
+    run("clang-22", "-Oz", "-c", "a.c")
+    (call,) = recorded("clang-22 -Oz -c a.c")
+    assert Path(call.words[0]).resolve().name.startswith("clang")
+
+
+def test_several_binaries_are_listed_and_one_is_chosen_without_building_again(recorded, llvm22):
+    recorded("make CC=clang-22; clang-22 -Oz -shared -fPIC a.c -o libother.so.1")
+    calls = recorded("make CC=clang-22")
+    with pytest.raises(ConfigError, match=r"--target.*\n  libother\.so\.1\n  wordcount$"):
+        choose(calls, None, None, llvm22)
+    with pytest.raises(ConfigError, match="No binary matches 'word'"):
+        choose(calls, "word", None, llvm22)
+    assert list(choose(calls, "other", None, llvm22).sources) == ["a.o"]
+    remembered = choose(calls, None, Path.cwd() / "wordcount", llvm22)
+    assert list(remembered.sources) == ["main.o", "src/table.o", "src/words.o"]
+
+
+def test_the_latest_link_of_a_binary_replaces_the_earlier_ones(recorded):
+    Path("b.c").write_text(MAIN)
+    recorded("clang-22 -Oz a.c -o app")
+    (call,) = recorded("clang-22 -Oz b.c -o app")
+    assert "b.c" in call.words
+
+
+def test_objects_that_were_up_to_date_are_named(recorded, llvm22, caplog):
+    run(*MAKE, "libcount.a")
+    assert list(choose(recorded("make CC=clang-22"), None, None, llvm22).sources) == ["main.o"]
+    assert "will not be tuned: table.o, words.o" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        ((), "Name the build after `--`"),
+        (("no-such-make",), "There is no program 'no-such-make'"),
+        (("false",), "Mend it and run the command again"),
+        (("true",), "If it is up to date, clean it first"),
+        (("make", "CC=gcc"), "which is gcc.*`make CC=.*clang"),
+        ((*MAKE, "CFLAGS=-g"), "no optimisation.*-Oz"),
+        ((*MAKE, "libcount.a"), "linked no program.*static library"),
+    ],
+)
+def test_a_build_that_cannot_be_used_gets_its_cause_and_a_remedy(executor, build, message):
+    with pytest.raises(CompilerOptError, match=message):
+        shrunk_by(executor, *build)
+    assert not Path("R/saved_policy").exists()
+
+
+def test_a_damaged_record_is_an_error_that_names_it(recorded):
+    recorded("clang-22 -c a.c")
+    path = Path("R/build.json")
+    path.write_text(path.read_text().replace('"calls"', '"other"'))
+    with pytest.raises(FormatError, match=r"build\.json is damaged"):
+        recorded("true")
