@@ -33,7 +33,7 @@ _PASSES = {
     "loopidiomrecognize": 1,
     "memcpyopt": 1,
 }
-_WORDS = list(_PASSES)
+WORDS = list(_PASSES)
 # SkipRecord, in Passes.cpp: a pass that changed a function, or was skipped there.
 _DECISION = np.dtype([("function", "u8"), ("pass", "u4"), ("skipped", "u4")])
 
@@ -45,13 +45,13 @@ class IrSkipping:
 
     def request(self, overrides: Overrides, seed: int | None, full: bool) -> wire.Request:
         request = self.compiler.request(dataclasses.replace(self.policy, overrides=overrides))
-        return {**request, "named": b"", "passes.logged": wire.words(_WORDS)}
+        return {**request, "named": b"", "passes.logged": wire.words(WORDS)}
 
     def decisions(self, log: wire.Message) -> np.ndarray:
         return np.unique(log.array("passes.decisions", _DECISION))
 
     def observations(self, log: wire.Message) -> np.ndarray:
-        return np.eye(len(_WORDS))[self.decisions(log)["pass"]]
+        return np.eye(len(WORDS))[self.decisions(log)["pass"]]
 
     def margins(self, log: wire.Message) -> np.ndarray:
         return np.log(list(_PASSES.values()))[self.decisions(log)["pass"]]
@@ -80,7 +80,7 @@ class _SkippingPlan(Plan):
 
     def named(self, flip: Flip, kept: Overrides, saved: int = 0) -> list[Rule]:
         name = self.snapshot.names[flip.subject]
-        word = _WORDS[self.snapshot.decisions["pass"][flip.rows[0]]]
+        word = WORDS[self.snapshot.decisions["pass"][flip.rows[0]]]
         old = [rule for rule in kept.rules if (rule.function, rule.kind) == (name, RULE_KIND)]
         words = {each for rule in old for each in rule.choice.split(",")} - {"none"} ^ {word}
         saved += sum(rule.saved for rule in old)

@@ -1,0 +1,188 @@
+"""Builds csmith programs under random rules of every kind that `tune` may try, and runs them.
+
+Programs take the machines, and no, full and thin LTO, in turn. Each must print what its plain build
+does. Every other policy is built with LLVM's machine verifier on, if the plain build passes that.
+A policy on which LLVM itself fails is counted apart, since a search drops those. The exit status is
+1 if any output differs or the verifier objects, and those programs are kept with their rules.
+"""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import dataclasses
+import itertools
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from benchmarks.shipped_programs import targets
+from csmith_programs import CsmithProgram, terminating_programs
+
+from compiler_opt.core.errors import ProcessError
+from compiler_opt.decisions.inlining.runner import CompilationRunner
+from compiler_opt.decisions.inlining.spec import heuristic_policy
+from compiler_opt.decisions.passes import ir_skipping
+from compiler_opt.flips.search import Edit, Move, Offer, Situation
+from compiler_opt.llvm import elf, process
+from compiler_opt.llvm.toolchain import find_toolchain
+from compiler_opt.plugin import server
+from compiler_opt.plugin.build import training_plugin
+from compiler_opt.policy.policy import Overrides, Safety
+from compiler_opt.policy.rules import EVERY, INLINE, KEEP, OPTION, Rule, format_rules
+from compiler_opt.workflows import kinds
+
+_BOARD = ("-M", "mps2-an386", "-nodefaults", "-display", "none", "-semihosting", "-kernel")
+_MACHINES = {
+    targets.X86_64: (),
+    targets.AARCH64: ("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"),
+    targets.RISCV64: ("qemu-riscv64", "-L", "/usr/riscv64-linux-gnu"),
+    targets.CORTEX_M4: ("qemu-system-arm", *_BOARD),
+}
+_SETTINGS = [(target, build) for build in targets.BUILDS for target in _MACHINES]
+# The targets' flags name files from here.
+_FOLDER = Path(targets.__file__).parent
+_RUNNING = process.Limits(seconds=20)
+_FAULTS = DIFFER, INVALID = "DIFFER", "INVALID MACHINE CODE"
+
+
+def random_rules(
+    offers: Sequence[Offer], functions: Sequence[str], rng: np.random.Generator
+) -> tuple[Rule, ...]:
+    """Returns about half of the options, and for most functions a few words of each kind."""
+    options = [option for offer in offers for option in offer.options]
+    rules = [Rule(EVERY, OPTION, o.word) for o in options if o.kind == OPTION and rng.integers(2)]
+    moves = collections.defaultdict(list)
+    for move in (
+        *(move for offer in offers for move in offer.moves if move.word),
+        *(Move(o.kind, o.word, Edit.APPEND, 0) for o in options if o.kind != OPTION),
+        *(Move(ir_skipping.RULE_KIND, word, Edit.TOGGLE, 0) for word in ir_skipping.WORDS),
+    ):
+        moves[move.kind].append(move)
+    for function in (EVERY, *functions):
+        for kind, own in moves.items():
+            words = [
+                own[pick].word + f":{rng.integers(1000)}" * (own[pick].edit is Edit.RESEED)
+                for pick in rng.integers(len(own), size=rng.integers(6))
+            ]
+            rules += [Rule(function, kind, ",".join(words))] if words else []
+    for callee in functions:
+        for caller in (EVERY, str(rng.choice(functions))):
+            if rng.random() < 0.6:
+                rank = f"@{rng.integers(1, 3)}" * int(caller != EVERY and rng.integers(2))
+                rules.append(Rule(caller, str(rng.choice([INLINE, KEEP])), callee + rank))
+    return tuple(sorted(rules))
+
+
+@dataclasses.dataclass(frozen=True)
+class Subject:
+    """One program, for one machine, built one way."""
+
+    csmith: CsmithProgram
+    runner: CompilationRunner
+    target: targets.Target
+    build: str
+
+    def binary(self, rules: tuple[Rule, ...] | None, verifies: bool) -> bytes:
+        """With None for `rules`, no plugin is loaded."""
+        toolchain, target, build = self.runner.toolchain, self.target, targets.BUILDS[self.build]
+        flags = f"{target.flags} {target.compile_flags} {build.compile_flags} {build.link_flags}"
+        command = [toolchain.clang, *flags.split(), *self.csmith.flags, str(self.csmith.source)]
+        command += target.link_flags.split()
+        command += [
+            "-mllvm",
+            "-verify-machineinstrs",
+            "-Wl,-mllvm,-verify-machineinstrs",
+        ] * verifies
+        request: dict[str, bytes] = {}
+        if rules is not None:
+            plugin = training_plugin(toolchain)
+            command += [f"-fpass-plugin={plugin}", f"-Wl,--load-pass-plugin={plugin}"]
+            policy = heuristic_policy()
+            policy = dataclasses.replace(policy, overrides=Overrides(rules=rules), safety=Safety())
+            request |= self.runner.request(policy)
+        return server.run_once(command, request, self.runner.limits, _FOLDER)[0]
+
+    def output(self, binary: bytes) -> str:
+        path = self.csmith.source.with_name("out")
+        path.write_bytes(binary)
+        path.chmod(0o755)
+        ran = process.run([*_MACHINES[self.target], path], check=False, limits=_RUNNING)
+        return f"{ran.text}status {ran.status}"
+
+    def functions(self) -> list[str]:
+        """Names them as rules do. All but main are static."""
+        reference = elf.ElfFile(self.csmith.source.with_name("reference").read_bytes())
+        symbols = {symbol for function in reference.functions() for symbol in function.symbols}
+        own = sorted(symbol for symbol in symbols if not symbol.startswith(("_", "main")))
+        return ["main", *(f"{self.csmith.source.name}:{symbol}" for symbol in own)]
+
+
+def check(subject: Subject, offers: Sequence[Offer], count: int) -> list[str]:
+    """Returns a verdict for each of `count` policies, which the program's seed decides."""
+    try:
+        plain, can_verify = subject.binary(None, verifies=True), True
+    except ProcessError:
+        plain, can_verify = subject.binary(None, verifies=False), False
+    expected, rng = subject.output(plain), np.random.default_rng(subject.csmith.seed)
+    if not expected.startswith("checksum"):
+        raise SystemExit(f"The plain build of {subject.csmith.source} does not run: {expected}")
+    verdicts = []
+    for index in range(count):
+        rules, verifies = random_rules(offers, subject.functions(), rng), index % 2 == 0
+        try:
+            binary = subject.binary(rules, verifies and can_verify)
+        except ProcessError as error:
+            verdict = INVALID if "machine code error" in str(error) else "LLVM failed"
+            detail = " ".join(str(error).splitlines()[:3])[:300]
+        else:
+            try:
+                detail = subject.output(binary)
+            except ProcessError:
+                detail = "it does not end"
+            verdict = "agree, verified" if verifies and can_verify else "agree"
+            verdict = DIFFER if detail != expected else "no change" if binary == plain else verdict
+        if verdict in (*_FAULTS, "LLVM failed"):
+            listing = subject.csmith.source.with_name(f"rules-{index}.txt")
+            listing.write_text(format_rules(rules))
+            print(f"{verdict}: {subject.target.name}, {subject.build}, {listing}: {detail}")
+        verdicts.append(verdict)
+    return verdicts
+
+
+def _offers(runner: CompilationRunner, target: targets.Target) -> list[Offer]:
+    architecture = kinds.architecture(target.flags.split()[0].removeprefix("--target="))
+    situation = Situation(runner, architecture, heuristic_policy(), None, True, allow_slower=True)
+    return kinds.offers(list(kinds.KINDS), situation)[0]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--root_dir", type=Path, required=True)
+    parser.add_argument("--clang_path")
+    parser.add_argument("--programs", type=int, default=200)
+    parser.add_argument("--policies", type=int, default=2, help="For each program.")
+    parser.add_argument("--first_seed", type=int, default=1)
+    flags = parser.parse_args()
+    for target, emulator in _MACHINES.items():
+        if emulator and not shutil.which(emulator[0]):
+            raise SystemExit(f"There is no {emulator[0]}. On Debian, install {target.packages}.")
+    runner = CompilationRunner.create(find_toolchain(flags.clang_path), "plugin")
+    offers = {target: _offers(runner, target) for target in _MACHINES}
+    programs = terminating_programs(runner.toolchain, flags.root_dir, flags.first_seed)
+    totals = collections.Counter[str]()
+    for csmith in itertools.islice(programs, flags.programs):
+        target, build = _SETTINGS[csmith.seed % len(_SETTINGS)]
+        verdicts = check(Subject(csmith, runner, target, build), offers[target], flags.policies)
+        totals.update(verdicts)
+        if all(verdict.startswith(("agree", "no change")) for verdict in verdicts):
+            shutil.rmtree(csmith.source.parent)
+    version = runner.toolchain.version
+    print(f"{flags.programs} programs on clang {version}, by policy: {dict(totals)}")
+    if any(totals[fault] for fault in _FAULTS) or not totals["agree"] + totals["agree, verified"]:
+        raise SystemExit(1)
+
+
+if __name__ == "__main__":
+    main()
