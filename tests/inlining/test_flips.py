@@ -12,6 +12,7 @@ from compiler_opt.flips.flip import pack
 from compiler_opt.flips.labels import LabelJob, measure_flips
 from compiler_opt.flips.probe import probing
 from compiler_opt.flips.sharing import TERM, SharingCounts, Term
+from compiler_opt.flips.unit import TranslationUnit
 from compiler_opt.policy.policy import Overrides
 
 
@@ -25,7 +26,7 @@ def flipped(prober, plan, flips):
 
 
 def test_flips_measured_together_get_the_effects_they_have_alone(runner, modules):
-    with probing(Inlining(runner, None), modules["one"]) as prober:
+    with probing(Inlining(runner, None), TranslationUnit(modules["one"])) as prober:
         before = prober.probe(Overrides())
         plan = InliningPlan(before)
         ordered = Inlining(runner, None).order(plan.flips(), None, np.random.default_rng(0))
@@ -40,20 +41,20 @@ def test_flips_measured_together_get_the_effects_they_have_alone(runner, modules
 
 
 def test_skipping_known_functions_leaves_every_size_as_it_was(runner, modules):
-    with probing(Inlining(runner, None), modules["one"]) as prober:
+    with probing(Inlining(runner, None), TranslationUnit(modules["one"])) as prober:
         before = prober.probe(Overrides())
         plan = InliningPlan(before)
         (batch,) = pack(plan.flips()[::7], 1)
-        known = len(prober.known_sizes)
+        known = len(prober.known)
         quick = flipped(prober, plan, batch)
-        assert 0 < len(prober.known_sizes) - known < len(quick.sizes) - 3
-        prober.known_sizes.clear()
+        assert 0 < len(prober.known) - known < len(quick.sizes) - 3
+        prober.known.clear()
         assert flipped(prober, plan, batch).sizes == quick.sizes
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_flips_in_a_batch_never_touch_the_same_function(runner, modules, seed):
-    with probing(Inlining(runner, None), modules["one"]) as prober:
+    with probing(Inlining(runner, None), TranslationUnit(modules["one"])) as prober:
         flips = InliningPlan(prober.probe(Overrides())).flips()
     batches = pack(Inlining(runner, None).order(flips, None, np.random.default_rng(seed)), 4)
     assert min(map(len, batches)) > 1

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from compiler_opt.workflows.tune_project import tune_project
 from inlining_programs import constant_policy, make_corpus
 
 from compiler_opt.core.deadline import NEVER
@@ -12,10 +11,13 @@ from compiler_opt.decisions.inlining.spec import heuristic_policy
 from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.evaluation.validation import LinkedSizeJudge, SplitConfig
 from compiler_opt.executors.inline import InlineExecutor
+from compiler_opt.policy.store import save_policy
 from compiler_opt.train.counterfactual import CounterfactualConfig
 from compiler_opt.train.learner import Setting
 from compiler_opt.train.loop import Trainer
 from compiler_opt.train.ppo import PpoConfig, generalised_advantages
+from compiler_opt.workflows.project import ProjectConfig
+from compiler_opt.workflows.tune import TuneConfig, tune
 
 
 def train(config, runner, corpus, root, rounds):
@@ -58,39 +60,43 @@ def test_advantages_discount_later_surprises():
 
 
 @pytest.fixture
-def builder(llvm22):
-    return Builder(CompilationRunner.create(llvm22), InlineExecutor())
+def runner(llvm22):
+    return CompilationRunner.create(llvm22)
 
 
-def tune(builder, corpus, start, root, rounds):
-    with open_run(root, {}) as run:
-        return tune_project(builder, corpus, start, run, NEVER, rounds)
+def tune_inlining(runner, corpus, start, root, rounds):
+    save_policy(start, root / "start")
+    project = ProjectConfig(corpus.root, runner.toolchain.clang)
+    config = TuneConfig(project, root, root / "start", rounds, decisions=["inlining"])
+    return tune(config, InlineExecutor())
 
 
 def test_tuning_shrinks_the_linked_binary_and_resumes_to_the_same_policy(
-    builder, mixed_corpus, tmp_path
+    runner, mixed_corpus, tmp_path
 ):
-    whole = tune(builder, mixed_corpus, heuristic_policy(), tmp_path / "whole", rounds=2)
-    first = tune(builder, mixed_corpus, heuristic_policy(), tmp_path / "parts", rounds=1)
-    resumed = tune(builder, mixed_corpus, heuristic_policy(), tmp_path / "parts", rounds=2)
-    sizes = [b.sizes.linked_bytes for b in (whole.baseline, first.build, whole.build)]
+    whole = tune_inlining(runner, mixed_corpus, heuristic_policy(), tmp_path / "whole", rounds=2)
+    first = tune_inlining(runner, mixed_corpus, heuristic_policy(), tmp_path / "parts", rounds=1)
+    resumed = tune_inlining(runner, mixed_corpus, heuristic_policy(), tmp_path / "parts", rounds=2)
+    sizes = [each.build.sizes.linked_bytes for each in (whole.baseline, first.best, whole.best)]
     assert sizes[0] > sizes[1] > sizes[2]
     assert resumed.policy.overrides == whole.policy.overrides
-    assert resumed.build.binary == whole.build.binary
+    assert resumed.best.build.binary == whole.best.build.binary
 
 
 def test_a_tuned_policy_leaves_unseen_call_sites_to_its_network(
-    builder, misjudged_corpus, modules, tmp_path
+    runner, misjudged_corpus, modules, tmp_path
 ):
-    tuned = tune(builder, misjudged_corpus, heuristic_policy(), tmp_path, rounds=1).policy
-    runner, seen, unseen = builder.runner, misjudged_corpus.modules[0], modules["helpers"]
-    assert runner.compile(seen, tuned).episode.actions.all()
+    tuned = tune_inlining(runner, misjudged_corpus, heuristic_policy(), tmp_path, rounds=1).policy
+    seen, unseen = misjudged_corpus.modules[0], modules["helpers"]
+    assert b"helper_" in runner.baseline(seen)
+    assert b"helper_" not in runner.compile(seen, tuned).object_file
     assert runner.compile(unseen, tuned).object_file == runner.baseline(unseen)
 
 
-def test_tuning_from_a_bad_policy_is_never_worse_than_the_baseline(builder, llvm22, tmp_path):
+def test_tuning_from_a_bad_policy_is_never_worse_than_the_baseline(runner, llvm22, tmp_path):
     source = "static int one(void) { return 1; } int two(void) { return one() + one(); }"
     corpus = make_corpus(tmp_path, llvm22, {"a.c": source.replace("1;", "*(volatile int *)8;")})
-    tuned = tune(builder, corpus, constant_policy(builder.runner.spec, False), tmp_path / "run", 3)
-    assert tuned.starting_linked_bytes > tuned.baseline.sizes.linked_bytes
-    assert tuned.build.sizes == tuned.baseline.sizes
+    tuned = tune_inlining(runner, corpus, constant_policy(runner.spec, False), tmp_path / "run", 3)
+    baseline = tuned.baseline.build.sizes
+    assert tuned.results["search"]["starting_linked_bytes"] > baseline.linked_bytes
+    assert tuned.best.build.sizes == baseline

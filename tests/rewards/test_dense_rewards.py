@@ -17,6 +17,7 @@ from compiler_opt.decisions.inlining.kind import Inlining
 from compiler_opt.decisions.inlining.protocol import Mode, make_request, read_log
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.flips.probe import probing
+from compiler_opt.flips.unit import TranslationUnit
 from compiler_opt.plugin.server import serving
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.policy.scaling import Scaling
@@ -109,7 +110,7 @@ def test_an_estimated_episode_never_reaches_code_generation(runner, llvm22, tmp_
 
 def test_a_measured_reward_is_what_the_other_answer_would_have_cost(runner, llvm22, tmp_path):
     module = make_corpus(tmp_path, llvm22, {"a.c": misjudged("a", 1)}).modules[0]
-    with probing(Inlining(runner, None), module) as prober:
+    with probing(Inlining(runner, None), TranslationUnit(module)) as prober:
         kept = prober.probe(Overrides())
         first, second = kept.decisions["site"].tolist()
         one = prober.probe(Overrides({first: True, second: False})).total - kept.total

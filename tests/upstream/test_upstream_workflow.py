@@ -15,6 +15,7 @@ from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.export.plugin import export_plugin
 from compiler_opt.flips.probe import probing
+from compiler_opt.flips.unit import TranslationUnit
 from compiler_opt.llvm.size import native_size
 from compiler_opt.policy.store import load_policy
 from compiler_opt.workflows import policies
@@ -182,7 +183,7 @@ def test_a_thinlto_corpus_goes_through_the_plugin(mlgo_thinlto_corpus, llvm22):
     for module in corpus.modules:
         followed = runner.compile(module, None).episode
         assert followed.cost == native_size(llvm22, baseline.objects[module.name])
-        with probing(Inlining(runner, always), module) as prober:
+        with probing(Inlining(runner, always), TranslationUnit(module)) as prober:
             snapshot = prober.probe(Overrides())
         # In b, the callee is one that ThinLTO imported.
         assert len(snapshot.decisions) > 0
