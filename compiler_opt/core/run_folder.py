@@ -24,11 +24,20 @@ _SHOWN_CHARACTERS, _SHOWN_CHANGES = 80, 5
 
 
 class RunFolder:
-    """Checkpoints are JSON values and named arrays, one file a round."""
+    """Checkpoints are JSON values and named arrays, one file a round.
+
+    Attributes:
+      earlier: The identity with which a resumed run began, which may be an older release's.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.earlier: Mapping[str, Any] | None = None
         self._folder = root / "checkpoints"
+
+    def predates(self, setting: str) -> bool:
+        """Whether the run was begun by a release that did not have this part of its identity."""
+        return self.earlier is not None and setting not in self.earlier
 
     def _path(self, round_index: int) -> Path:
         return self._folder / f"round-{round_index:08d}.npz"
@@ -78,6 +87,7 @@ def open_run(root: Path, identity: Mapping[str, Any]) -> Iterator[RunFolder]:
             if not isinstance(earlier, dict):
                 raise FormatError(f"{manifest} is damaged. Restore it, or change --root_dir.")
             _require_same(root, earlier, json.loads(json.dumps(identity)))
+            run.earlier = earlier
         else:
             files.write_json(manifest, _FORMAT, _VERSION, {"identity": identity})
         # A power cut leaves these. Other folders under `root` may be another command's.

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.executor import Failure
 from compiler_opt.flips.program import Linked
-from compiler_opt.flips.referee import Referee
+from compiler_opt.flips.referee import Referee, Verdict
 from compiler_opt.flips.search import Change, Proposal, apply_changes
 from compiler_opt.policy.policy import Overrides, Policy
 
@@ -36,13 +36,8 @@ class Carried:
 
     def offer(self, referee: Referee, linked: Linked | Failure, deadline: Deadline) -> None:
         """Keeps the policy, whose link is `linked`, or else those of its rules that hold."""
-        verdict = referee.offer(linked, KEPT, deadline)
-        if verdict and (rules := self.policy.overrides.rules):
-            _LOG.info("Looking for the rules that still hold. With all: %s", verdict.reason)
-            plain: Overrides = referee.policy.overrides
-            changes = [Change({KEPT: 1}, [rule.function], added=[rule]) for rule in rules]
-            proposal = Proposal(changes, lambda some: apply_changes(plain, some))
-            referee.settle(proposal, linked, deadline)
+        if verdict := referee.offer(linked, KEPT, deadline):
+            salvage(referee, self.policy, linked, verdict, deadline)
 
     def focus(self, best: Linked) -> frozenset[str]:
         """Returns the edited functions, and those that they were inlined into."""
@@ -53,3 +48,14 @@ class Carried:
                 if name not in best.functions or not best.functions[name].size:
                     pending += self.callers.get(name, ())
         return frozenset(found)
+
+
+def salvage(
+    referee: Referee, policy: Policy, linked: Linked | Failure, verdict: Verdict, deadline: Deadline
+) -> None:
+    """Keeps the rules that hold, of a policy whose link was refused as a whole."""
+    if rules := policy.overrides.rules:
+        _LOG.info("Looking for the rules that still hold. With all: %s", verdict.reason)
+        plain: Overrides = referee.policy.overrides
+        changes = [Change({KEPT: 1}, [rule.function], added=[rule]) for rule in rules]
+        referee.settle(Proposal(changes, lambda some: apply_changes(plain, some)), linked, deadline)

@@ -28,6 +28,7 @@ from compiler_opt.workflows.tuning_results import tuning_results
 from compiler_opt.workflows.tuning_run import TuningRun
 
 DEFAULT_SECONDS = 600
+_NO_LIMITS = Safety(max_frame_growth=2**32, all_functions=True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,7 +92,6 @@ def tune(
     start = policies.starting_policy(config.policy_path, project, executor, config.seed)
     weights = b"".join(array.tobytes() for array in store.to_arrays(start).values())
     start = carried.policy if carried else start
-    start = dataclasses.replace(start, safety=_safety(config, start))
     identity = {
         "the command": "tune",
         "the compiler": project.runner.toolchain.version,
@@ -116,6 +116,9 @@ def tune(
 
     metered = MeteredExecutor(executor)
     with open_run(config.root_dir, identity) as folder, tempfile.TemporaryDirectory() as scratch:
+        # The first release set no limits, and its run is not to lose what it found.
+        limits = _NO_LIMITS if folder.predates("--sections") else start.safety or Safety()
+        start = dataclasses.replace(start, safety=_safety(config, limits))
         run = TuningRun(
             Program(project.builder(metered), corpus, objective, Path(scratch)),
             metered,
@@ -144,8 +147,7 @@ def tune(
     return Tuned(policy, run.referee.baseline, run.referee.best, objective, results, is_exhausted)
 
 
-def _safety(config: TuneConfig, start: Policy) -> Safety:
-    old = start.safety or Safety()
+def _safety(config: TuneConfig, old: Safety) -> Safety:
     growth = old.max_frame_growth if config.max_frame_growth is None else config.max_frame_growth
     patterns = tuple(dict.fromkeys([*old.keep_fast, *filter(None, config.keep_fast)]))
     return Safety(growth, patterns, old.all_functions or config.all_functions)

@@ -16,7 +16,8 @@ from compiler_opt.core.executor import Executor
 from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.core.savings import percent_saved
 from compiler_opt.decisions.inlining.spec import heuristic_policy
-from compiler_opt.flips.carried import KEPT, Carried
+from compiler_opt.evaluation.sizes import Sizes
+from compiler_opt.flips.carried import KEPT, Carried, salvage
 from compiler_opt.flips.flip_search import FlipSearch
 from compiler_opt.flips.function_search import FunctionSearch
 from compiler_opt.flips.options import with_defaults
@@ -97,14 +98,20 @@ class TuningRun:
             )
         is_start = isinstance(linked, Linked) and not (is_defaults or checkpoint)
         self.starting = (linked if is_start else baseline).build.sizes  # type: ignore[union-attr]
+        if checkpoint and "searches" in checkpoint[0]:
+            self.starting = Sizes(**checkpoint[0]["starting"])
         verdict = None
         if self.carried:
             self.carried.offer(referee, linked, deadline)
         else:
-            self.on_best(self)
+            # A resumed run has saved a better policy already.
+            if not checkpoint:
+                self.on_best(self)
             kind = OPTION if is_defaults else "start"
             verdict = referee.offer(linked, kind, deadline, spares=is_defaults)
-        if verdict and not is_defaults and (first.overrides or not self.start_is_default):
+        if verdict and not is_defaults and first.overrides.rules:
+            salvage(referee, first, linked, verdict, deadline)
+        elif verdict and not is_defaults and (first.overrides or not self.start_is_default):
             _LOG.info(
                 "Tuning starts from LLVM's own choices, as %s with the policy.", verdict.reason
             )
