@@ -20,6 +20,7 @@ from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.decisions.inlining import ir2native
 from compiler_opt.decisions.inlining.ir2native import Estimator
 from compiler_opt.policy import store
+from compiler_opt.policy.policy import Safety
 from compiler_opt.studies.equal_cpu import Run, train_equally
 from compiler_opt.studies.estimator_run import EstimatorRun
 from compiler_opt.train.learner import LearnerConfig, Setting
@@ -85,6 +86,7 @@ class Study:
     Attributes:
       work: Holds the runner, the executor and the split, and makes the estimator.
       metadata: Goes into every saved policy.
+      safety: The limits with which policies are judged and saved.
     """
 
     arms: Sequence[Arm]
@@ -94,6 +96,7 @@ class Study:
     config: StudyConfig
     cpu_budget: float | None
     metadata: Mapping[str, Any]
+    safety: Safety | None = None
 
     def run(self, deadline: Deadline, first_seed: int, num_seeds: int | None) -> StudyRecord:
         """Goes on from the last checkpoint. Then `runs` holds each arm's, one a seed."""
@@ -216,6 +219,7 @@ class Study:
             score = Score(0.0, {"projects": {c.name: 0.0 for c in self.work.split.validation}})
             if policy is not None:
                 started = time.monotonic()
+                policy = dataclasses.replace(policy, safety=self.safety)
                 score = self.judge.score(policy, deadline)
                 self._judging.append(time.monotonic() - started)
                 facts = {**self.metadata, "seed": seed, "gin": arm.settings}

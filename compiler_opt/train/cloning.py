@@ -14,7 +14,7 @@ from compiler_opt import networks
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.errors import TrainingError
 from compiler_opt.core.spec import Spec
-from compiler_opt.policy.policy import Layer, Policy
+from compiler_opt.policy.policy import Layer, Policy, Safety
 from compiler_opt.policy.scaling import Scaling, ScalingKind
 
 _NOISE_ROWS = 4096
@@ -93,7 +93,11 @@ class Cloner:
 
 @dataclasses.dataclass(frozen=True)
 class CloningConfig:
-    """How a trace's decisions are cloned. The network's default shape is upstream's."""
+    """How a trace's decisions are cloned. The network's default shape is upstream's.
+
+    Attributes:
+      max_frame_growth, all_functions: The limits of an inlining policy that train_bc saves.
+    """
 
     hidden: Sequence[int] = (40, 40, 20)
     scaling: ScalingKind = "quantile"
@@ -101,6 +105,8 @@ class CloningConfig:
     batch_size: int = 256
     learning_rate: float = 3e-3
     vocabulary_dir: str = ""
+    max_frame_growth: int = Safety.max_frame_growth
+    all_functions: bool = False
 
 
 def clone_episodes(

@@ -17,7 +17,7 @@ from compiler_opt.core.executor import Executor, Failure, skip_failed
 from compiler_opt.core.problem import Judge
 from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.policy import lite, store
-from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.policy import Policy, Safety
 from compiler_opt.train.learner import Learner, Work
 
 _LOG = logging.getLogger(__name__)
@@ -104,6 +104,7 @@ class Trainer:
       validate_every: Rounds between validations; until then, each power of two is validated.
       metadata: Goes into every saved policy.
       keep_last: Whether the newest policy counts as the best, whatever it scores.
+      safety: The limits with which policies are validated and saved. The learner explores freely.
     """
 
     learner: Learner
@@ -114,6 +115,7 @@ class Trainer:
     validate_every: int = 8
     metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     keep_last: bool = False
+    safety: Safety | None = None
 
     def __post_init__(self) -> None:
         self.progress = Progress()
@@ -184,6 +186,7 @@ class Trainer:
         policy, progress = self.learner.policy(), self.progress
         if policy is None:
             return {}
+        policy = dataclasses.replace(policy, safety=self.safety)
         try:
             score = self.judge.score(policy, deadline)
         except OutOfTimeError:

@@ -11,8 +11,9 @@ import numpy as np
 from compiler_opt import traces
 from compiler_opt.core.errors import FormatError
 from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
+from compiler_opt.decisions.inlining.spec import PROBLEM
 from compiler_opt.export.mlgo_model import write_trained_policy
-from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.policy import Policy, Safety
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.policy.vocabulary import read_vocabulary, write_vocabulary
 from compiler_opt.train.cloning import CloningConfig, clone_episodes
@@ -75,6 +76,9 @@ def clone(config: CloneConfig) -> Policy:
     spec = dataclasses.replace(episodes[0].spec, features=features)
     rng = np.random.default_rng(config.seed)
     policy, agreement = clone_episodes(episodes, spec, config.cloning, rng, scaling)
+    if spec.problem == PROBLEM:
+        safety = Safety(config.cloning.max_frame_growth, all_functions=config.cloning.all_functions)
+        policy = dataclasses.replace(policy, safety=safety)
     policy = policy.with_metadata(
         projects=sorted({episode.task.partition("/")[0] for episode in episodes} - {""}),
         seed=config.seed,

@@ -21,7 +21,7 @@ from compiler_opt.studies.estimator_run import EstimatorRun
 from compiler_opt.studies.study import Arm, Study, StudyConfig
 from compiler_opt.train.ir2native import Ir2NativeConfig
 from compiler_opt.train.learner import Setting
-from compiler_opt.workflows.inlining_setup import FINAL, IR2NATIVE, InliningSetup
+from compiler_opt.workflows.inlining_setup import FINAL, IR2NATIVE, InliningSetup, kept_limits
 from compiler_opt.workflows.problem_setup import Recipe
 from compiler_opt.workflows.project import ProjectConfig
 from compiler_opt.workflows.registry import CONFIGS, check_recipe
@@ -67,7 +67,8 @@ def compare_rewards(
     # Each run traces a graph of its own, which TensorFlow takes for a mistake.
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
     setup, root = config.setup, config.root_dir
-    project = next(iter(setup.arms.values())).problem.unrewarded().load(config.project)
+    shared = next(iter(setup.arms.values())).problem
+    project = shared.unrewarded().load(config.project)
     runner, split = project.runner, project.hold_out(config.held_out)
     arms = [_arm(name, recipe, runner, split) for name, recipe in setup.arms.items()]
     budget = config.cpu_budget or (study_results.DEFAULT_CPU_SECONDS if deadline == NEVER else None)
@@ -90,7 +91,8 @@ def compare_rewards(
     with open_run(root, identity) as folder:
         work = EstimatorRun(runner, executor, split, setup.estimator, config.seed)
         judge = LinkedSizeJudge(project.builder(executor), split)
-        study = Study(arms, work, judge, folder, setup.study, budget, metadata)
+        safety = kept_limits(shared.safety(project), folder, f"{arms[0].name}/")
+        study = Study(arms, work, judge, folder, setup.study, budget, metadata, safety)
         study.run(deadline.earlier_by(_CLOSING_SECONDS), config.seed, config.num_seeds)
         results = _results(study, settings)
         files.write_json(root / "results.json", "compiler-opt reward study", 1, results)

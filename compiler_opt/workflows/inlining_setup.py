@@ -5,16 +5,19 @@ from __future__ import annotations
 import dataclasses
 import logging
 import os
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 
 from compiler_opt.core.errors import ConfigError, ToolchainError, did_you_mean
 from compiler_opt.core.executor import Executor
-from compiler_opt.corpus.corpus import FlagEdits
+from compiler_opt.core.run_folder import RunFolder
+from compiler_opt.corpus.corpus import FlagEdits, Module
 from compiler_opt.decisions.inlining.dense import EstimatedRunner, MeasuredRunner
 from compiler_opt.decisions.inlining.ir2native import Estimator, load_estimator
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.validation import LinkedSizeJudge, SplitConfig
+from compiler_opt.policy.policy import Safety
 from compiler_opt.workflows.policies import HOW_TO_EXPORT, starting_policy
 from compiler_opt.workflows.problem_setup import Prepared, TrainConfig
 from compiler_opt.workflows.project import Project, ProjectConfig
@@ -39,6 +42,7 @@ class InliningSetup:
       llvm_size_path: Measures objects that are not ELF.
       launcher_path: A program to run each compile through.
       add_flags, delete_flags, replace_flags: Changes to every module's command line.
+      max_frame_growth, all_functions: The saved policy's limits. See Safety.
     """
 
     features: str = "auto"
@@ -52,6 +56,8 @@ class InliningSetup:
     add_flags: Sequence[str] = ()
     delete_flags: Sequence[str] = ()
     replace_flags: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    max_frame_growth: int = Safety.max_frame_growth
+    all_functions: bool = False
 
     def load(self, config: ProjectConfig, estimator_path: str | None = None) -> Project:
         """Returns the project with these settings, and a runner that pays this reward."""
@@ -72,6 +78,19 @@ class InliningSetup:
             targets = [runner.target(corpus.modules[0]) for corpus in project.corpora]
             estimator.check(runner.toolchain, targets, path)
         return dataclasses.replace(project, runner=self.rewarded(runner, estimator))
+
+    def safety(self, project: Project) -> Safety:
+        """Returns the limits of a new policy, and warns of what they mean for this project."""
+        modules = project.modules
+        if project.runner.route == "channel":
+            _LOG.info("Only the plugin keeps a policy's limits, so validation is without them.")
+        elif not self.all_functions and (fast := sum(not _is_for_size(m) for m in modules)):
+            _LOG.warning(
+                "%d of %d modules are not built with -Oz or -Os, so the policy will leave them "
+                "alone. To change them too, bind Inlining.all_functions=True.",
+                *(fast, len(modules)),
+            )
+        return Safety(self.max_frame_growth, all_functions=self.all_functions)
 
     def unrewarded(self) -> InliningSetup:
         return dataclasses.replace(self, reward=FINAL, estimator_path="")
@@ -130,9 +149,23 @@ class InliningSetup:
             baseline="LLVM's heuristic",
             identity={**project.identity(), "the estimator": estimator and estimator.checksum},
             metadata={**project.provenance(), "projects": sorted(seen)},
-            start=start,
+            start=start and dataclasses.replace(start, safety=None),
             next_steps=HOW_TO_EXPORT,
+            safety=self.safety(project),
         )
+
+
+def kept_limits(safety: Safety | None, folder: RunFolder, prefix: str = "") -> Safety | None:
+    """A run of the first release goes on as it began. `prefix` leads its settings' names."""
+    if safety and folder.predates(f"{prefix}Inlining.max_frame_growth"):
+        _LOG.info("This run began before policies had limits, so its policies have none.")
+        return None
+    return safety
+
+
+def _is_for_size(module: Module) -> bool:
+    levels = [word for word in module.arguments() if re.fullmatch(r"-O(\w|fast)?", word)]
+    return bool(levels) and levels[-1] in ("-Os", "-Oz")
 
 
 def _program(setting: str, name: str) -> str | None:

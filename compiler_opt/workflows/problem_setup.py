@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.problem import Judge, Problem, Task
-from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.policy import Policy, Safety
 from compiler_opt.workflows.project import ProjectConfig
 
 DEFAULT_SECONDS = 600
@@ -25,6 +25,7 @@ class Prepared:
       metadata: JSON values for the saved policy.
       start: The policy to go on from, fitted to this problem.
       next_steps: What to tell the user to do with the policy, whose path replaces {policy}.
+      safety: The limits that the saved policy is to keep.
     """
 
     problem: Problem
@@ -35,6 +36,7 @@ class Prepared:
     metadata: Mapping[str, Any]
     start: Policy | None = None
     next_steps: str = ""
+    safety: Safety | None = None
 
 
 class ProblemSetup(Protocol):

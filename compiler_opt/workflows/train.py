@@ -18,7 +18,7 @@ from compiler_opt.policy.policy import Policy
 from compiler_opt.train.learner import Setting
 from compiler_opt.train.loop import Progress, Trainer
 from compiler_opt.train.monitor import Monitor
-from compiler_opt.workflows.inlining_setup import InliningSetup
+from compiler_opt.workflows.inlining_setup import InliningSetup, kept_limits
 from compiler_opt.workflows.problem_setup import DEFAULT_SECONDS, TrainConfig
 from compiler_opt.workflows.registry import CONFIGS, check_recipe
 from compiler_opt.workflows.settings import resolved
@@ -74,6 +74,7 @@ def train(config: TrainConfig, executor: Executor, deadline: Deadline = NEVER) -
             max(1, recipe.validate_every),
             {**prepared.metadata, "seed": config.seed, "gin": settings},
             recipe.keep_last,
+            kept_limits(prepared.safety, folder),
         )
         best = trainer.train(deadline.earlier_by(_CLOSING_SECONDS), num_rounds)
         write_trained_policy(best, root)
