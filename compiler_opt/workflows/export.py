@@ -20,12 +20,14 @@ from compiler_opt.llvm.toolchain import Toolchain, installed_toolchains
 from compiler_opt.policy import store
 from compiler_opt.policy.lite import AnyPolicy, LitePolicy, with_weights
 from compiler_opt.policy.policy import Policy
-from compiler_opt.workflows import policies
+from compiler_opt.policy.rules import INLINE, KEEP, NONE
+from compiler_opt.workflows import kinds, policies
 from compiler_opt.workflows.project import ProjectConfig
 
 FORMATS = ("plugin", "saved_model", "aot")
 
 _LOG = logging.getLogger(__name__)
+_LISTED_CHOICES = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +85,8 @@ def export(
             return _write_aot(folder, config)
         reason = reason or "ml-compiler-opt saved it, so it can be run but its weights not read"
         alternative = ""
+    if config.format != "plugin" and isinstance(policy, Policy):
+        _say_what_is_left_behind(policy, say)
     if reason:
         if not config.project.data_path:
             raise SpecMismatchError(
@@ -98,8 +102,37 @@ def export(
     weighted = with_weights(policy)
     if config.format == "plugin":
         toolchain = _toolchain(weighted, config.project)
+        _warn_of_lacking(weighted, toolchain)
         return write_plugin(weighted, toolchain, config.output_dir, folder)
-    return _write_model(weighted, config)
+    return _write_model(dataclasses.replace(weighted, safety=None), config)
+
+
+def _say_what_is_left_behind(policy: Policy, say: Callable[[str], object]) -> None:
+    if policy.safety:
+        say(
+            "The policy's limits are left behind: a built-in model may grow frames, and decides "
+            "in hot functions and in those not built for size too."
+        )
+    if others := sorted({rule.kind for rule in policy.overrides.rules} - {INLINE, KEEP}):
+        say(f"A built-in model only inlines, so these rules are left behind: {', '.join(others)}.")
+
+
+def _warn_of_lacking(policy: Policy, toolchain: Toolchain) -> None:
+    choices = {
+        (rule.kind, word)
+        for rule in policy.overrides.rules
+        if rule.kind not in (INLINE, KEEP) and rule.choice != NONE
+        for word in (rule.choice.split(",") if rule.kind == "skip" else [rule.choice])
+    }
+    if missing := choices and kinds.lacking(toolchain, sorted(choices)):
+        listed = [" ".join(choice) for choice in missing]
+        if len(listed) > _LISTED_CHOICES:
+            listed[_LISTED_CHOICES:] = [f"and {len(listed) - _LISTED_CHOICES:,} more"]
+        _LOG.warning(
+            "Warning: the plugin will skip these choices, which LLVM %d lacks: %s. Correct "
+            "rules.txt, or tune again with this compiler.",
+            *(toolchain.major, "; ".join(listed)),
+        )
 
 
 def _warn_if_useless(policy: AnyPolicy, source: Path) -> None:

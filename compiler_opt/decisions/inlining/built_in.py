@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from compiler_opt.policy.lite import AnyPolicy
+from compiler_opt.policy.rules import INLINE
 
 # In the order of LLVM 19 to 22. LLVM feeds a model those that it takes, and never says that the
 # model wants others.
@@ -27,5 +28,10 @@ def why_not_built_in(policy: AnyPolicy) -> str | None:
         more = f" and {len(extra) - 1} more features" if len(extra) > 1 else ""
         reasons.append(f"it reads {extra[0]!r}{more}, which LLVM does not give a built-in model")
     if policy.overrides:
-        reasons.append(f"it has {len(policy.overrides):,} tuned rules that only the plugin applies")
+        kinds = {rule.kind for rule in policy.overrides.rules}
+        kinds |= {INLINE} if policy.overrides.sites or policy.overrides.callees else set()
+        reasons.append(
+            f"it has {len(policy.overrides):,} tuned rules that only the plugin applies "
+            f"({', '.join(sorted(kinds))})"
+        )
     return ", and ".join(reasons) or None
