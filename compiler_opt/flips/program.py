@@ -26,7 +26,7 @@ from compiler_opt.llvm.captured_link import unpacked
 from compiler_opt.plugin import server, wire
 from compiler_opt.plugin.build import training_plugin
 from compiler_opt.plugin.server import Report
-from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.policy import Overrides, Policy, Safety
 from compiler_opt.policy.rules import OPTION
 
 _LOG = logging.getLogger(__name__)
@@ -112,6 +112,7 @@ class Program:
       lto: "full" or "thin", if the link optimises.
       steers_link: Whether that link is lld's, and so takes the policy too.
       late_options: Those that change nothing in a compile whose link optimises.
+      safety: The limits of the policies that the baseline is to be compared with.
     """
 
     def __init__(
@@ -126,6 +127,7 @@ class Program:
         self._objective = objective
         self._scratch = scratch
         self.late_options: Collection[str] = ()
+        self.safety: Safety | None = None
         self._modules = list(corpus.modules)
         self._failures: dict[str, str] = {}
         self._baseline: Build | None = None
@@ -146,7 +148,9 @@ class Program:
         return bool(command and command.collects_garbage and is_split)
 
     def request(self, policy: Policy | None) -> dict[str, bytes]:
-        request = {**(self.compiler.request(policy) if policy else {}), **_REPORTING}
+        # The baseline's limits change nothing, but say which functions are to be left alone.
+        own = self.compiler.request(policy) if policy else wire.rules(Overrides(), self.safety)
+        request = {**own, **_REPORTING}
         is_x86 = self.compiler.target(self._modules[0]).startswith("x86")
         asked = policy and any("outliner=always" in r.choice for r in policy.overrides.rules)
         return request if is_x86 and not asked else {**request, "sequences": b""}

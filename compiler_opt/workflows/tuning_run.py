@@ -63,6 +63,7 @@ class TuningRun:
     def begin(self, deadline: Deadline) -> None:
         """Links the baseline, and what the search might start from."""
         assert self.start.safety is not None
+        self.program.safety = self.start.safety
         plain = dataclasses.replace(heuristic_policy(), safety=self.start.safety)
         if self.program.lto and not self.program.steers_link:
             _LOG.info("This linker is not lld, so only inlining in the compiles can be tuned.")
