@@ -119,13 +119,16 @@ def read_rules(path: Path) -> tuple[Rule, ...]:
 
 
 def _parse(line: str) -> Rule | None:
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split = True
+    lexer.whitespace += "\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}"
     try:
-        fields = shlex.split(line.replace("\N{NO-BREAK SPACE}", " "), comments=True)
+        fields = list(lexer)
     except ValueError:
         raise ValueError("a quotation is not closed.") from None
     if not fields:
         return None
-    if len(fields) != 3 or not all(field.isprintable() for field in map(_lossy, fields)):
+    if len(fields) != 3 or not all(fields) or "\0" in line:
         raise ValueError("a rule is three words: FUNCTION KIND CHOICE.")
     function, kind, choice = fields
     if kind not in _CHOICES:
@@ -140,10 +143,6 @@ def _parse(line: str) -> Rule | None:
         raise ValueError(f"{choice!r} needs a caller in place of {EVERY}.")
     saved = re.search(r"#\s*(-?\d+) bytes\s*$", line)
     return Rule(function, kind, choice, int(saved[1]) if saved else 0)
-
-
-def _lossy(text: str) -> str:
-    return text.encode(errors="replace").decode()
 
 
 def _quoted(word: str) -> str:
