@@ -6,6 +6,7 @@ import importlib.metadata
 import importlib.util
 import os
 import platform
+import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +15,7 @@ from pathlib import Path
 from absl import flags
 
 from compiler_opt.cli import common_flags
+from compiler_opt.cli.main import HOW_TO_GET_TENSORFLOW
 from compiler_opt.core.errors import CompilerOptError, FormatError, ToolchainError
 from compiler_opt.decisions.inlining import channel
 from compiler_opt.decisions.inlining.protocol import Mode, feature_names
@@ -50,7 +52,8 @@ def run(arguments: list[str]) -> None:
         "'Could not load library ... undefined symbol'. Export it again with that compiler as\n"
         "--clang_path; `doctor --plugin_path=policy.so` says which one it is for."
     )
-    if not (can_train and usable):
+    # From Python 3.12, a whole installation has no TensorFlow.
+    if not (usable and (can_train or sys.version_info >= (3, 12))):
         raise ToolchainError("Something that training needs is missing; see above.")
 
 
@@ -101,7 +104,7 @@ def _report(subject: str, check: Callable[[], str]) -> bool:
 
 def _check_tensorflow() -> str:
     if not all(map(importlib.util.find_spec, ("tensorflow", "tf_agents"))):
-        raise ToolchainError("Install compiler-opt with its dependencies, on Python 3.10 or 3.11.")
+        raise ToolchainError(f"TensorFlow is not installed. {HOW_TO_GET_TENSORFLOW}")
     return f"TensorFlow and tf-agents {importlib.metadata.version('tf-agents')}"
 
 

@@ -45,6 +45,13 @@ COMMANDS = {
     "combine_training_corpus": "Describe the corpora in a folder as one.",
 }
 
+HOW_TO_GET_TENSORFLOW = (
+    "It comes with compiler-opt on Python 3.10 and 3.11 only, so install compiler-opt in an "
+    "environment of one, such as `python3.11 -m venv` or `uv venv --python 3.11` makes. "
+    "Corpora and policies carry over, and shrink, tune and evaluate work without it."
+)
+
+_TENSORFLOW = ("tensorflow", "tensorflow_probability", "tf_agents")
 _HELP = {"-h", "--help", "-help", "--helpfull", "--helpshort"}
 _INPUTS = ("data_path", "input", "input_dir")
 
@@ -80,6 +87,15 @@ def dispatch(words: list[str]) -> int:
     except CompilerOptError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1
+    except ModuleNotFoundError as error:
+        if error.name not in _TENSORFLOW:
+            raise
+        print(
+            f"error: This use of {words[0]} needs TensorFlow, and {error.name} is not installed. "
+            + HOW_TO_GET_TENSORFLOW,
+            file=sys.stderr,
+        )
+        return 1
     except OSError as error:
         if isinstance(error, BrokenPipeError) and _has_no_reader(sys.stdout.fileno()):
             raise

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import stat
+import tempfile
 import threading
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -14,7 +16,7 @@ from typing import Any
 import filelock
 import numpy as np
 
-from compiler_opt.core.errors import NO_ROOM, CompilerOptError, FormatError
+from compiler_opt.core.errors import NO_ROOM, CompilerOptError, ConfigError, FormatError
 from compiler_opt.core.lifetime import tied_path
 
 PARTIAL_SUFFIX = ".partial"
@@ -24,7 +26,40 @@ def cache_dir() -> Path:
     """Returns the per-user cache, which is always safe to delete."""
     if override := os.environ.get("COMPILER_OPT_CACHE"):
         return Path(override).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "compiler-opt"
+    # A user whom the system does not list, as in a container, may have no home.
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(base, "compiler-opt") if os.path.isabs(base) else _spare_cache()
+
+
+def cache_folder(name: str | Path) -> Path:
+    """Returns a folder that can be written: in the cache, or else among temporary files."""
+    folder = cache_dir() / name
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+            return folder
+    folder = _spare_cache() / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def cached_file(name: Path) -> Path:
+    """Returns the cache's file if it can be read, or else a place where it can be written."""
+    path = cache_dir() / name
+    return path if os.access(path, os.R_OK) else cache_folder(name.parent) / name.name
+
+
+def _spare_cache() -> Path:
+    folder = Path(tempfile.gettempdir(), f"compiler-opt-cache-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    # Compilers load code from here, so no one else may have put it there.
+    if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode) or found.st_mode & 0o022:
+        raise ConfigError(
+            f"The cache cannot be written, and {folder} is not yours alone. "
+            "Set COMPILER_OPT_CACHE to a folder that you can write."
+        )
+    return folder
 
 
 @contextlib.contextmanager

@@ -89,7 +89,7 @@ def fetch(recipe: Recipe, out_dir: Path, clang: str, downloads: Path | None = No
     try:
         tree = database.parent.resolve() / "tree"
         if not _is_finished(recipe, tree):
-            archive = _download(recipe.origin, downloads or files.cache_dir() / "downloads")
+            archive = _download(recipe.origin, downloads or files.cache_folder("downloads"))
             _unpack(archive, recipe, tree)
         commands = _compile_commands(recipe, tree, clang)
         files.write_text(database, json.dumps(commands, indent=1) + "\n")

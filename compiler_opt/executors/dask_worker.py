@@ -49,7 +49,7 @@ def _open(settings: Settings) -> FileCache:
     if settings.version != _VERSION:
         raise ToolchainError(f"It has compiler-opt {_VERSION}. Install {settings.version} there.")
     lifetime.guard_process()
-    return FileCache(settings.folder or files.cache_dir() / "modules", settings.cache_bytes)
+    return FileCache(settings.folder or files.cache_folder("modules"), settings.cache_bytes)
 
 
 def describe_cache(settings: Settings) -> tuple[str, list[str]]:

@@ -67,12 +67,11 @@ def build(
     digest = hashlib.sha256(repr([identity, list(flags), list(libraries)]).encode())
     for source in sources:
         digest.update(source.name.encode() + b"\0" + source.read_bytes())
-    folder = files.cache_dir() / "native" / f"llvm{toolchain.major}-{digest.hexdigest()[:16]}"
-    output = folder / name
+    folder = Path("native", f"llvm{toolchain.major}-{digest.hexdigest()[:16]}")
+    output = files.cached_file(folder / name)
     if output.exists():
         return output
-    folder.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(folder / "lock"), NEVER.applied():
+    with filelock.FileLock(output.with_name("lock")), NEVER.applied():
         if not output.exists():
             _LOG.info("Building %s for LLVM %s; this happens once.", name, toolchain.version)
             with tempfile.TemporaryDirectory() as scratch, files.replacing(output) as partial:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import glob
 import logging
 import os
 import re
@@ -113,10 +114,13 @@ def installed_toolchains() -> list[Toolchain]:
     """Returns each `clang` and `clang-N` on PATH that runs, the one to prefer first."""
     found: dict[Path, Toolchain] = {}
     for folder in os.get_exec_path():
-        for path in sorted(Path(folder).glob("clang*")):
-            if re.fullmatch(r"clang(-\d+)?", path.name) and path.resolve() not in found:
+        # Unlike Path.glob, this passes over a folder that the user may not read.
+        for name in sorted(glob.glob("clang*", root_dir=folder or ".")):
+            path = Path(folder, name)
+            if re.fullmatch(r"clang(-\d+)?", name) and os.access(path, os.X_OK):
                 try:
-                    found[path.resolve()] = _identify(str(path.absolute()))
+                    if path.resolve() not in found:
+                        found[path.resolve()] = _identify(str(path.absolute()))
                 except ToolchainError:
                     continue
     return sorted(found.values(), key=lambda toolchain: _preference(toolchain.major))

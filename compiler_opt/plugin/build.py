@@ -54,9 +54,10 @@ def link_plugin(toolchain: Toolchain, request: wire.Request, output: Path) -> No
 def training_plugin(toolchain: Toolchain) -> Path:
     """Returns the plugin that takes its policy from a `Server`, building it if need be."""
     if toolchain not in TRAINING_PLUGINS:
-        plugin = _object(toolchain).with_name("plugin.so")
-        with filelock.FileLock(plugin.with_name("lock")):
-            if not plugin.exists():
-                _link(toolchain, b"", plugin)
+        plugin = files.cached_file(Path("native", _object(toolchain).parent.name, "plugin.so"))
+        if not plugin.exists():
+            with filelock.FileLock(plugin.with_name("lock")):
+                if not plugin.exists():
+                    _link(toolchain, b"", plugin)
         TRAINING_PLUGINS[toolchain] = plugin
     return TRAINING_PLUGINS[toolchain]
