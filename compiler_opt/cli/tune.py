@@ -15,7 +15,7 @@ from compiler_opt.policy import store
 from compiler_opt.workflows.policies import HOW_TO_EXPORT
 from compiler_opt.workflows.tune import DEFAULT_SECONDS, TuneConfig, tune
 
-common_flags.define_path("root_dir", "Where to write saved_policy/ and results.json.")
+common_flags.define_path("root_dir", "Where to write saved_policy/, results.json and report.html.")
 flags.DEFINE_string("policy_path", store.PRETRAINED, "The policy to start from.")
 common_flags.define_project(link=True)
 common_flags.define_seed()
@@ -28,5 +28,6 @@ def run(arguments: list[str]) -> None:
     with common_flags.executor() as executor:
         tuned = tune(config, executor, deadline)
     tuning.print_outcome(tuned)
+    print(f"Details: {config.root_dir / 'report.html'}")
     if tuned.best.cost < tuned.baseline.cost:
         print(HOW_TO_EXPORT.format(policy=shlex.quote(str(config.root_dir / "saved_policy"))))

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from compiler_opt.core import files
 from compiler_opt.core.savings import mean_percent_saved, percent_saved
+from compiler_opt.evaluation.breakdown import break_down
+from compiler_opt.evaluation.names import demangle
 from compiler_opt.evaluation.sizes import DEFAULT_LINK, Build, Sizes
-from compiler_opt.llvm import elf, process
+from compiler_opt.llvm import elf
 from compiler_opt.llvm.size import native_size
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.policy.lite import AnyPolicy
@@ -26,7 +27,7 @@ def compare(
     baselines: Sequence[Build], builds: Sequence[Build], policy: AnyPolicy, toolchain: Toolchain
 ) -> dict[str, Any]:
     seen = {*policy.metadata.get("projects", ()), *policy.metadata.get("tuned_on", ())}
-    projects, modules = {}, {}
+    projects, modules, breakdown = {}, {}, {}
     functions: list[dict[str, Any]] = []
     failures: dict[str, str] = {}
     for baseline, build in zip(baselines, builds, strict=True):
@@ -36,6 +37,7 @@ def compare(
             "seen_in_training": name in seen,
             "link": build.link,
         }
+        breakdown[name] = break_down(baseline, build, policy.overrides.rules, toolchain)
         old_modules, old_functions = _break_down(baseline, toolchain)
         new_modules, new_functions = _break_down(build, toolchain)
         for module, sizes in old_modules.items():
@@ -52,10 +54,14 @@ def compare(
         "compiler": f"clang {toolchain.version}",
         **_pair(_total(baselines), _total(builds)),
         "mean_linked_percent_saved": mean_percent_saved(savings),
+        "mean_stored_percent_saved": mean_percent_saved(
+            project["percent_saved"]["stored"] for project in projects.values()
+        ),
         "projects": projects,
         "modules": modules,
         "functions": {"shrank": demangled(shrank, toolchain), "grew": demangled(grew, toolchain)},
         "failures": failures,
+        "breakdown": breakdown,
     }
 
 
@@ -109,13 +115,5 @@ def _functions(content: bytes, name: str) -> list[tuple[str, elf.Function]]:
 
 
 def demangled(rows: list[dict[str, Any]], toolchain: Toolchain) -> list[dict[str, Any]]:
-    tool = toolchain.find_tool("llvm-cxxfilt")
-    if tool is None:
-        return rows
-    with tempfile.TemporaryFile() as names:
-        names.write("".join(f"{row['name']}\n" for row in rows).encode())
-        names.seek(0)
-        readable = process.run([tool], stdin=names).text.splitlines()
-    if len(readable) != len(rows):
-        return rows
-    return [{**row, "name": name} for row, name in zip(rows, readable, strict=True)]
+    readable = demangle((row["name"] for row in rows), toolchain)
+    return [{**row, "name": readable[row["name"]]} for row in rows]

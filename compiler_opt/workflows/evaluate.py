@@ -9,6 +9,7 @@ from typing import Any
 
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.executor import Executor
+from compiler_opt.evaluation.report import write_report
 from compiler_opt.evaluation.results import compare, write_results
 from compiler_opt.workflows import policies
 from compiler_opt.workflows.project import ProjectConfig
@@ -46,10 +47,7 @@ def evaluate(config: EvaluateConfig, executor: Executor, deadline: Deadline = NE
     builds = builder.under(policy, baselines, deadline)
     results = compare(baselines, builds, policy, project.runner.toolchain)
     write_results(results, config.output_dir)
-    # Matplotlib is slow to import, which --help is spared.
-    from compiler_opt.evaluation import report
-
-    report.write_report(results, config.output_dir)
+    write_report(results, config.output_dir)
     lto_ignored = not project.link and any(c.lto for c in project.corpora)
     return Evaluation(results, lto_ignored, tuple(_breaches(config, results)))
 

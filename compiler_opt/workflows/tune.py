@@ -16,6 +16,7 @@ from compiler_opt.core.run_folder import open_run
 from compiler_opt.core.savings import percent_saved
 from compiler_opt.evaluation.check_command import CheckCommand
 from compiler_opt.evaluation.objective import Objective
+from compiler_opt.evaluation.report import write_report
 from compiler_opt.evaluation.results import write_results
 from compiler_opt.executors.metered import MeteredExecutor
 from compiler_opt.flips.carried import Carried
@@ -73,7 +74,7 @@ def tune(
     deadline: Deadline = NEVER,
     carried: Carried | None = None,
 ) -> Tuned:
-    """Writes saved_policy/ whenever it improves, and results.json at the end.
+    """Writes saved_policy/ whenever it improves, and results.json and report.html at the end.
 
     With no other bound, it takes DEFAULT_SECONDS.
     """
@@ -144,6 +145,7 @@ def tune(
         policy = save(run)
         results = tuning_results(run, policy, objective, metered.seconds)
         write_results(results, config.root_dir)
+        write_report(results, config.root_dir)
     return Tuned(policy, run.referee.baseline, run.referee.best, objective, results, is_exhausted)
 
 
