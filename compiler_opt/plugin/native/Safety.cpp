@@ -86,12 +86,9 @@ StringSet<> findTailCallCycles(Module &M) {
   return Names;
 }
 
-} // namespace
-
-bool isLeftAlone(const Function &F) {
+bool isOffLimits(const Function &F) {
   SafetyFacts &Facts = factsAbout(F);
-  if (F.hasOptNone() ||
-      (decidesOnlyWhenCold() && !Facts.Profile.isFunctionEntryCold(&F)))
+  if (F.hasOptNone())
     return true;
   const Request &R = *request();
   if (!R.has("safety.max_frame_growth"))
@@ -106,6 +103,18 @@ bool isLeftAlone(const Function &F) {
   if (IsNew)
     Entry->second = matchesKeepFast(F, R.words("safety.keep_fast"));
   return Entry->second;
+}
+
+} // namespace
+
+bool isLeftAlone(const Function &F) {
+  return isOffLimits(F) || (decidesOnlyWhenCold() &&
+                            !factsAbout(F).Profile.isFunctionEntryCold(&F));
+}
+
+bool isLeftAlone(const CallBase &Call) {
+  return isLeftAlone(*Call.getCaller()) ||
+         isOffLimits(*Call.getCalledFunction());
 }
 
 bool isOnTailCallCycle(const Function &F) {

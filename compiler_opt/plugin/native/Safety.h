@@ -10,6 +10,8 @@ namespace compiler_opt {
 /// Whether F is hot, is to be kept fast, is not built for size, or is ruled out
 /// by -ml-inliner-skip-policy.
 bool isLeftAlone(const llvm::Function &F);
+/// LLVM's skip policy asks only about the caller; our limits, about both ends.
+bool isLeftAlone(const llvm::CallBase &Call);
 
 /// Whether F may come back to itself through tail calls alone. Such a recursion
 /// takes no stack, until one of them becomes an ordinary call.

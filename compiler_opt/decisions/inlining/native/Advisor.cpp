@@ -121,7 +121,7 @@ private:
   std::unique_ptr<InlineAdvice> getAdviceImpl(CallBase &Call) override {
     Function &Callee = *Call.getCalledFunction();
     OptimizationRemarkEmitter &ORE = getCallerORE(Call);
-    bool IsOurs = !isLeftAlone(*Call.getCaller()) && !isLeftAlone(Callee);
+    bool IsOurs = !isLeftAlone(Call);
     // Such a call has had LLVM's answer already.
     if (!IsOurs && isRerunning())
       return std::make_unique<InlineAdvice>(this, Call, ORE, false);
@@ -197,8 +197,7 @@ private:
     for (size_t I = 0; I < NumFeatures; ++I)
       Values.push_back(*ModelRunner->getTensor<int64_t>(I));
     Heuristic Default = askHeuristic(Call, FAM, Params);
-    if (isLeftAlone(*Call.getCaller()) ||
-        isLeftAlone(*Call.getCalledFunction()))
+    if (isLeftAlone(Call))
       return std::make_unique<MLInlineAdvice>(this, Call, ORE,
                                               Default.Inline && !isRerunning());
     Decider::Choice C =
