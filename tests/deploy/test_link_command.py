@@ -184,12 +184,20 @@ def test_the_command_and_then_the_corpus_choose_the_kind_of_lto(tmp_path, flags,
     assert LinkCommand.parse(f"clang-22 {flags}", tmp_path).lto(captured) == kind
 
 
-@pytest.mark.parametrize("linker", ["-fuse-ld=bfd", "--ld-path=ld.lld-22"])
-def test_a_linker_that_cannot_load_the_policy_is_an_error(llvm19, always, tmp_path, linker):
+def test_under_gnu_ld_the_policy_steers_the_compiles_of_an_lto_link(runner, always, tmp_path):
+    corpus = make_corpus(tmp_path, runner.toolchain, {"a.c": misjudged("a", 1)})
+    command = LinkCommand.parse("clang-22 -shared -flto -fuse-ld=bfd", tmp_path)
+    builder = Builder(runner, InlineExecutor(), command)
+    (baseline,) = builder.baselines([corpus])
+    (build,) = builder.under(always, [baseline])
+    assert [b"helper_a_0" in each.binary for each in (baseline, build)] == [True, False]
+
+
+def test_an_lld_that_cannot_load_the_policy_is_an_error(llvm19, always, tmp_path):
     from compiler_opt.decisions.inlining.runner import CompilationRunner
 
     corpus = make_corpus(tmp_path, llvm19, {"a.c": misjudged("a", 1)})
-    command = LinkCommand.parse(f"clang-19 -shared -flto {linker}", tmp_path)
+    command = LinkCommand.parse("clang-19 -shared -flto --ld-path=ld.lld-22", tmp_path)
     builder = Builder(CompilationRunner.create(llvm19), InlineExecutor(), command)
     with pytest.raises(CompilerOptError, match="-fuse-ld=lld"):
         builder.under(always, builder.baselines([corpus]))

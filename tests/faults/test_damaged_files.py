@@ -189,7 +189,7 @@ def test_a_plugin_log_that_is_cut_anywhere_is_refused(llvm22, tmp_path):
     mode = Mode.STANDARD | Mode.LOG_DECISIONS
     with serving(llvm22, module.arguments()) as server:
         log = read_log(server.compile({**make_request(None, mode), "known": b""})[1])
-        whole = (server._folder / "log").read_bytes()
+        whole = (server._folder / "0.log").read_bytes()
     assert len(log.decisions) == 2
     for size in range(len(whole)):
         with pytest.raises(ValueError, match=r"cut short|not enough"):

@@ -13,6 +13,7 @@ from compiler_opt.cli.main import COMMANDS
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.decisions.inlining.spec import inlining_spec
+from compiler_opt.policy.policy import Safety
 from compiler_opt.policy.store import load_policy, save_policy
 
 
@@ -78,6 +79,7 @@ def test_trace_vocabulary_and_clone_lead_to_a_warm_start(cli, mixed_corpus, llvm
     steps = "--gin_bindings=Cloning.steps=600"
     cli("train_bc", "--data_path=trace", "--vocab_dir=vocab", "--root_dir=bc", steps, cwd=tmp_path)
     clone = load_policy(tmp_path / "bc")
+    assert clone.safety == Safety()
     episode = (
         CompilationRunner.create(llvm22, "channel").compile(mixed_corpus.modules[0], clone).episode
     )

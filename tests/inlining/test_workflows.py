@@ -22,8 +22,8 @@ def test_the_manual_s_example_extracts_tunes_and_exports(llvm22, tmp_path, monke
     exec(example, names)
 
     tuned = names["tuned"]
-    assert tuned.build.sizes.linked_bytes < tuned.baseline.sizes.linked_bytes
+    assert tuned.best.cost < tuned.baseline.cost
     assert built_for(Path("policy/policy.so")) == 22
     config = EvaluateConfig(ProjectConfig(Path("corpus")), Path("run"), Path("report"))
     measured = evaluate(config, InlineExecutor()).results["policy"]["linked_bytes"]
-    assert measured == tuned.build.sizes.linked_bytes
+    assert measured == tuned.best.build.sizes.linked_bytes

@@ -61,6 +61,7 @@ def test_a_half_finished_training_goes_on_to_the_same_decisions(cli, stored, mea
     result = cli(*TRAIN, "--num_rounds=4", cwd=stored)
     assert "Resuming after round 2" in result.stderr
     assert measure(stored / "training") == EXPECTED["trained"]
+    assert load_policy(stored / "training").safety is None
 
 
 def test_a_half_finished_tuning_keeps_what_it_found_and_goes_on(cli, stored):

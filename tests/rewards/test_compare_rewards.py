@@ -8,6 +8,7 @@ import tiny_training
 
 from compiler_opt.cli.study_arms import DEFAULT_ARMS
 from compiler_opt.core.run_folder import RunFolder
+from compiler_opt.policy.policy import Safety
 from compiler_opt.policy.store import load_policy
 
 _BINDINGS = (
@@ -51,6 +52,7 @@ def test_a_killed_study_resumes_and_judges_every_arm(cli, projects, tmp_path):
     assert sum(a["seeds"][0]["rounds"] - first[name]["rounds"] for name, a in arms.items()) > 0
     assert arms["counterfactual"]["linked_saving"] > 5
     assert load_policy(root / "runs/counterfactual/seed-0").metadata["projects"] == ["first"]
+    assert load_policy(root / "runs/counterfactual/seed-0").safety == Safety()
     assert "With one seed, arms cannot be told apart." in said.stdout
     page = (root / "report.html").read_text()
     assert "Where the estimator misleads" in page
