@@ -115,7 +115,9 @@ def shrink(
         now.seconds += time.monotonic() - began
         now.save(root)
         exported = write_plugin(tuned.policy, project.runner.toolchain, root, root / "saved_policy")
-        _compare_with_build(binary, tuned)
+        # Once there is a policy, the binary may have been built with it since it was recorded.
+        if policy is None:
+            _compare_with_build(binary, tuned)
 
         on_stage("Measuring ordinary flags", deadline)
         # What the search left over is free.

@@ -110,6 +110,7 @@ def test_a_build_that_has_adopted_the_policy_resumes_from_the_same_baseline(prin
 
 def test_after_an_edit_only_the_edited_function_s_rules_change(printed, executor, caplog):
     before = rule_lines()
+    rebuild(flags_in(printed))
     with RULES.open("a") as file:
         file.write("main registers none\ngone skip machine-sink\nmain keep gone@2\n")
     source = Path("src/words.c")
@@ -118,7 +119,7 @@ def test_after_an_edit_only_the_edited_function_s_rules_change(printed, executor
         file.write("int added(int *p) { int s = 0; while (*p) s += *p++ * 3; return s; }\n")
     shrunk = shrunk_by(executor, *MAKE, num_rounds=2, advice_budget=0)
     assert "1 function changed: added" in caplog.text
-    assert "Dropped 2 rules" in caplog.text
+    assert "Dropped 2 rules" in caplog.text and "may be off" not in caplog.text
     changed = rule_lines() ^ before
     assert {line for line in changed if not line.startswith("added ")} == {"main registers none"}
     assert shrunk.results["search"]["trials"] > 0
@@ -251,3 +252,16 @@ def test_a_target_that_lld_cannot_link_points_to_the_link_command(cli, tmp_path)
     cli("extract_corpus", "--output_dir=c", "--num_workers=1", "--", *build, cwd=tmp_path)
     words = ["--data_path=c", "--policy_path=pretrained", "--output_dir=out", "--num_workers=1"]
     assert "--link_command" in cli("evaluate", *words, cwd=tmp_path, ok=False).stderr
+
+
+def test_the_thinlto_cache_misses_when_the_policy_has_changed(printed, executor):
+    def build(rules, cache):
+        RULES.write_text(rules)
+        export(ExportConfig(Path("R"), Path("R")), executor)
+        linking = f"-fuse-ld=lld -Wl,--load-pass-plugin=R/policy.so,--thinlto-cache-dir={cache}"
+        rebuild(f"-flto=thin {flags_in(printed)}", linking)
+        return Path("wordcount").read_bytes()
+
+    # This rule acts only in the link, so the modules differ by nothing but the policy's stamp.
+    rule = "* skip branch-folder,machine-cse,peephole-opt"
+    assert build("", "warm") != build(rule, "warm") == build(rule, "cold")
