@@ -282,7 +282,8 @@ class Program:
         outcomes = self._builder.executor.map(_link, jobs, deadline)
         for index, outcome in zip(captured, outcomes, strict=True):
             if not isinstance(outcome, Failure):
-                results[index] = self._describe_lto(policies[index], *captured[index], *outcome)
+                archive, inputs = captured[index]
+                results[index] = self._describe_lto(policies[index], archive, inputs, *outcome)
             elif policies[index] is not None and isinstance(outcome.error, ProcessError):
                 results[index] = outcome
             else:
