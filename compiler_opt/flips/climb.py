@@ -34,6 +34,8 @@ _MAX_WORDS = 12
 # What a move is still worth on a function after it has failed there.
 _DECAY = {Edit.RESEED: 0.93, Edit.DROP: 0.5}
 _OTHER_DECAY = 0.04
+# With less of its worth left, a move is tried together with another, to leave a local minimum.
+_TRIED = 0.5
 # A move's prior counts for as much as trying it on this many kilobytes.
 _PRIOR_KILOBYTES = 15.0
 # A compile leaves out functions whose best move promises less than this share of the usual best.
@@ -167,6 +169,10 @@ class _Climb:
         trials = {}
         for row in rows:
             choices = self._moved(self.climbers[row].choices, self._job.moves[picks[row]])
+            if choices is not None and self.climbers[row].promise[picks[row]] < _TRIED:
+                odds = np.sqrt(rates) * self._possible[row]
+                second = self._job.moves[self._rng.choice(len(odds), p=odds / odds.sum())]
+                choices = self._moved(choices, second)
             if choices is None:
                 self.climbers[row].promise[picks[row]] *= _OTHER_DECAY
             else:
@@ -218,7 +224,7 @@ class _Climb:
         # One lucky function says little about the next.
         self.record[:, pick] += min(max(gain, 0), 10 + old.size / 50), cost * climber.promise[pick]
         self.trials[pick] += 1
-        is_simpler = len(choices[move.kind]) < len(climber.choices[move.kind])
+        is_simpler = sum(map(len, choices.values())) < sum(map(len, climber.choices.values()))
         if gain > 0 or (gain == 0 and is_simpler):
             climber.choices, climber.size, self._codes[row] = choices, code.size, code
             climber.gains[move.kind] += gain

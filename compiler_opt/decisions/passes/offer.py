@@ -78,6 +78,8 @@ def offer(situation: Situation) -> Offer:
     # Each is the kind of rule, the word, and whether it is among the first.
     for_every_function = [
         ("skip", "loop-reduce", False),
+        (RULE_KIND, "licm", False),
+        (RULE_KIND, "slpvectorizer", False),
         ("skip", "early-machinelicm", True),
         ("schedule", "list-burr", is_x86),
         # AArch64 has one width of branch, for which LLVM's own layout is enough.
