@@ -144,7 +144,9 @@ class _Climb:
         self._possible[:, watched] = False
         rows = {key: row for row, key in enumerate(self._keys)}
         for key, index in log.array("changes", _CHANGE).tolist():
-            self._possible[rows[key], watched[index]] = True
+            # Other functions may keep an empty body.
+            if key in rows:
+                self._possible[rows[key], watched[index]] = True
         for row, climber in enumerate(self.climbers):
             for index in watched:
                 self._possible[row, index] |= (
