@@ -12,6 +12,16 @@
 #include "llvm/CodeGen/RegAllocPriorityAdvisor.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/Target/RegisterTargetPassConfigCallback.h"
+
+// RegAllocPriorityAdvisor's constructor, which conda-forge's libLLVM does not
+// export. A weak reference lets the plugin load there.
+extern "C" __attribute__((weak)) void advisorConstructor() __asm__(
+    "_ZN4llvm23RegAllocPriorityAdvisorC2ERKNS_15MachineFunctionERKNS_"
+    "8RAGreedyEPNS_11SlotIndexesE");
+__asm__(".weak _ZN4llvm23RegAllocPriorityAdvisorC2ERKNS_15MachineFunctionERKNS_"
+        "8RAGreedyEPNS_11SlotIndexesE");
+// Volatile, because the compiler may take the constructor itself to exist.
+static void (*volatile AdvisorConstructor)() = advisorConstructor;
 #endif
 
 using namespace llvm;
@@ -106,11 +116,11 @@ RegisterTargetPassConfigCallback AddPriorities([](TargetMachine &,
                                                   TargetPassConfig *) {
   cl::Option *Own =
       cl::getRegisteredOptions().lookup("regalloc-enable-priority-advisor");
-  if (request() && request()->hasRules("registers") &&
+  if (AdvisorConstructor && request() && request()->hasRules("registers") &&
       !(Own && Own->getNumOccurrences()))
     Manager.add(new PriorityAnalysis);
 });
-constexpr bool HasPriorities = true;
+const bool HasPriorities = AdvisorConstructor != nullptr;
 #else
 constexpr bool HasPriorities = false;
 #endif
@@ -121,7 +131,8 @@ Kind Registers([](Kind &K) {
     if (!Choice.empty() && HasPriorities)
       F.addFnAttr(PriorityAttribute, Choice);
     else if (!Choice.empty())
-      warnOnce("skipping the register priorities, which need LLVM 21 or later");
+      warnOnce("skipping the register priorities, which need LLVM 21 or later "
+               "and a libLLVM that exports its advisor");
   };
   K.Lacks = [](StringRef RuleKind, StringRef, PassRunner &) {
     return RuleKind == "registers" && !HasPriorities;
