@@ -17,8 +17,9 @@ from compiler_opt.core.errors import ConfigError, FormatError
 
 _LOG = logging.getLogger(__name__)
 _FORMAT = "compiler-opt run"
-# The version of run.json stands for the checkpoints beside it too.
-_VERSION = 1
+# The version of run.json stands for the checkpoints beside it too. Version 2 has the state of
+# each of tuning's searches.
+_VERSION = 2
 _KEPT_CHECKPOINTS = 2
 _SHOWN_CHARACTERS, _SHOWN_CHANGES = 80, 5
 

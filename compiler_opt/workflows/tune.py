@@ -23,6 +23,7 @@ from compiler_opt.flips.carried import Carried
 from compiler_opt.flips.program import Linked, Program
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Policy, Safety
+from compiler_opt.policy.rules import FILE_NAME as RULES_FILE
 from compiler_opt.workflows import kinds, policies
 from compiler_opt.workflows.project import Project, ProjectConfig, corpus_identity
 from compiler_opt.workflows.tuning_results import tuning_results
@@ -92,6 +93,7 @@ def tune(
     check, objective = _check(config, project), Objective(tuple(config.sections))
     start = policies.starting_policy(config.policy_path, project, executor, config.seed)
     weights = b"".join(array.tobytes() for array in store.to_arrays(start).values())
+    carried = carried or _edited_by_hand(config.root_dir / "saved_policy")
     start = carried.policy if carried else start
     identity = {
         "the command": "tune",
@@ -110,7 +112,12 @@ def tune(
         policy = run.referee.policy.with_metadata(
             **project.provenance(),
             tuned_on=[corpus.name],
-            tuning={"measure": measure, "percent_saved": saved, "in_link": run.program.steers_link},
+            tuning={
+                "measure": measure,
+                "percent_saved": saved,
+                "in_link": run.program.steers_link,
+                "rules": _digest(run.referee.policy),
+            },
         )
         store.save_policy(policy, config.root_dir / "saved_policy")
         return policy
@@ -147,6 +154,19 @@ def tune(
         write_results(results, config.root_dir)
         write_report(results, config.root_dir)
     return Tuned(policy, run.referee.baseline, run.referee.best, objective, results, is_exhausted)
+
+
+def _digest(policy: Policy) -> str:
+    return hashlib.sha256(ascii(list(map(str, policy.overrides.rules))).encode()).hexdigest()[:12]
+
+
+def _edited_by_hand(folder: Path) -> Carried | None:
+    """Returns the saved policy if its rules are not those that were saved, so none is lost."""
+    if not (folder / store.MANIFEST).exists() or not (folder / RULES_FILE).exists():
+        return None
+    policy = store.load_policy(folder)
+    written = policy.metadata.get("tuning", {}).get("rules")
+    return Carried(policy) if written not in (None, _digest(policy)) else None
 
 
 def _safety(config: TuneConfig, old: Safety) -> Safety:

@@ -99,3 +99,13 @@ def test_code_built_for_speed_is_changed_only_when_asked(llvm22, tmp_path):
     bold = built.tune(tmp_path / "bold", all_functions=True, decisions=["registers"])
     assert bold.best.cost < bold.baseline.cost
     assert output_of(bold.best.build.binary, tmp_path) == run(built.app)
+
+
+def test_a_rule_that_a_person_adds_outlasts_resuming(plain, saved, tmp_path):
+    settings = {"decisions": ["inlining"], "policy_path": saved(with_rules())}
+    plain.tune(tmp_path, **settings)
+    with (tmp_path / "saved_policy/rules.txt").open("a") as rules:
+        rules.write("not_written_yet skip machine-sink\n")
+    resumed = plain.tune(tmp_path, **settings)
+    assert "not_written_yet skip machine-sink" in map(str, resumed.policy.overrides.rules)
+    assert kept_helpers(resumed) == []
