@@ -24,7 +24,8 @@ _LATE: _Table = [
     ("-global-merge-on-const", _OUTLINING, ("riscv",)),
     ("-apply-ext-tsp-for-size", _ALL, _ALL),
     ("-tail-merge-size=1", _ALL, _ALL),
-    ("-machine-outliner-reruns=3", _OUTLINING, _OUTLINING),
+    # On Thumb-2, LLVM 22 makes wrong code when it outlines again. On RISC-V it gains nothing.
+    ("-machine-outliner-reruns=3", ("aarch64",), ("aarch64",)),
     ("-enable-global-merge-func", _ALL, ()),
     ("-consthoist-gep", ("riscv",), ()),
 ]

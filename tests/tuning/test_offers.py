@@ -1,0 +1,30 @@
+"""Choices that make wrong code, or cost much speed, are not on offer."""
+
+import pytest
+
+from compiler_opt.decisions.inlining.runner import CompilationRunner
+from compiler_opt.decisions.inlining.spec import heuristic_policy
+from compiler_opt.flips.search import Situation
+from compiler_opt.workflows import kinds
+
+SLOW = {"-enable-machine-outliner=always", "drop-jump-tables", "lower-switch"}
+
+
+def words(toolchain, triple, allow_slower):
+    runner, architecture = CompilationRunner.create(toolchain), kinds.architecture(triple)
+    situation = Situation(runner, architecture, heuristic_policy(), None, True, allow_slower)
+    offers, _ = kinds.offers(list(kinds.KINDS), situation)
+    return {choice.word for offer in offers for choice in (*offer.options, *offer.moves)}
+
+
+@pytest.mark.parametrize(
+    ("triple", "outlines_again"),
+    [("thumbv7em-none-eabi", False), ("armv7a-linux-gnueabihf", False), ("aarch64-linux", True)],
+)
+def test_the_outliner_runs_again_only_where_that_is_right(llvm22, triple, outlines_again):
+    assert ("-machine-outliner-reruns=3" in words(llvm22, triple, True)) == outlines_again
+
+
+def test_allow_slower_adds_just_the_slow_choices(llvm22):
+    safe, every = (words(llvm22, "x86_64-linux-gnu", slower) for slower in (False, True))
+    assert every - safe == SLOW
