@@ -25,6 +25,10 @@ def test_the_outliner_runs_again_only_where_that_is_right(llvm22, triple, outlin
     assert ("-machine-outliner-reruns=3" in words(llvm22, triple, True)) == outlines_again
 
 
+def test_a_pass_whose_output_varies_is_never_added(llvm22):
+    assert "gvn-sink" not in words(llvm22, "aarch64-linux", True)
+
+
 def test_allow_slower_adds_just_the_slow_choices(llvm22):
     safe, every = (words(llvm22, "x86_64-linux-gnu", slower) for slower in (False, True))
     assert every - safe == SLOW

@@ -43,8 +43,8 @@ SKIPPED = {
     "riscv-fold-mem-offset": 0.3,
     "riscv-codegenprepare": 0.3,
 }
+# Not gvn-sink: in LLVM 22 its output varies from run to run, and so would the binary.
 ADDED = {
-    "gvn-sink": 2.5,
     "reg2mem,sroa": 1.5,
     "scalarizer<load-store>": 0.8,
     "order-blocks": 1.0,
