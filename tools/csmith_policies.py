@@ -153,7 +153,7 @@ def check(subject: Subject, offers: Sequence[Offer], count: int) -> list[str]:
 
 def _offers(runner: CompilationRunner, target: targets.Target) -> list[Offer]:
     architecture = kinds.architecture(target.flags.split()[0].removeprefix("--target="))
-    situation = Situation(runner, architecture, heuristic_policy(), None, True, allow_slower=True)
+    situation = Situation(runner, architecture, heuristic_policy(), None, allow_slower=True)
     return kinds.offers(list(kinds.KINDS), situation)[0]
 
 

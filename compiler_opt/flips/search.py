@@ -147,14 +147,12 @@ class Situation:
       architecture: "x86", "aarch64", "arm", "riscv", or else the triple's first part.
       policy: The network that stays fixed while the rules are searched.
       guide: A network to order inlining's flips by, where `policy` has none.
-      has_lto: Whether the link takes the rules.
     """
 
     compiler: Compiler
     architecture: str
     policy: Policy
     guide: Policy | None
-    has_lto: bool
     allow_slower: bool
 
 

@@ -178,9 +178,7 @@ class TuningRun:
         network = dataclasses.replace(policy, overrides=Overrides())
         guide = None if compiler.has_network(policy) else store.load_policy(store.PRETRAINED)
         architecture = kinds.architecture(compiler.target(self.program.corpus.modules[0]))
-        return Situation(
-            compiler, architecture, network, guide, self.program.steers_link, self.allow_slower
-        )
+        return Situation(compiler, architecture, network, guide, self.allow_slower)
 
     def _tuner(self, offers: Sequence[Offer], options: Sequence, may_recompile: bool) -> Tuner:
         program, frames, stages = self.program, self.referee.max_frames, []

@@ -12,7 +12,7 @@ SLOW = {"-enable-machine-outliner=always", "drop-jump-tables", "lower-switch"}
 
 def words(toolchain, triple, allow_slower):
     runner, architecture = CompilationRunner.create(toolchain), kinds.architecture(triple)
-    situation = Situation(runner, architecture, heuristic_policy(), None, True, allow_slower)
+    situation = Situation(runner, architecture, heuristic_policy(), None, allow_slower)
     offers, _ = kinds.offers(list(kinds.KINDS), situation)
     return {choice.word for offer in offers for choice in (*offer.options, *offer.moves)}
 
