@@ -39,6 +39,13 @@ flags.DEFINE_string(
 flags.DEFINE_string(
     "clang_path", None, "The compiler. Default: the build's own clang, else the newest tested."
 )
+flags.DEFINE_string(
+    "link_command",
+    None,
+    "The project's own link, to store with the corpus for every command that measures it. "
+    "{objects} stands for all of the corpus's objects.",
+)
+flags.DEFINE_string("link_dir", None, "The folder that --link_command runs in. Default: this one.")
 common_flags.define_executor()
 common_flags.define_limits()
 common_flags.define_time_budget(None)

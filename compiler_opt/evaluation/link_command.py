@@ -62,7 +62,7 @@ class LinkCommand:
     def parse(cls, text: str, directory: Path) -> LinkCommand:
         """Reads `text` as a shell would, with no expansion, and drops the steps after the link."""
         try:
-            step = _first_step(text, directory.absolute())
+            step = first_step(text, directory.absolute())
             directory, start = step.directory, step.past_launchers()
             if not directory.is_dir():
                 raise ConfigError(f"There is no folder {directory} to link in. Correct --link_dir.")
@@ -100,6 +100,11 @@ class LinkCommand:
             if word.text.partition("=")[0] == "-flto":
                 return captured or "full"
         return captured
+
+    @property
+    def text(self) -> str:
+        """What it does, in words that name neither its folder nor its output."""
+        return " ".join([os.path.basename(self.program), *(word.text for word in self.arguments)])
 
     @property
     def collects_garbage(self) -> bool:
@@ -168,7 +173,9 @@ class LinkCommand:
             return b"" if capture else output.read_bytes(), used
 
 
-def _first_step(text: str, directory: Path) -> shell.Step:
+def first_step(text: str, directory: Path) -> shell.Step:
+    """Returns the link among the steps of `text`. Its files need not exist."""
+
     def line_break(match: re.Match[str]) -> str:
         # `make -n` prints a step a line, and people wrap one long step without backslashes.
         is_step = match[1] == "cd" or (".so" not in match[1] and shell.locate(match[1], directory))

@@ -42,13 +42,11 @@ def evaluate(config: EvaluateConfig, executor: Executor, deadline: Deadline = NE
     policy, project = policies.load(config.policy_path), config.project.load()
     project.runner.check(policy)
     config.output_dir.mkdir(parents=True, exist_ok=True)
-    builder = project.builder(executor)
-    baselines = builder.baselines(project.corpora, deadline)
-    builds = builder.under(policy, baselines, deadline)
+    baselines, builds = project.build_both(policy, executor, deadline)
     results = compare(baselines, builds, policy, project.runner.toolchain)
     write_results(results, config.output_dir)
     write_report(results, config.output_dir)
-    lto_ignored = not project.link and any(c.lto for c in project.corpora)
+    lto_ignored = any(corpus.lto and not project.link_for(corpus) for corpus in project.corpora)
     return Evaluation(results, lto_ignored, tuple(_breaches(config, results)))
 
 

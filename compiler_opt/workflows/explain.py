@@ -34,13 +34,11 @@ def explain_policy(
 ) -> dict[str, Any]:
     """Writes report.html and results.json, and returns the latter."""
     project, output_dir = config.project.load(), config.output_dir
-    corpora, runner = project.corpora, project.runner
+    runner = project.runner
     runner.require_plugin("Explaining a policy")
     policy = policies.starting_policy(config.policy_path, project, executor, config.seed)
     output_dir.mkdir(parents=True, exist_ok=True)
-    builder = project.builder(executor)
-    baselines = builder.baselines(corpora, deadline)
-    builds = builder.under(policy, baselines, deadline)
+    baselines, builds = project.build_both(policy, executor, deadline)
     modules = [m for b in baselines for m in b.corpus.modules if m.name in b.objects]
     modules = interleaved(modules, config.seed)
     jobs = [DisagreementJob(runner, m, policy, config.measuring_compiles) for m in modules]

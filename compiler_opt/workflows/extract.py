@@ -18,13 +18,18 @@ from compiler_opt.corpus.capture.job import Settings
 from compiler_opt.corpus.capture.report import Report
 from compiler_opt.corpus.capture.wrapper import record_build
 from compiler_opt.corpus.extract import extract as capture
+from compiler_opt.evaluation.stored_link import StoredLink
 from compiler_opt.llvm.process import DEFAULT_LIMITS, Limits
 from compiler_opt.llvm.toolchain import find_toolchain
 
 
 @dataclasses.dataclass(frozen=True)
 class ExtractConfig:
-    """The build is `input`, or else what `build_command` compiles when it is run."""
+    """The build is `input`, or else what `build_command` compiles when it is run.
+
+    Attributes:
+      link_command: Stored with the corpus. With none, a link that is stored there stays.
+    """
 
     output_dir: Path
     input: Path | None = None
@@ -39,6 +44,8 @@ class ExtractConfig:
     bitcode_section_name: str | None = None
     clang_path: str | None = None
     limits: Limits = DEFAULT_LIMITS
+    link_command: str | None = None
+    link_dir: Path | None = None
 
 
 def extract(config: ExtractConfig, executor: Executor, deadline: Deadline = NEVER) -> Report:
@@ -52,6 +59,7 @@ def extract(config: ExtractConfig, executor: Executor, deadline: Deadline = NEVE
             "Name the build: --input compile_commands.json, or its command after `--`, as in "
             "`extract_corpus --output_dir DIR -- make`."
         )
+    link = _link(config)
     if command:
         # A missing compiler should not come to light only after a long build.
         find_toolchain(config.clang_path)
@@ -60,7 +68,20 @@ def extract(config: ExtractConfig, executor: Executor, deadline: Deadline = NEVE
         path = config.input or base or Path.cwd()
         build = inputs.read_build(path, config.input_type, base, local_thinlto)
     toolchain = inputs.choose_toolchain(build, config.clang_path)
-    return capture(build, output_dir, toolchain, executor, settings, deadline)
+    report = capture(build, output_dir, toolchain, executor, settings, deadline)
+    if link:
+        # The build may be what makes the link's folder and its response files.
+        link.command()
+        link.write(output_dir)
+    return report
+
+
+def _link(config: ExtractConfig) -> StoredLink | None:
+    if config.link_command is not None:
+        return StoredLink.parse(config.link_command, config.link_dir or Path())
+    if config.link_dir:
+        raise ConfigError("--link_dir is where --link_command runs. Pass both, or neither.")
+    return None
 
 
 def _settings(config: ExtractConfig) -> Settings:

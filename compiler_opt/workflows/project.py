@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import hashlib
+import itertools
 import logging
 import shutil
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.executor import Executor
 from compiler_opt.corpus.corpus import Corpus, FlagEdits, Module, check_usable, load_corpora
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.link_command import LinkCommand
-from compiler_opt.evaluation.sizes import Builder
+from compiler_opt.evaluation.sizes import Build, Builder
+from compiler_opt.evaluation.stored_link import load_link
 from compiler_opt.evaluation.validation import Split, SplitConfig
 from compiler_opt.llvm.process import DEFAULT_LIMITS, Limits
 from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
+from compiler_opt.policy.lite import AnyPolicy
 
 DATA_PATH = "A corpus, or a folder of corpora, one a project."
 
@@ -27,18 +32,60 @@ _LOG = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Project:
-    """One corpus or several, with their toolchain and their link."""
+    """One corpus or several, with their toolchain and their links.
+
+    Attributes:
+      given_link: --link_command, which takes the place of any link that a corpus stores.
+    """
 
     corpora: Sequence[Corpus]
     runner: CompilationRunner
-    link: LinkCommand | None = None
+    given_link: LinkCommand | None = None
 
     @property
     def modules(self) -> list[Module]:
         return [module for corpus in self.corpora for module in corpus.modules]
 
-    def builder(self, executor: Executor) -> Builder:
-        return Builder(self.runner, executor, self.link)
+    @functools.cached_property
+    def links(self) -> Mapping[str, LinkCommand]:
+        """Each corpus's link by its name, for those that have one.
+
+        They are read on first use, so work that links nothing does not need the build's folder.
+        """
+        found = {corpus.name: self.given_link or load_link(corpus.root) for corpus in self.corpora}
+        return {name: link for name, link in found.items() if link}
+
+    @property
+    def link(self) -> LinkCommand | None:
+        """--link_command, or else the link that a single corpus stores."""
+        return self.link_for(self.corpora[0]) if len(self.corpora) == 1 else self.given_link
+
+    def link_for(self, corpus: Corpus) -> LinkCommand | None:
+        return self.links.get(corpus.name)
+
+    def builder(self, executor: Executor, corpus: Corpus | None = None) -> Builder:
+        """Returns a builder with the link of `corpus`, or else with `link`."""
+        return Builder(self.runner, executor, self.link_for(corpus) if corpus else self.link)
+
+    def builders(
+        self, executor: Executor, corpora: Sequence[Corpus]
+    ) -> list[tuple[Builder, list[Corpus]]]:
+        """Groups `corpora`, in order, under builders that have their links."""
+        return [
+            (Builder(self.runner, executor, link), list(group))
+            for link, group in itertools.groupby(corpora, self.link_for)
+        ]
+
+    def build_both(
+        self, policy: AnyPolicy, executor: Executor, deadline: Deadline
+    ) -> tuple[list[Build], list[Build]]:
+        """Builds each corpus with its own link: the baselines, and then those under `policy`."""
+        baselines, builds = [], []
+        for builder, corpora in self.builders(executor, self.corpora):
+            plain = builder.baselines(corpora, deadline)
+            baselines += plain
+            builds += builder.under(policy, plain, deadline)
+        return baselines, builds
 
     def hold_out(self, projects: Sequence[str]) -> Split:
         """With none named, every third is held out, or a quarter of a single one's modules."""
@@ -48,10 +95,12 @@ class Project:
 
     def identity(self) -> dict[str, str]:
         """Returns what a resumed run must have in common with the one that it goes on from."""
+        links = {f"the link of {name}": link.text for name, link in self.links.items()}
         return {
             "the compiler": self.runner.toolchain.version,
             "the route": self.runner.route,
             "the corpus": corpus_identity(self.corpora),
+            **links,
         }
 
     def provenance(self) -> dict[str, str]:
