@@ -208,7 +208,7 @@ class Builder:
 
     def log_use(self, corpus: Corpus, used: int, offered: int) -> None:
         _LOG.info(
-            "--link_command takes %d of the %d modules of %s, with %s LTO.",
+            "The link takes %d of the %d modules of %s, with %s LTO.",
             *(used, offered, corpus.name, self.lto(corpus) or "no"),
         )
 
