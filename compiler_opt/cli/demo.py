@@ -6,6 +6,7 @@ Lua that already has the usual flags for size, rebuilds that with the result, an
 
 from __future__ import annotations
 
+import importlib.util
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -39,6 +40,9 @@ _TRAINING_SHARE = 0.3
 
 
 def run(arguments: list[str]) -> None:
+    # Training imports it only after the downloads and the builds.
+    if importlib.util.find_spec("tensorflow") is None:
+        raise ModuleNotFoundError(name="tensorflow")
     root, toolchain = common_flags.path("root_dir").resolve(), find_toolchain(FLAGS.clang_path)
     toolchain.tool("ld.lld")
     lua = demo.Lua(root / "sources/lua/tree", toolchain, FLAGS.num_workers or available_cores())

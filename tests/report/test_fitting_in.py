@@ -64,6 +64,12 @@ def test_training_says_how_to_get_tensorflow(corpus, tmp_path):
     assert "needs TensorFlow" in result.stderr and "python3.11 -m venv" in result.stderr
 
 
+def test_the_demo_says_so_before_it_fetches_anything(tmp_path):
+    result = python(WITHOUT_TENSORFLOW, "demo", f"--root_dir={tmp_path}/demo")
+    assert result.returncode == 1 and "needs TensorFlow" in result.stderr
+    assert not result.stdout and not (tmp_path / "demo").exists()
+
+
 def test_what_a_read_only_cache_lacks_goes_among_temporary_files(tmp_path):
     (tmp_path / "cache").mkdir(0o555)
     code = "from compiler_opt.core.files import *; print(cached_file(Path('native/x')))"
