@@ -19,7 +19,8 @@ class OptionQueue:
     @classmethod
     def of(cls, options: Sequence[Option]) -> OptionQueue:
         """Those that came in together with the first trial are put to the test last."""
-        return cls(sorted(options, key=lambda option: option.is_default))
+        optional = [option for option in options if not option.is_for_speed]
+        return cls(sorted(optional, key=lambda option: option.is_default))
 
     def take(self, count: int, may_recompile: bool) -> list[Option]:
         taken = [option for option in self.waiting if option.is_late or may_recompile][:count]

@@ -57,6 +57,7 @@ class Option:
       is_default: Whether it usually pays on this target, and so is tried with the first.
       is_late: Whether it changes nothing before a link's own optimisation.
       is_global: Whether it reaches even the functions that are to be left alone.
+      is_for_speed: Whether it costs bytes to save time, and so is never tried by itself.
     """
 
     kind: str
@@ -64,6 +65,7 @@ class Option:
     is_default: bool = False
     is_late: bool = True
     is_global: bool = True
+    is_for_speed: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

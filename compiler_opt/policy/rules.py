@@ -38,6 +38,7 @@ _OUR_OPTIONS = (
     "save-restore",
     "merge-functions",
     "tiny-code-model",
+    "spare-loops",
 )
 _CHOICES = {
     OPTION: (

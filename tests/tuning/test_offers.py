@@ -32,3 +32,13 @@ def test_a_pass_whose_output_varies_is_never_added(llvm22):
 def test_allow_slower_adds_just_the_slow_choices(llvm22):
     safe, every = (words(llvm22, "x86_64-linux-gnu", slower) for slower in (False, True))
     assert every - safe == SLOW
+
+
+def test_loops_are_spared_the_outliner_unless_slower_code_is_allowed(llvm22):
+    safe, every = (words(llvm22, "aarch64-linux", slower) for slower in (False, True))
+    assert safe - every == {"spare-loops"}
+
+
+def test_the_layout_option_that_depends_on_g_is_offered_only_where_ours_is_lacking(llvm19, llvm22):
+    offered = [words(each, "x86_64-linux-gnu", False) for each in (llvm19, llvm22)]
+    assert ["-apply-ext-tsp-for-size" in each for each in offered] == [True, False]

@@ -22,7 +22,6 @@ _OURS: _Table = [
 ]
 _LATE: _Table = [
     ("-global-merge-on-const", _OUTLINING, ("riscv",)),
-    ("-apply-ext-tsp-for-size", _ALL, _ALL),
     ("-tail-merge-size=1", _ALL, _ALL),
     # On Thumb-2, LLVM 22 makes wrong code when it outlines again. On RISC-V it gains nothing.
     ("-machine-outliner-reruns=3", ("aarch64",), ("aarch64",)),
@@ -34,17 +33,21 @@ _EARLY: _Table = [
     ("-enable-load-pre=false", _ALL, _ALL),
     ("-disable-licm-promotion", _ALL, ()),
 ]
+# It counts the directives that -g adds, so it only stands in where `layout` rules cannot apply.
+_LAYOUT: _Table = [("-apply-ext-tsp-for-size", _ALL, _ALL)]
 _SLOWER: _Table = [("-enable-machine-outliner=always", ("x86",), ("x86",))]
 
 
 def offer(situation: Situation) -> Offer:
     target = situation.architecture if situation.architecture in _ALL else "other"
     slower = _SLOWER if situation.allow_slower else []
-    return Offer(
-        options=[
-            Option(OPTION, word, target in first, table is not _EARLY, table is not _OURS)
-            for table in (slower, _OURS, _LATE, _EARLY)
-            for word, targets, first in table
-            if target in targets
-        ]
-    )
+    layout = _LAYOUT if situation.compiler.toolchain.major < 21 or target == "other" else []
+    options = [
+        Option(OPTION, word, target in first, table is not _EARLY, table is not _OURS)
+        for table in (slower, _OURS, layout, _LATE, _EARLY)
+        for word, targets, first in table
+        if target in targets
+    ]
+    if target in _OUTLINING and not situation.allow_slower:
+        options.append(Option(OPTION, "spare-loops", True, is_global=False, is_for_speed=True))
+    return Offer(options=options)

@@ -82,8 +82,9 @@ def offer(situation: Situation) -> Offer:
         (RULE_KIND, "slpvectorizer", False),
         ("skip", "early-machinelicm", True),
         ("schedule", "list-burr", is_x86),
-        # AArch64 has one width of branch, for which LLVM's own layout is enough.
-        *(("layout", word, True) for word in ("2", "relay") if situation.architecture != "aarch64"),
+        ("layout", "2", True),
+        # AArch64 has one width of branch.
+        *[("layout", "relay", True)] * (situation.architecture != "aarch64"),
     ]
     return Offer(
         options=[Option(*fields, is_global=False) for fields in for_every_function],
