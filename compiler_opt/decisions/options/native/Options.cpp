@@ -57,13 +57,6 @@ bool looksAtItsCaller(const Module &M) {
   });
 }
 
-/// RISC-V's run-time library has prologues and epilogues to share.
-void shareRegisterSaving(Function &F) {
-  StringRef Features = F.getFnAttribute("target-features").getValueAsString();
-  if (Triple(F.getParent()->getTargetTriple()).isRISCV() && !Features.empty())
-    F.addFnAttr("target-features", (Features + ",+save-restore").str());
-}
-
 Kind Options([](Kind &K) {
   K.Attach = setOptions;
   K.FinishModule = [](Module &M, TargetMachine &TM, PassRunner &Runner) {
@@ -77,10 +70,6 @@ Kind Options([](Kind &K) {
       TM.setCodeModel(CodeModel::Tiny);
     if (request()->hasOption("no-plt"))
       callThroughGot(M, TM);
-    if (request()->hasOption("save-restore"))
-      for (Function &F : M)
-        if (!F.isDeclaration() && !isLeftAlone(F) && !isOnTailCallCycle(F))
-          shareRegisterSaving(F);
   };
   K.Lacks = [](StringRef RuleKind, StringRef Choice, PassRunner &) {
     return RuleKind == "option" && Choice.starts_with("-") &&
