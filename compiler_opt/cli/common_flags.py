@@ -83,8 +83,8 @@ def define_project(link: bool = False) -> None:
             "link_command",
             None,
             "The project's own link, which runs with no shell on the rebuilt objects and "
-            "overwrites nothing. {objects} stands for all of them. Default: lld, keeping every "
-            "function.",
+            "overwrites nothing. {objects} stands for all of them. Default: the link stored "
+            "with the corpus, else lld, keeping every function.",
         )
         flags.DEFINE_string("link_dir", ".", "The folder that --link_command runs in.")
 

@@ -24,6 +24,7 @@ from compiler_opt.evaluation import advice, recorded_binary
 from compiler_opt.evaluation.check_command import CheckCommand
 from compiler_opt.evaluation.recorded_binary import RecordedBinary, shown
 from compiler_opt.evaluation.results import write_results
+from compiler_opt.evaluation.stored_link import StoredLink
 from compiler_opt.executors.local import LocalExecutor
 from compiler_opt.llvm import elf
 from compiler_opt.llvm.toolchain import find_toolchain
@@ -167,6 +168,7 @@ def _capture(
             "These are not tuned or measured, so leave the policy's flags off them:\n%s",
             report.describe(captured.skipped),
         )
+    StoredLink(tuple(binary.link.words), binary.link.directory).write(corpus)
     project = dataclasses.replace(
         given, data_path=corpus, link_command=binary.link_command(), link_dir=binary.link.directory
     )

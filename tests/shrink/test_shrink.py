@@ -171,10 +171,11 @@ def test_neither_ccache_nor_make_serves_the_object_of_an_older_policy(printed, e
 
 def test_evaluate_fails_a_build_that_is_over_its_limit_or_larger(printed, cli, executor):
     size = results()["objective"]["policy"]
-    project = ProjectConfig(Path("R/corpus"), link_command=LINK)
-    assert not evaluate(
-        EvaluateConfig(project, Path("R"), Path("out"), size, True), executor
-    ).breaches
+    # The corpus holds the link that shrink recorded.
+    config = EvaluateConfig(ProjectConfig(Path("R/corpus")), Path("R"), Path("out"), size, True)
+    evaluation = evaluate(config, executor)
+    assert not evaluation.breaches
+    assert evaluation.results["policy"]["stored_bytes"] == size
     RULES.write_text("* skip machine-cse,branch-folder,peephole-opt\ncount_words add reg2mem\n")
     words = ["--data_path=R/corpus", "--policy_path=R", "--output_dir=out", "--num_workers=1"]
     limits = [f"--max_bytes={size}", "--fail_if_larger", f"--link_command={LINK}"]
