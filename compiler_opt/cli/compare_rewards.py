@@ -11,7 +11,7 @@ from compiler_opt.cli import common_flags, configuration, study_arms
 from compiler_opt.studies.study_results import DEFAULT_CPU_SECONDS
 
 common_flags.define_path("root_dir", "Where to write results.json, report.html and every policy.")
-common_flags.define_project()
+common_flags.define_project(link=True)
 common_flags.define_held_out()
 flags.DEFINE_list(
     "arms",

@@ -13,6 +13,10 @@ DEFAULT_CPU_SECONDS = 300.0
 SIGNIFICANCE = 0.05
 # Arms whose CPU times differ by more than this factor did not have equal budgets.
 _UNEQUAL = 1.25
+WHOLE_PROGRAM = (
+    "A link takes the whole program, so the arms are judged on modules that they trained on too. "
+    "For a score on unseen code, train on other projects and name this one as --held_out."
+)
 
 Curve = Sequence[Mapping[str, Any]]
 
@@ -81,7 +85,10 @@ def notices(results: Mapping[str, Any]) -> list[str]:
     found, arms = [], results["arms"]
     if not results["complete"]:
         found.append("Time ran out before the study ended. Run the same command again to go on.")
-    if not results["held_out"]["unseen"]:
+    held_out = results["held_out"]
+    if not held_out["unseen"] and held_out.get("links"):
+        found.append(WHOLE_PROGRAM)
+    elif not held_out["unseen"]:
         found.append(
             "The corpus is too small to split: the arms are judged on what they trained on."
         )

@@ -15,22 +15,26 @@ from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.run_folder import open_run
 from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.evaluation.validation import LinkedSizeJudge, Split
+from compiler_opt.evaluation.link_inputs import OBJECTS
+from compiler_opt.evaluation.validation import Split
 from compiler_opt.studies import study_report, study_results
 from compiler_opt.studies.estimator_run import EstimatorRun
+from compiler_opt.studies.link_judge import LinkJudge
 from compiler_opt.studies.study import Arm, Study, StudyConfig
 from compiler_opt.train.ir2native import Ir2NativeConfig
 from compiler_opt.train.learner import Setting
 from compiler_opt.workflows.inlining_setup import FINAL, IR2NATIVE, InliningSetup, kept_limits
 from compiler_opt.workflows.problem_setup import Recipe
-from compiler_opt.workflows.project import ProjectConfig
+from compiler_opt.workflows.project import Project, ProjectConfig
 from compiler_opt.workflows.registry import CONFIGS, check_recipe
 from compiler_opt.workflows.settings import check, resolved
 
+_LOG = logging.getLogger(__name__)
 # What drawing the report and shutting down take.
 _CLOSING_SECONDS = 6.0
 # The arms share one corpus and one compiler, so only these may differ among their `Inlining`s.
 _OWN_SETTINGS = ("features", "reward", "measuring_compiles", "validation")
+_LINKED = "the projects judged by their own link"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,12 +74,14 @@ def compare_rewards(
     shared = next(iter(setup.arms.values())).problem
     project = shared.unrewarded().load(config.project)
     runner, split = project.runner, project.hold_out(config.held_out)
+    judge = _judge(project, split, executor)
     arms = [_arm(name, recipe, runner, split) for name, recipe in setup.arms.items()]
     budget = config.cpu_budget or (study_results.DEFAULT_CPU_SECONDS if deadline == NEVER else None)
     settings = resolved(setup.study, CONFIGS) | resolved(setup.estimator, CONFIGS)
     identity = {
         **project.identity(),
         "--held_out": [corpus.name for corpus in split.validation],
+        _LINKED: list(judge.links),
         "--arms": list(setup.arms),
         "--cpu_budget": budget,
         "--num_seeds": config.num_seeds,
@@ -89,15 +95,38 @@ def compare_rewards(
         "projects": sorted({module.project for module in split.training}),
     }
     with open_run(root, identity) as folder:
+        if judge.links and folder.predates(_LINKED):
+            raise ConfigError(
+                f"The study in {root} was judged with no link of the project's, so it cannot go "
+                "on with one. Choose another --root_dir."
+            )
         work = EstimatorRun(runner, executor, split, setup.estimator, config.seed)
-        judge = LinkedSizeJudge(project.builder(executor), split)
         safety = kept_limits(shared.safety(project), folder, f"{arms[0].name}/")
         study = Study(arms, work, judge, folder, setup.study, budget, metadata, safety)
         study.run(deadline.earlier_by(_CLOSING_SECONDS), config.seed, config.num_seeds)
-        results = _results(study, settings)
+        results = _results(study, judge, settings)
         files.write_json(root / "results.json", "compiler-opt reward study", 1, results)
         study_report.write_report(results, root)
     return results
+
+
+def _judge(project: Project, split: Split, executor: Executor) -> LinkJudge:
+    corpora, unseen, given = split.validation, split.held_out, project.given_link
+    if given and len(corpora) > 1 and OBJECTS not in (word.text for word in given.arguments):
+        raise ConfigError(
+            f"--link_command is one program's link, and {len(corpora)} projects are held out: "
+            f"{', '.join(corpus.name for corpus in corpora)}. Name its project alone as "
+            "--held_out, or store each one's link with `extract_corpus --link_command`. A link "
+            f"that suits them all has {OBJECTS} in place of its files."
+        )
+    if len(project.corpora) == 1 and project.link:
+        # A program's link needs all of its modules.
+        corpora, unseen = list(project.corpora), False
+        _LOG.warning("%s", study_results.WHOLE_PROGRAM)
+    groups = project.builders(executor, corpora)
+    if any(builder.steers_link(corpus) for builder, group in groups for corpus in group):
+        project.runner.require_plugin("A policy under LTO")
+    return LinkJudge(groups, unseen)
 
 
 def _arm(name: str, config: Recipe, base: CompilationRunner, split: Split) -> Arm:
@@ -113,7 +142,7 @@ def _arm(name: str, config: Recipe, base: CompilationRunner, split: Split) -> Ar
     return Arm(name, config.learner, problem, estimated, resolved(config, CONFIGS))
 
 
-def _results(study: Study, settings: Mapping[str, Any]) -> dict[str, Any]:
+def _results(study: Study, judge: LinkJudge, settings: Mapping[str, Any]) -> dict[str, Any]:
     record, split = study.record, study.work.split
     arms = []
     failures: dict[str, str] = {}
@@ -134,9 +163,10 @@ def _results(study: Study, settings: Mapping[str, Any]) -> dict[str, Any]:
         "seeds": record.seeds,
         "training": {"projects": study.metadata["projects"], "modules": len(split.training)},
         "held_out": {
-            "projects": [corpus.name for corpus in split.validation],
-            "modules": sum(len(corpus.modules) for corpus in split.validation),
-            "unseen": split.held_out,
+            "projects": [corpus.name for corpus in judge.corpora],
+            "modules": sum(len(corpus.modules) for corpus in judge.corpora),
+            "unseen": judge.unseen,
+            "links": judge.links,
         },
         "arms": arms,
         "comparisons": study_results.compare_arms(arms),
