@@ -38,6 +38,7 @@ def _any_of(patterns: str) -> re.Pattern[str]:
 _TAKES_NEXT_WORD = _any_of(r"""
     -[ABDFGILTUelouxz] -M[FJQT] -X(linker|assembler|preprocessor|analyzer|arch_\w+)
     -mllvm -target -arch --?specs -aux-info -dump(base|base-ext|dir) -wrapper -m(eabi|thread-model)
+    -target-feature
     --(param|sysroot|config|output|language|include|include-directory|define-macro|std|stdlib)
     -i(nclude|nclude-pch|macros|system|system-after|quote|dirafter|prefix|withprefix|sysroot)
     -i(withprefixbefore|withsysroot|framework|frameworkwithsysroot|vfsoverlay|multilib)

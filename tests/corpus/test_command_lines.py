@@ -81,6 +81,10 @@ def test_a_compile_is_found_however_it_is_spelled(line, compiler, output):
             "-main-file-name -o.c -opt-record-file a.yaml -D X -Os",
             "-cc1 -emit-obj -triple x -main-file-name -o.c -Os",
         ),
+        (
+            "-cc1 -target-feature -xtheadba -target-feature -e -Oz",
+            "-cc1 -emit-obj -target-feature -xtheadba -target-feature -e -Oz",
+        ),
     ],
 )
 def test_bitcode_is_compiled_with_the_flags_that_shape_code(line, kept):
