@@ -122,7 +122,9 @@ def _unused(link: LinkCommand, compiles: Sequence[list[options.Option]]) -> Iter
             "a function's address can differ between the library and the program."
         )
         yield Suggestion((), ("-Wl,-Bsymbolic-functions",), effect)
-    if not links_with("(-z)?pack-relative-relocs|--pack-dyn-relocs=.*|--?static"):
+    # Firmware that relocates itself would pass over packed relocations.
+    has_loader = is_shared or not links_with("--?(static|no-dynamic-linker|nostdlib|nostartfiles)")
+    if has_loader and not links_with("(-z)?pack-relative-relocs|--pack-dyn-relocs=.*"):
         effect = "Packs the relocations. The loader must be glibc 2.36, musl 1.2.4 or later."
         yield Suggestion((), ("-Wl,-zpack-relative-relocs",), effect)
 
@@ -195,7 +197,8 @@ class Adviser:
     ) -> dict[str, bytes]:
         runner, names = self.builder.runner, list(self.baseline.link_inputs)
         with tempfile.TemporaryDirectory() as scratch:
-            job = Job(runner.toolchain, Settings(limits=runner.limits), Path(scratch))
+            settings = Settings(limits=runner.limits, keeps_debug_info=True)
+            job = Job(runner.toolchain, settings, Path(scratch))
             entries = [self.binary.sources[name] for name in names]
             tasks = [(job, dataclasses.replace(e, flags=(*e.flags, *flags))) for e in entries]
             outcomes = list(executor.map(_compile, tasks, deadline))

@@ -6,7 +6,7 @@ import dataclasses
 import logging
 from collections.abc import Collection, Mapping
 
-from compiler_opt.core.deadline import Deadline
+from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.executor import Failure
 from compiler_opt.flips.program import Linked
 from compiler_opt.flips.referee import Referee, Verdict
@@ -17,6 +17,8 @@ from compiler_opt.policy.policy import Overrides, Policy
 KEPT = "kept"
 
 _LOG = logging.getLogger(__name__)
+# Enough links for halving to find two bad rules among a thousand.
+_SALVAGE_LINKS = 40
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,9 +37,13 @@ class Carried:
     spare_seconds: float = 0.0
 
     def offer(self, referee: Referee, linked: Linked | Failure, deadline: Deadline) -> None:
-        """Keeps the policy, whose link is `linked`, or else those of its rules that hold."""
-        if verdict := referee.offer(linked, KEPT, deadline):
-            salvage(referee, self.policy, linked, verdict, deadline)
+        """Keeps the policy, whose link is `linked`, or else those of its rules that hold.
+
+        This may pass `deadline`, since a rule that there was no time to check would be lost.
+        """
+        if verdict := referee.offer(linked, KEPT, NEVER):
+            seconds = max(deadline.remaining(), _SALVAGE_LINKS * referee.link_seconds)
+            salvage(referee, self.policy, linked, verdict, Deadline.after(seconds))
 
     def focus(self, best: Linked) -> frozenset[str]:
         """Returns the edited functions, and those that they were inlined into."""

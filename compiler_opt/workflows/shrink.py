@@ -75,8 +75,9 @@ def shrink(
 ) -> Shrunk:
     """Runs the build here, and writes policy.so, saved_policy/, results.json and report.html.
 
-    With no other bound, it takes DEFAULT_SECONDS after capturing the build. `on_stage` is told of
-    each stage that follows the build, and when all should end.
+    With no other bound, it takes DEFAULT_SECONDS after capturing the build. Saved rules are checked
+    even if that passes `deadline`. `on_stage` is told of each stage that follows the build, and
+    when all should end.
     """
     root = config.tuning.root_dir
     if not config.build_command:
@@ -88,14 +89,15 @@ def shrink(
         )
         before, policy = State.load(root), shrink_state.saved_policy(root)
         _refuse_other_runs(root, before)
-        binary = _record(config, before, deadline)
+        checking = NEVER if policy and policy.overrides else deadline
+        binary = _record(config, before, checking)
         local = executor
         if not isinstance(executor, LocalExecutor):
             local = stack.enter_context(contextlib.closing(LocalExecutor()))
 
         on_stage("Capturing", deadline)
-        tuning, project = _capture(config.tuning, binary, local, deadline)
-        functions = outline(project.corpora[0], project.runner.toolchain, local, deadline)
+        tuning, project = _capture(config.tuning, binary, local, checking)
+        functions = outline(project.corpora[0], project.runner.toolchain, local, checking)
         now = _state(tuning, binary, project, functions.digests, before)
         carried = shrink_state.carry_over(root, policy, before, now, functions)
         # If this run is cut short, the next must still know what changed.
@@ -162,7 +164,8 @@ def _capture(
     _LOG.info("Shrinking %s, with clang %s.", shown(binary.path), toolchain.version)
     training_plugin(toolchain)
     corpus = tuning.root_dir / "corpus"
-    captured = extract(build, corpus, toolchain, executor, Settings(limits=given.limits), deadline)
+    settings = Settings(limits=given.limits, keeps_debug_info=True)
+    captured = extract(build, corpus, toolchain, executor, settings, deadline)
     if captured.skipped:
         _LOG.warning(
             "These are not tuned or measured, so leave the policy's flags off them:\n%s",

@@ -10,7 +10,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 
-from compiler_opt.core.deadline import Deadline
+from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ConfigError, OutOfTimeError
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.run_folder import RunFolder
@@ -75,8 +75,10 @@ class TuningRun:
         self.program.late_options = {option.word for option in options if option.is_late}
 
         budget, began = deadline.remaining(), time.monotonic()
-        self.program.prepare(deadline)
-        compiling = (time.monotonic() - began) / budget
+        # Rules that are carried over are checked however little time there is.
+        checking = NEVER if self.carried else deadline
+        self.program.prepare(checking)
+        compiling = (time.monotonic() - began) / budget if budget else math.inf
         checkpoint = self.folder.load()
         first, is_defaults = self.start, False
         if checkpoint:
@@ -89,7 +91,7 @@ class TuningRun:
             )
             first, is_defaults = dataclasses.replace(plain, overrides=overrides), True
 
-        baseline, linked = self.program.link([None, first], deadline)
+        baseline, linked = self.program.link([None, first], checking)
         assert isinstance(baseline, Linked)
         self.referee = referee = Referee(self.program, baseline, plain, self.check)
         if self.check and (complaint := self.check(baseline.build.binary)):

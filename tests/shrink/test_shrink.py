@@ -20,6 +20,7 @@ from compiler_opt.workflows.demo import shrink_something
 from compiler_opt.workflows.evaluate import EvaluateConfig, evaluate
 from compiler_opt.workflows.export import ExportConfig, export
 from compiler_opt.workflows.project import ProjectConfig
+from compiler_opt.workflows.shrink import shrink
 
 RULES = Path("R/saved_policy/rules.txt")
 LINK = "clang-22 -Os -o wordcount main.o libcount.a"
@@ -99,6 +100,25 @@ def test_a_library_is_told_to_hide_symbols_only_if_it_would_still_export_some(
         assert advised == {"-Wl,-Bsymbolic-functions", *["-fvisibility=hidden"] * hides}
 
 
+def test_firmware_built_with_g_has_the_reported_sizes_and_is_not_told_to_pack_relocations(
+    executor, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    # The outliner takes these functions' common epilogue only if -g has put no CFI in it.
+    bodies = (f"int f{i}(int a, int b) {{ return g(g(a + {i}) + b) + a + b; }}" for i in range(9))
+    Path("a.c").write_text("__attribute__((weak)) int g(int x) { return x; }" + "".join(bodies))
+    build = "clang-22 --target=riscv64-unknown-elf -march=rv64imac -Oz -fPIE -nostdlib a.c -o fw"
+    build += " -fuse-ld=lld -Wl,-pie,--no-dynamic-linker,-e,f0"
+    run(*build.split())
+    without = stored("fw")
+    shrunk = shrunk_by(executor, *build.split(), "-g", decisions=["options"])
+    assert shrunk.tuned.baseline.cost == stored("fw") != without
+    run(*build.split(), "-g", *shrunk.exported.compile_flags)
+    assert shrunk.tuned.best.cost == stored("fw")
+    offered = {flag for row in shrunk.results["advice_unmeasured"] for flag in row["flags"]}
+    assert "-flto" in offered and "-Wl,-zpack-relative-relocs" not in offered
+
+
 def test_a_build_that_has_adopted_the_policy_resumes_from_the_same_baseline(printed, executor):
     before = results()
     run("make", "clean")
@@ -127,6 +147,15 @@ def test_after_an_edit_only_the_edited_function_s_rules_change(printed, executor
     assert rebuild(flags_in(printed)) == shrunk.tuned.best.cost
 
 
+def test_with_no_time_after_an_edit_the_rules_that_hold_are_still_kept(printed, executor):
+    before = rule_lines()
+    with open("src/words.c", "a") as file:
+        file.write("int added(int *p) { return *p * 3; }\n")
+    shrunk = shrink(config_for(*MAKE, num_rounds=None), executor, Deadline.after(0))
+    assert rule_lines() == before
+    assert rebuild(flags_in(printed)) == shrunk.tuned.best.cost < shrunk.tuned.baseline.cost
+
+
 def test_a_deleted_line_stays_deleted_although_the_checkpoint_has_it(printed, executor):
     kept = {line for line in rule_lines() if line.startswith("* option")}
     RULES.write_text("\n".join(kept))
@@ -138,11 +167,12 @@ def test_a_deleted_line_stays_deleted_although_the_checkpoint_has_it(printed, ex
     )
 
 
-def test_a_rule_that_fails_the_user_s_tests_is_dropped_and_others_stay(printed, executor):
+def test_a_rule_that_fails_the_user_s_tests_is_dropped_alone_even_with_no_time(printed, executor):
     others = sorted(line for line in rule_lines() if not line.startswith("* option"))
     RULES.write_text("\n".join(["* option no-plt", *others]))
     Path("check.sh").write_text('llvm-objdump-22 -d "$1" | grep -q "<puts@plt>"')
-    shrunk = shrunk_by(executor, *MAKE, num_rounds=2, check_command="sh check.sh")
+    config = config_for(*MAKE, num_rounds=2, check_command="sh check.sh")
+    shrunk = shrink(config, executor, Deadline.after(0))
     assert set() < rule_lines() <= set(others)
     assert list(shrunk.results["search"]["dropped"]) == ["* option no-plt"]
     assert "no-plt" in Path("R/shrink/previous-rules.txt").read_text()

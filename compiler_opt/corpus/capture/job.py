@@ -25,6 +25,7 @@ class Settings:
       cmd_filter: Keeps only the modules with an argument that this regular expression finds.
       distributed_thinlto: Takes the ThinLTO back ends of the build, and nothing else.
       command_override: The flags for every module, in place of a command line each.
+      keeps_debug_info: Whether to compile sources with the build's `-g`, which can change code.
     """
 
     opt_level: str | None = None
@@ -35,6 +36,7 @@ class Settings:
     cmd_section: str | None = None
     bitcode_section: str | None = None
     limits: process.Limits = process.DEFAULT_LIMITS
+    keeps_debug_info: bool = False
 
     def check(self, arguments: Sequence[str]) -> None:
         """Refuses a module that is not wanted, or that has no decision to make."""

@@ -21,6 +21,7 @@ from compiler_opt.llvm import process
 _QUIET = ("-w", "-Wno-everything", "-fno-crash-diagnostics", "-fno-caret-diagnostics")
 _BEFORE_PASSES = ("-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes")
 _ASSEMBLER_INPUT = re.compile(rb"\.inc(?:bin|lude)[\s\\\"]")
+_DEBUG_LEVEL = re.compile(r"-g(gdb)?\d?|-g(dwarf(-\d)?|lldb|mlt|line-(tables|directives)-only)")
 _LONGEST_COMMAND = 100_000
 # The front end's flags that matter even to an empty file.
 _NOT_TEXT = re.compile(r"-std$|-load|-add-plugin|-plugin-arg-|-fplugin")
@@ -44,6 +45,8 @@ def capture(entry: SourceEntry, job: Job) -> Capture:
     dropped: list[str] = []
     usable = _usable(parsed, entry, dropped)
     flags = [*options.parse(stand_in.before), *usable, *options.parse(stand_in.after)]
+    if settings.keeps_debug_info:
+        flags += [option for option in parsed if _DEBUG_LEVEL.fullmatch(option.flag)]
     content, command, read = _run_with_headers(entry, job, flags, dropped)
     texts = [os.path.join(entry.directory, path) for path in (entry.source, *read)]
     texts = [path for path in texts if not path.startswith(f"{job.scratch}/")]
