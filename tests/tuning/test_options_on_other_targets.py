@@ -1,0 +1,233 @@
+"""Options for RISC-V and Arm, in programs that have no library and run under qemu-user."""
+
+import re
+
+import pytest
+from tuned_programs import FLAGS, LLD, compile_under, run, with_rules
+
+from compiler_opt.decisions.inlining.runner import CompilationRunner
+from compiler_opt.flips.probe import measure_code
+from compiler_opt.llvm.process import DEFAULT_LIMITS
+from compiler_opt.plugin import server
+from compiler_opt.plugin.build import training_plugin
+
+SAVE_RESTORE = with_rules("* option save-restore")
+SPARE_LOOPS = with_rules("* option spare-loops")
+
+RV32 = ["--target=riscv32-unknown-elf", "-march=rv32imac"]
+RV32_UNCOMPRESSED = ["--target=riscv32-unknown-elf", "-march=rv32im"]
+RV64 = ["--target=riscv64-unknown-elf", "-march=rv64gc", "-mabi=lp64d"]
+
+_START = r"""
+static long linux_call(long number, long first, long second, long third) {
+#if defined(__riscv)
+  register long n asm("a7") = number, a asm("a0") = first, b asm("a1") = second,
+                c asm("a2") = third;
+  asm volatile("ecall" : "+r"(a) : "r"(n), "r"(b), "r"(c) : "memory");
+#elif defined(__aarch64__)
+  register long n asm("x8") = number, a asm("x0") = first, b asm("x1") = second,
+                c asm("x2") = third;
+  asm volatile("svc 0" : "+r"(a) : "r"(n), "r"(b), "r"(c) : "memory");
+#else
+  register long n asm("r3") = number, a asm("r0") = first, b asm("r1") = second,
+                c asm("r2") = third;
+  asm volatile("push {r7}; mov r7, r3; svc 0; pop {r7}"
+               : "+r"(a) : "r"(n), "r"(b), "r"(c) : "memory");
+#endif
+  return a;
+}
+#ifdef __arm__
+enum { WRITE = 4, EXIT = 1 };
+#else
+enum { WRITE = 64, EXIT = 93 };
+#endif
+__attribute__((noinline)) long show(unsigned value) {
+  char line[9];
+  for (int i = 0; i < 8; i++) line[i] = "0123456789abcdef"[value >> (28 - 4 * i) & 15];
+  line[8] = '\n';
+  return linux_call(WRITE, 1, (long)line, 9);
+}
+void program(void);
+void _start(void) { program(); linux_call(EXIT, 0, 0, 0); }
+"""
+
+
+def build(policy, toolchain, folder, source, flags):
+    """Links `source` with the start-up code alone. Returns the path of the binary."""
+    objects = []
+    for name, text in [("start", _START), ("program", source)]:
+        (folder / f"{name}.c").write_text(text)
+        objects.append(folder / f"{name}.o")
+        objects[-1].write_bytes(compile_under(policy, toolchain, folder / f"{name}.c", *flags))
+    link = [toolchain.clang, *FLAGS, *flags, *LLD, "-nostdlib", "-static", "-Wl,--emit-relocs"]
+    request = {}
+    if policy:
+        link.append(f"-Wl,--load-pass-plugin={training_plugin(toolchain)}")
+        request = CompilationRunner.create(toolchain).request(policy)
+    binary = folder / ("ruled" if policy else "stock")
+    binary.write_bytes(server.run_once([*link, *map(str, objects)], request, DEFAULT_LIMITS)[0])
+    binary.chmod(0o755)
+    return binary
+
+
+def listings(path):
+    """Returns each function's instructions and relocations."""
+    parts = re.split(r"^\w+ <([^.].*)>:$", run("llvm-objdump-22", "-dr", path), flags=re.M)
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
+
+
+def _saving(count):
+    """A function that overwrites `count` registers, and shows where their values were put.
+
+    Its last argument is on the stack, so it is found only if the frame has the size expected.
+    """
+    overwrite = "".join(f'asm volatile("li s{i}, -1" ::: "s{i}");' for i in range(count))
+    slots = "".join(f"show(top[{-2 - i}]);" for i in range(count))
+    return f"""
+    __attribute__((noinline)) long saves_{count}(EIGHT(long), long last) {{
+      {overwrite}
+      show(*(volatile long *)&last);
+    #define top ((volatile long *)__builtin_dwarf_cfa())
+      {slots}
+      return show({count}) + 1;
+    }}"""
+
+
+_EVERY_SIZE = f"""
+#define EIGHT(x) x, x, x, x, x, x, x, x
+#define EACH(f) f(0) f(1) f(2) f(3) f(4) f(5) f(6) f(7) f(8) f(9) f(10) f(11)
+#define SET(i) register long s##i asm("s" #i) = 0x100 + i; asm volatile("" : "+r"(s##i));
+#define SHOW(i) asm volatile("" : "+r"(s##i)); show(s##i);
+long show(unsigned);
+{"".join(map(_saving, range(13)))}
+long (*volatile each[])(EIGHT(long), long) = {{{", ".join(f"saves_{n}" for n in range(13))}}};
+volatile int next;
+void program(void) {{
+  for (; next < 13; next++) {{
+    EACH(SET)
+    show(each[next](EIGHT(0), 0xabc));
+    EACH(SHOW)
+  }}
+}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("emulator", "flags"),
+    [
+        ("qemu-riscv32", RV32),
+        ("qemu-riscv64", RV64),
+        ("qemu-riscv32", [*RV32_UNCOMPRESSED, "-flto"]),
+        ("qemu-riscv64", [*RV64, "-flto=thin"]),
+    ],
+    ids=["rv32", "rv64", "rv32-uncompressed-lto", "rv64-thin-lto"],
+)
+def test_save_restore_needs_no_library_for_a_frame_of_any_size(llvm22, emulator, flags, tmp_path):
+    # So that the outliner leaves each function its own epilogue.
+    flags = [*flags, "-std=gnu23", "-mno-outline"]
+    stock, ruled = (build(p, llvm22, tmp_path, _EVERY_SIZE, flags) for p in (None, SAVE_RESTORE))
+    code = listings(ruled)
+    for count in range(13):
+        called = re.findall(r"R_RISCV_\w+\s+(__riscv_\w+)", code[f"saves_{count}"])
+        assert called == [f"__riscv_save_{count}", f"__riscv_restore_{count}"]
+
+    kept = [0x100 + i for i in range(12)]
+    expected = [value for n in range(13) for value in (0xABC, *kept[:n], n, 10, *kept)]
+    processor = ["-cpu", "rv32,c=false"] if "-march=rv32im" in flags else []
+    for binary in (stock, ruled):
+        assert [int(line, 16) for line in run(emulator, *processor, binary).split()] == expected
+    # The header's flags hold the ABI.
+    headers = [run("llvm-readelf-22", "-h", binary) for binary in (stock, ruled)]
+    assert len({re.search("Flags:.*", header)[0] for header in headers}) == 1
+
+
+def test_save_restore_can_be_measured_function_by_function(llvm22, tmp_path):
+    (source := tmp_path / "a.c").write_text(_EVERY_SIZE)
+
+    def sizes(policy):
+        request = CompilationRunner.create(llvm22).request(policy)
+        arguments = [*FLAGS, *RV64, "-std=gnu23", "-mno-outline", "-c", str(source)]
+        with server.serving(llvm22, arguments, first=request) as compiler:
+            return {key: code.size for key, code in measure_code(compiler, request, {})[0].items()}
+
+    before, after = sizes(with_rules("* skip none")), sizes(SAVE_RESTORE)
+    assert before.keys() == after.keys()
+    assert min(after.values()) > 0 and sum(after.values()) < sum(before.values())
+
+
+def test_a_link_drops_the_routines_that_nothing_calls(llvm22, tmp_path):
+    source = 'long show(unsigned); void program(void) { show(1); show(2); asm(""); }'
+    symbols = run("llvm-nm-22", build(SAVE_RESTORE, llvm22, tmp_path, source, RV64))
+    assert re.findall(r"__riscv_save_(\d+)", symbols) == ["0", "1"]
+
+
+@pytest.mark.parametrize(
+    ("before", "flags", "is_shared"),
+    [
+        ("", [], True),
+        ("", ["-march=rv32ec", "-mabi=ilp32e"], False),
+        ("", ["-mabi=ilp32e"], False),
+        ("", ["-march=rv32im_zcmp"], False),
+        ("", ["-msave-restore"], False),
+        ("", ["-mno-save-restore"], False),
+        ("", ["-ffixed-x18"], False),
+        ("", ["-fsanitize=shadow-call-stack"], False),
+        ('__attribute__((section(".ram")))', [], False),
+        ('#pragma clang section text=".ram"', [], False),
+        ("__attribute__((interrupt))", [], False),
+        ('asm("__riscv_save_1: jr t0");', [], False),
+    ],
+)
+def test_save_restore_is_left_off_where_it_is_unsafe_or_the_user_has_chosen(
+    llvm22, before, flags, is_shared, tmp_path
+):
+    (source := tmp_path / "a.c").write_text(
+        f"int g(void); volatile int v;\n{before}\nvoid f(void) {{ v = g() + g(); }}"
+    )
+    stock, ruled = (compile_under(p, llvm22, source, *RV32, *flags) for p in (None, SAVE_RESTORE))
+    assert (ruled != stock) == is_shared
+
+
+_REPEATED = """
+long show(unsigned);
+volatile unsigned cells[8] = {1, 2, 3, 4, 5, 6, 7, 8};
+#define STIR(p, k) p[0] += p[1] ^ k; p[2] ^= p[3] + p[0]; p[4] -= p[5] | k; p[6] += p[7] ^ p[2];
+#define DEFINE(n) \\
+  __attribute__((noinline)) void loop_##n(volatile unsigned *p, volatile unsigned turns) { \\
+    do { STIR(p, 5) p[1] += n; } while (--turns); } \\
+  __attribute__((noinline)) void straight_##n(volatile unsigned *p) { \\
+    p[7] -= p[0] & 6; p[5] ^= p[2] - p[7]; p[3] += p[4] * p[5]; p[1] ^= p[6] + n; }
+DEFINE(1) DEFINE(2) DEFINE(3)
+void program(void) {
+  loop_1(cells, 10); straight_1(cells); loop_2(cells, 20); straight_2(cells);
+  loop_3(cells, 30); straight_3(cells);
+  for (int i = 0; i < 8; i++) show(cells[i]);
+}
+"""
+
+
+def loop_of(listing):
+    """Returns the instructions from the target of the one conditional branch up to that branch."""
+    branch = re.search(r"\bb\.?ne\s+0x(\w+)", listing)
+    return listing[listing.index(f" {branch[1]}:") : branch.start()]
+
+
+@pytest.mark.parametrize(
+    ("emulator", "target"),
+    [("qemu-aarch64", "aarch64-none-elf"), ("qemu-arm", "thumbv7m-none-eabi")],
+)
+def test_spare_loops_leaves_the_outliner_only_what_is_outside_loops(
+    llvm22, emulator, target, tmp_path
+):
+    def outlined(binary):
+        code = listings(binary)
+        bodies = [loop_of(code[f"loop_{n}"]) for n in (1, 2, 3)]
+        bodies += [code[f"straight_{n}"] for n in (1, 2, 3)]
+        return ["OUTLINED_FUNCTION" in body for body in bodies]
+
+    flags = [f"--target={target}"]
+    stock, ruled = (build(p, llvm22, tmp_path, _REPEATED, flags) for p in (None, SPARE_LOOPS))
+    assert outlined(stock) == [True] * 6
+    assert outlined(ruled) == [False] * 3 + [True] * 3
+    assert run(emulator, ruled) == run(emulator, stock)
+    assert len(set(run(emulator, ruled).split())) == 8
