@@ -15,6 +15,7 @@ from compiler_opt.core import files
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ConfigError, OutOfTimeError
 from compiler_opt.core.executor import Executor
+from compiler_opt.corpus import options
 from compiler_opt.corpus.capture import inputs, recording, report
 from compiler_opt.corpus.capture.build import Build
 from compiler_opt.corpus.capture.job import Settings
@@ -162,6 +163,13 @@ def _capture(
     build, given = Build(dict(binary.sources), ()), tuning.project
     toolchain = inputs.choose_toolchain(build, given.clang_path)
     _LOG.info("Shrinking %s, with clang %s.", shown(binary.path), toolchain.version)
+    levels = {options.opt_level(options.parse(entry.flags)) for entry in binary.sources.values()}
+    if levels.isdisjoint({"-Oz", "-Os"}) and not tuning.all_functions:
+        _LOG.warning(
+            "No file is built with -Oz or -Os, and code that is built for speed is left alone, so "
+            "expect no saving. Clean the build and run it with -Oz (CMake: "
+            "-DCMAKE_BUILD_TYPE=MinSizeRel), or pass --all_functions."
+        )
     training_plugin(toolchain)
     corpus = tuning.root_dir / "corpus"
     settings = Settings(limits=given.limits, keeps_debug_info=True)

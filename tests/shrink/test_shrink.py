@@ -71,6 +71,7 @@ def test_the_printed_flags_give_the_printed_size_and_no_file_was_touched(printed
     assert after < size
     assert f"{size:,} to {after:,} bytes" in printed.stdout
     assert Path("R/report.html").stat().st_size
+    assert "No file is built with" not in printed.stderr
     assert "\x1b" not in printed.stderr and "Round 2" in printed.stderr
 
 
@@ -117,6 +118,14 @@ def test_firmware_built_with_g_has_the_reported_sizes_and_is_not_told_to_pack_re
     assert shrunk.tuned.best.cost == stored("fw")
     offered = {flag for row in shrunk.results["advice_unmeasured"] for flag in row["flags"]}
     assert "-flto" in offered and "-Wl,-zpack-relative-relocs" not in offered
+
+
+def test_a_build_for_speed_is_warned_before_the_search(executor, tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    caplog.set_level(logging.INFO, "compiler_opt")
+    Path("a.c").write_text("int main(void) { return 0; }")
+    shrunk_by(executor, "clang-22", "-Oz", "-O2", "a.c", decisions=[])
+    assert "No file is built with -Oz" in caplog.text.partition("The link takes")[0]
 
 
 def test_a_build_that_has_adopted_the_policy_resumes_from_the_same_baseline(printed, executor):
