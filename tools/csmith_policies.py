@@ -24,7 +24,8 @@ from compiler_opt.core.errors import ProcessError
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.decisions.inlining.spec import heuristic_policy
 from compiler_opt.decisions.passes import ir_skipping
-from compiler_opt.flips.search import Edit, Move, Offer, Situation
+from compiler_opt.flips.move import Edit, Move
+from compiler_opt.flips.search import Offer, Situation
 from compiler_opt.llvm import elf, process
 from compiler_opt.llvm.toolchain import find_toolchain
 from compiler_opt.plugin import server

@@ -11,7 +11,7 @@ from compiler_opt.cli import common_flags, configuration
 from compiler_opt.workflows.problem_setup import DEFAULT_SECONDS, TrainConfig
 
 common_flags.define_path("root_dir", "Where to write saved_policy/, checkpoints and events.")
-common_flags.define_project()
+common_flags.define_project(link=True)
 configuration.define_gin_flags(configuration.DEFAULT_RECIPE)
 common_flags.define_seed()
 common_flags.define_rounds(DEFAULT_SECONDS)

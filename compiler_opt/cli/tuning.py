@@ -43,6 +43,9 @@ def define_flags() -> None:
         False,
         "Also try choices that can cost much speed: the x86 outliner, and dropping jump tables.",
     )
+    flags.DEFINE_bool(
+        "guided", True, "Start from the pretrained networks, and try first what they favour."
+    )
 
 
 def print_outcome(tuned: Tuned) -> None:

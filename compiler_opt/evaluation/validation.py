@@ -63,6 +63,17 @@ class SplitConfig:
         taken = {module.label for corpus in validation for module in corpus.modules}
         return Split([module for module in everything if module.label not in taken], validation)
 
+    def split_projects(self, corpora: Sequence[Corpus]) -> tuple[list[Corpus], list[Corpus]]:
+        """Returns whole projects to train on and to validate on. A few share both parts."""
+        validation = self.split(corpora).validation
+        if not self.projects:
+            count = int(self.fraction * len(corpora))
+            validation = list(_pick(corpora, min(count or len(corpora), self.max_modules)))
+            if not count:
+                return list(corpora), validation
+        names = {corpus.name for corpus in validation}
+        return [corpus for corpus in corpora if corpus.name not in names], validation
+
     def _samples(self, corpora: Sequence[Corpus], fraction: float, total: int) -> list[Corpus]:
         fraction = min(fraction, self.max_modules / total)
         return [

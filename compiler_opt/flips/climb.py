@@ -16,12 +16,15 @@ import numpy as np
 
 from compiler_opt.core.errors import OutOfTimeError, ProcessError
 from compiler_opt.evaluation.compiler import Compiler
+from compiler_opt.flips.function_network import LOG, action_of, function_spec, logged_features
+from compiler_opt.flips.measurements import Measurements
+from compiler_opt.flips.move import Edit, Move
 from compiler_opt.flips.probe import Code, Known, measure_code
-from compiler_opt.flips.search import Edit, Move
 from compiler_opt.flips.snapshot import FUNCTION
 from compiler_opt.flips.unit import Unit
 from compiler_opt.plugin import wire
 from compiler_opt.plugin.server import Server
+from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.rules import NONE, name_key
 
 # A function's words for each kind of rule.
@@ -29,7 +32,7 @@ Choices = Mapping[str, tuple[str, ...]]
 
 _CHANGE = np.dtype([("key", "u8"), ("watched", "u8")])
 # ForkPoint::Finish, in Server.h.
-_FORK_AT_FINISH = wire.numbers([1])
+FORK_AT_FINISH = wire.numbers([1])
 _MAX_WORDS = 12
 # What a move is still worth on a function after it has failed there.
 _DECAY = {Edit.RESEED: 0.93, Edit.DROP: 0.5}
@@ -46,6 +49,8 @@ _HOPELESS = 0.002
 _OVERHEAD_BYTES = 40
 # What a trial costs when the move turns out to change nothing, against one that does.
 _NO_CHANGE_COST = 0.15
+# What a move that the guide is sure to be bad is still worth, against one that it is sure of.
+_CURIOSITY = 0.1
 
 
 @dataclasses.dataclass(eq=False)
@@ -72,6 +77,7 @@ class ClimbJob:
 
     Attributes:
       record: [2, moves]: the bytes that each move has saved, and the kilobytes it was tried on.
+      guide: A network for functions, whose favourites are tried first.
     """
 
     compiler: Compiler
@@ -83,6 +89,7 @@ class ClimbJob:
     seconds: float | None
     compiles: int
     seed: Sequence[int]
+    guide: Policy | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -93,11 +100,17 @@ class Climbed:
     record: np.ndarray
     trials: np.ndarray
     compiles: int
+    measurements: Measurements
+
+
+def changed_by(log: wire.Message) -> list[tuple[int, int]]:
+    """Returns pairs of a function's key and the index of a watched pass that changed it."""
+    return log.array("changes", _CHANGE).tolist()
 
 
 def climb(job: ClimbJob) -> Climbed:
     began = time.monotonic()
-    first = {**job.request, "fork": _FORK_AT_FINISH, "known": b""}
+    first = {**job.request, "fork": FORK_AT_FINISH, "known": b""}
     with job.unit.serve(job.compiler, first) as server:
         run = _Climb(job, server)
         run.start()
@@ -113,7 +126,9 @@ def climb(job: ClimbJob) -> Climbed:
                 if not run.step():
                     break
                 last = time.monotonic() - last
-    return Climbed(run.climbers, run.record, run.trials, run.compiles)
+    return Climbed(
+        run.climbers, run.record, run.trials, run.compiles, Measurements.of(run.spec, run.measured)
+    )
 
 
 class _Climb:
@@ -132,18 +147,22 @@ class _Climb:
         self.record = np.zeros_like(job.record)
         self.trials = np.zeros(len(job.moves), np.int64)
         self.compiles = 0
+        self.measured: list[tuple[np.ndarray, int, float]] = []
 
     def start(self) -> None:
         """Measures the functions as they stand, and notes which passes change each."""
         moves = self._job.moves
         watched = [index for index, move in enumerate(moves) if move.is_watched]
-        extra = {"watched": wire.words(moves[index].word for index in watched)}
+        extra = {**LOG, "watched": wire.words(moves[index].word for index in watched)}
         codes, log = self._compile(dict(enumerate(each.choices for each in self.climbers)), extra)
         self._codes = [codes.get(key, Code(0, 0, 0)) for key in self._keys]
+        names, self._features = logged_features(log)
+        self.spec = function_spec(names, moves)
+        self._favour = self._favour_of_guide(names)
         self._possible = np.ones((len(self.climbers), len(moves)), bool)
         self._possible[:, watched] = False
         rows = {key: row for row, key in enumerate(self._keys)}
-        for key, index in log.array("changes", _CHANGE).tolist():
+        for key, index in changed_by(log):
             # Other functions may keep an empty body.
             if key in rows:
                 self._possible[rows[key], watched[index]] = True
@@ -158,11 +177,29 @@ class _Climb:
                 climber.promise **= 0.3
             climber.size = self._codes[row].size
 
+    def _favour_of_guide(self, names: Sequence[str]) -> np.ndarray:
+        """Returns how much likelier each move is to pay in each function than in the others."""
+        guide, moves = self._job.guide, self._job.moves
+        favour = np.ones((len(self.climbers), len(moves)))
+        rows = [row for row, key in enumerate(self._keys) if key in self._features]
+        if guide is None or not rows:
+            return favour
+        columns = guide.spec.columns_in(names, "the plugin", "Upgrade compiler-opt.")
+        logits = guide.logits(np.stack([self._features[self._keys[row]][columns] for row in rows]))
+        for index, move in enumerate(moves):
+            if (action := action_of(move)) in guide.spec.actions:
+                margins = logits[:, guide.spec.actions.index(action)] - logits[:, 0]
+                is_on = np.array([move.word in self.climbers[r].choices[move.kind] for r in rows])
+                odds = _CURIOSITY + 1 / (1 + np.exp(np.where(is_on, margins, -margins).clip(-9, 9)))
+                favour[rows, index] = odds / odds.mean()
+        return favour
+
     def step(self) -> bool:
         """Has each function try a move. Returns false if none is left that is worth trying."""
         gained, tried = self._job.record + self.record
         rates = (gained + self._priors * _PRIOR_KILOBYTES) / (tried + _PRIOR_KILOBYTES)
         worth = np.stack([each.promise for each in self.climbers]) * self._possible * rates
+        worth *= self._favour
         best = worth.max(axis=1)
         sizes = np.array([each.size + 1 for each in self.climbers])
         usual = (best * sizes).sum() / sizes.sum()
@@ -226,6 +263,7 @@ class _Climb:
         # One lucky function says little about the next.
         self.record[:, pick] += min(max(gain, 0), 10 + old.size / 50), cost * climber.promise[pick]
         self.trials[pick] += 1
+        self._note(row, move, choices, gain)
         is_simpler = sum(map(len, choices.values())) < sum(map(len, climber.choices.values()))
         if gain > 0 or (gain == 0 and is_simpler):
             climber.choices, climber.size, self._codes[row] = choices, code.size, code
@@ -237,6 +275,14 @@ class _Climb:
         else:
             # A function that random priorities do not move has few ranges that compete.
             climber.promise[pick] *= self._decay[pick] ** (1 if gain else 3)
+
+    def _note(self, row: int, move: Move, choices: Choices, gain: int) -> None:
+        """Keeps the trial as a label, if it made that move alone."""
+        old, action = self.climbers[row].choices, action_of(move)
+        features = self._features.get(self._keys[row])
+        if action and features is not None and choices == self._moved(old, move):
+            saving = gain if move.word in choices[move.kind] else -gain
+            self.measured.append((features, self.spec.actions.index(action), saving))
 
     def _compile(
         self, trials: Mapping[int, Choices], extra: wire.Request | None = None

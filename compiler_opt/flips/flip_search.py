@@ -20,7 +20,9 @@ from compiler_opt.core.executor import Executor, skip_failed
 from compiler_opt.flips.attribution import Measured, attribute
 from compiler_opt.flips.flip import Flip, pack
 from compiler_opt.flips.kind import DecisionKind, Plan
+from compiler_opt.flips.labels import MAX_ROWS_PER_FLIP
 from compiler_opt.flips.link_model import LinkModel
+from compiler_opt.flips.measurements import Measurements
 from compiler_opt.flips.probe import Known, probing
 from compiler_opt.flips.program import Linked
 from compiler_opt.flips.search import Change, Effort, Proposal
@@ -49,10 +51,11 @@ class _Job:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Outcome:
-    """A unit under one variant, and the network's margin at each decision if asked for."""
+    """A unit under one variant, and if asked for each decision's features and margin."""
 
     snapshot: Snapshot
     margins: np.ndarray | None
+    observations: np.ndarray | None
 
 
 def _probe(job: _Job) -> tuple[list[_Outcome | None], Known, list[str]]:
@@ -70,7 +73,13 @@ def _probe(job: _Job) -> tuple[list[_Outcome | None], Known, list[str]]:
                 crashes.append(str(error).splitlines()[0])
                 continue
             margins = job.kind.margins(snapshot.log) if job.full else None
-            outcomes.append(_Outcome(dataclasses.replace(snapshot, log=Message()), margins))
+            is_learned = job.full and job.kind.spec
+            features = (
+                job.kind.observations(snapshot.log).astype(np.float32) if is_learned else None
+            )
+            outcomes.append(
+                _Outcome(dataclasses.replace(snapshot, log=Message()), margins, features)
+            )
     learned = {key: code for key, code in prober.known.items() if key not in job.known}
     return outcomes, learned, crashes
 
@@ -106,6 +115,7 @@ class FlipSearch:
         self._measured: dict[int, int] = {}
         self._spoiled: dict[int, int] = {}
         self._batch_seconds: float | None = None
+        self._rows: list[tuple[np.ndarray, int, float]] = []
         self.trials = {name: 0}
         self.compiles = 0
         self.is_exhausted = False
@@ -122,13 +132,15 @@ class FlipSearch:
         self.is_exhausted = not batches
         if not batches:
             return None
-        began, winners = time.monotonic(), []
+        began, winners, trials = time.monotonic(), [], []
         for batch, program in zip(batches, self._try(plan, batches, effort.deadline), strict=True):
             results = attribute(plan, self._linked(program), batch) if program else []
             winners += [each for each in results if self._note(plan, each)]
+            trials += [(each.flip, each.growth) for each in results if each.effect is not None]
             for flip in batch if program is None else ():
                 self._spoil(flip)
         self._batch_seconds = (time.monotonic() - began) / len(batches)
+        self._keep_as_labels(trials)
         winners.sort(key=lambda each: each.growth)
         return self._choose(plan, flips, winners, effort.deadline)
 
@@ -175,6 +187,19 @@ class FlipSearch:
         margins = [outcome.margins for outcome in self._current.values()]
         known = [each for each in margins if each is not None]
         return waiting + self._kind.order(fresh, np.concatenate(known) if known else None, rng)
+
+    def _keep_as_labels(self, trials: Sequence[tuple[Flip, int]]) -> None:
+        parts = [o.observations for o in self._current.values() if o.observations is not None]
+        if parts:
+            features = np.concatenate(parts)
+            for flip, growth in trials:
+                saving = (-growth if flip.action else growth) / len(flip.rows)
+                rows = flip.rows[:MAX_ROWS_PER_FLIP]
+                self._rows += [(features[row].copy(), 1, saving) for row in rows]
+
+    def measurements(self) -> Measurements | None:
+        spec = self._kind.spec
+        return Measurements.of(spec, self._rows) if spec and self._rows else None
 
     def _spoil(self, flip: Flip) -> None:
         self._measured.pop(flip.key, None)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import collections
-import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from compiler_opt.core.executor import Executor, Failure, skip_failed
 from compiler_opt.flips.climb import Choices, Climber, ClimbJob, climb
+from compiler_opt.flips.function_network import words_of
+from compiler_opt.flips.measurements import Measurements
+from compiler_opt.flips.move import Move
 from compiler_opt.flips.program import Linked, Program
-from compiler_opt.flips.search import Change, Effort, Move, Proposal, apply_changes
+from compiler_opt.flips.search import Change, Effort, Proposal, apply_changes
+from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.rules import EVERY, NONE, Rule
 
 _COMPILES_WITH_NO_CLOCK = 16
@@ -30,7 +33,10 @@ class FunctionSearch:
         program: Program,
         executor: Executor,
         max_frames: Mapping[str, int],
+        guide: Policy | None = None,
     ) -> None:
+        self._guide = guide
+        self._measured: list[Measurements] = []
         self._moves = moves
         self._program = program
         self._executor = executor
@@ -55,12 +61,13 @@ class FunctionSearch:
             if climbed := skip_failed(job.unit.label, result):
                 self._record += climbed.record
                 self.compiles += climbed.compiles
+                self._measured.append(climbed.measurements)
                 for move, count in zip(self._moves, climbed.trials.tolist(), strict=True):
                     self.trials[move.kind] += count
                 for old, new in zip(job.climbers, climbed.climbers, strict=True):
                     self._history[new.name] = new.promise, new.size
                     if new.gains.total():
-                        changes.append(self._change(old.choices, new, rules))
+                        changes.append(self._change(old.choices, new, best, rules))
         self.is_exhausted = sum(self.trials.values()) == before
         if self.is_exhausted:
             return None
@@ -94,13 +101,16 @@ class FunctionSearch:
                         seconds=seconds,
                         compiles=_COMPILES_WITH_NO_CLOCK,
                         seed=[*effort.seed, len(jobs)],
+                        guide=self._guide,
                     )
                 )
         return jobs
 
     def _climber(self, name: str, best: Linked, rules: Mapping[tuple[str, str], Rule]) -> Climber:
         choices = {
-            kind: _words(rules.get((name, kind)) or rules.get((EVERY, kind)))
+            kind: words_of(rules[name, kind].choice)
+            if (name, kind) in rules
+            else _unprompted(name, kind, best, rules)
             for kind in self._kinds
         }
         promise, size = self._history.get(name, (np.ones(len(self._moves)), 0))
@@ -108,16 +118,22 @@ class FunctionSearch:
         max_frame = self._max_frames.get(name, best.functions[name].frame)
         return Climber(name, choices, max_frame, promise, size)
 
-    def _change(self, old: Choices, new: Climber, rules: Mapping[tuple[str, str], Rule]) -> Change:
+    def _change(
+        self, old: Choices, new: Climber, best: Linked, rules: Mapping[tuple[str, str], Rule]
+    ) -> Change:
         removed, added = [], []
         for kind, words in new.choices.items():
             own = rules.get((new.name, kind))
             if words != old[kind]:
                 removed += [own] if own else []
-                if words != _words(rules.get((EVERY, kind))):
+                if words != _unprompted(new.name, kind, best, rules):
                     saved = new.gains[kind] + (own.saved if own else 0)
                     added.append(Rule(new.name, kind, ",".join(words) or NONE, saved))
         return Change(new.gains, [new.name], removed, added)
+
+    def measurements(self) -> Measurements | None:
+        parts = [part for part in self._measured if len(part)]
+        return parts[0].plus(parts[1:]) if parts else None
 
     def state(self) -> dict[str, np.ndarray]:
         promises = [promise for promise, _ in self._history.values()]
@@ -140,11 +156,12 @@ class FunctionSearch:
         return np.array([f"{move.kind} {move.edit.name} {move.word}" for move in self._moves])
 
 
-def _words(rule: Rule | None) -> tuple[str, ...]:
-    if rule is None or rule.choice == NONE:
-        return ()
-    # A comma between brackets is inside a pass.
-    return tuple(re.split(r",(?![^()]*\))", rule.choice))
+def _unprompted(
+    name: str, kind: str, best: Linked, rules: Mapping[tuple[str, str], Rule]
+) -> tuple[str, ...]:
+    """Returns a function's words if it has no rule of its own."""
+    common = rules[EVERY, kind].choice if (EVERY, kind) in rules else NONE
+    return words_of(best.functions[name].chosen.get(kind, common))
 
 
 def _deal(names: Sequence[str], count: int) -> list[list[str]]:

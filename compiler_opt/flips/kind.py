@@ -10,6 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
+from compiler_opt.core.spec import Spec
 from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.flips.blame import Blame
 from compiler_opt.flips.flip import Flip
@@ -81,6 +82,10 @@ class DecisionKind(Protocol):
 
     @property
     def compiler(self) -> Compiler: ...
+
+    @property
+    def spec(self) -> Spec | None:
+        """Names the columns of `observations`. None if no network learns this kind."""
 
     def request(self, overrides: Overrides, seed: int | None, full: bool) -> Request:
         """Asks the plugin to compile under `overrides`, and to log this kind's decisions.

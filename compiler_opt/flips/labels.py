@@ -10,14 +10,15 @@ from compiler_opt.corpus.corpus import Module
 from compiler_opt.flips.attribution import Measured, measure
 from compiler_opt.flips.flip import pack
 from compiler_opt.flips.kind import DecisionKind, Plan
+from compiler_opt.flips.link_model import LinkModel
 from compiler_opt.flips.probe import probing
 from compiler_opt.flips.sharing import TERM, Term
 from compiler_opt.flips.snapshot import Snapshot
-from compiler_opt.flips.unit import TranslationUnit
+from compiler_opt.flips.unit import LinkedUnit, TranslationUnit
 from compiler_opt.policy.policy import Overrides
 
 # A flip of many decisions is learned from this many of them.
-_MAX_ROWS_PER_FLIP = 12
+MAX_ROWS_PER_FLIP = 12
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,7 +26,7 @@ class LabelJob:
     """One compile, and up to `compiles` with flips. Sparse ones, but the first, are skipped."""
 
     kind: DecisionKind
-    module: Module
+    module: Module | LinkedUnit
     compiles: int
     min_flips_per_kilobyte: float
     seed: int
@@ -54,8 +55,13 @@ class Labels:
 
 def measure_flips(job: LabelJob) -> Labels:
     rng = np.random.default_rng(job.seed)
-    with probing(job.kind, TranslationUnit(job.module)) as prober:
+    task = job.module
+    unit = task.unit if isinstance(task, LinkedUnit) else TranslationUnit(task)
+    with probing(job.kind, unit) as prober:
         before = prober.probe(Overrides())
+        if isinstance(task, LinkedUnit):
+            prober.link = LinkModel(before, task.functions, task.collects_garbage)
+            before = prober.link(before)
         plan = job.kind.plan(before)
         flips = plan.flips()
         batches = pack(job.kind.order(flips, job.kind.margins(before.log), rng), job.compiles)
@@ -112,8 +118,8 @@ class _Rows:
             sides.append((after, *same))
         for snapshot, rows, places in sides:
             chosen = np.arange(len(rows))
-            if len(rows) > _MAX_ROWS_PER_FLIP:
-                chosen = self._rng.choice(chosen, _MAX_ROWS_PER_FLIP, replace=False)
+            if len(rows) > MAX_ROWS_PER_FLIP:
+                chosen = self._rng.choice(chosen, MAX_ROWS_PER_FLIP, replace=False)
             self.observations.append(self._observed(snapshot)[[rows[i] for i in chosen]])
             homes = [self._plan.homes(places[i]) for i in chosen]
             everyone = range(len(chosen))

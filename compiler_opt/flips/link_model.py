@@ -6,8 +6,8 @@ import collections
 import dataclasses
 from collections.abc import Iterable, Mapping
 
-from compiler_opt.flips.program import Function
 from compiler_opt.flips.snapshot import Snapshot
+from compiler_opt.flips.unit import Function
 from compiler_opt.policy.rules import name_key
 
 # In a snapshot's references, the user that stands for data.

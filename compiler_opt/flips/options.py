@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
+from compiler_opt.flips.function_network import words_of
 from compiler_opt.flips.search import Change, Option, apply_changes
 from compiler_opt.policy.policy import Overrides
 from compiler_opt.policy.rules import EVERY, OPTION, Rule
@@ -39,6 +40,12 @@ def with_defaults(
     return overrides
 
 
+def preset(options: Sequence[Option]) -> tuple[Rule, ...]:
+    """Returns the rules that a trained policy applies to every program of a target."""
+    mild = [dataclasses.replace(each, word=each.in_preset or each.word) for each in options]
+    return with_defaults(Overrides(), mild, may_recompile=True).rules
+
+
 def is_on(overrides: Overrides, option: Option) -> bool:
     return any(option.word in _words(rule) for rule in _rules_for(overrides, option))
 
@@ -60,4 +67,4 @@ def _rules_for(overrides: Overrides, option: Option) -> list[Rule]:
 
 
 def _words(rule: Rule) -> list[str]:
-    return [rule.choice] if rule.kind == OPTION else rule.choice.split(",")
+    return [rule.choice] if rule.kind == OPTION else list(words_of(rule.choice))

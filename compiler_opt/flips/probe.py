@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -74,10 +74,13 @@ def measure_code(
 
 
 class Prober:
+    """`link` takes from each snapshot what a link would not keep."""
+
     def __init__(self, server: Server, kind: DecisionKind, known: Known) -> None:
         self.server = server
         self._kind = kind
         self.known = known
+        self.link: Callable[[Snapshot], Snapshot] = lambda snapshot: snapshot
 
     def probe(self, overrides: Overrides, seed: int | None = None, full: bool = True) -> Snapshot:
         """Compiles once. With a seed, the network's answers are sampled.
@@ -96,7 +99,7 @@ class Prober:
             if linkage != _OWN:
                 shared.add(key)
         names = (*log.words("names"), *log.words("other_names")) if full else ()
-        return Snapshot(
+        snapshot = Snapshot(
             self._kind.decisions(log),
             sizes,
             frozenset(shared),
@@ -107,6 +110,7 @@ class Prober:
             {name_key(name): name for name in names},
             log,
         )
+        return self.link(snapshot)
 
 
 @contextlib.contextmanager

@@ -10,7 +10,6 @@ import logging
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ProcessError, ToolchainError
@@ -19,37 +18,22 @@ from compiler_opt.corpus.corpus import Corpus, Module
 from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.evaluation.objective import Objective
 from compiler_opt.evaluation.sizes import Build, Builder, for_lto
+from compiler_opt.flips.function_network import LOG, logged_choices, logged_features
 from compiler_opt.flips.snapshot import FUNCTION
-from compiler_opt.flips.unit import LinkUnit, TranslationUnit, Unit
+from compiler_opt.flips.unit import Function, LinkUnit, TranslationUnit, Unit
 from compiler_opt.llvm import elf
 from compiler_opt.llvm.captured_link import unpacked
 from compiler_opt.plugin import server, wire
 from compiler_opt.plugin.build import training_plugin
 from compiler_opt.plugin.server import Report
 from compiler_opt.policy.policy import Overrides, Policy, Safety
-from compiler_opt.policy.rules import OPTION
+from compiler_opt.policy.rules import EVERY, OPTION, Rule
 
 _LOG = logging.getLogger(__name__)
 # Has the plugin name and list the functions, and change nothing.
 _REPORTING = {"named": b"", "list": b""}
-
-
-class Function(NamedTuple):
-    """A function of the corpus, as the link left it.
-
-    Attributes:
-      size: Its bytes of code; 0 if the link dropped it.
-      unit: The index of the first unit that defines it.
-      is_folded: Whether it shares its code with another.
-      is_exported: Whether other binaries can call it.
-    """
-
-    size: int
-    frame: int
-    unit: int
-    is_left_alone: bool
-    is_folded: bool
-    is_exported: bool
+# Under it, a compile does not ask the network.
+_INLINE_LATE = Rule(EVERY, OPTION, "inline-late")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,6 +41,7 @@ class Linked:
     """One real link. `policy` is None for the baseline, and functions go by their rules' names.
 
     Attributes:
+      target: What presets call the machine that it is for.
       seconds: How long it takes by itself.
       workers: How many it keeps busy.
     """
@@ -66,6 +51,7 @@ class Linked:
     cost: int
     functions: Mapping[str, Function]
     units: Sequence[Unit]
+    target: str = ""
     seconds: float = 0.0
     workers: int = 1
 
@@ -106,7 +92,7 @@ def _link(job: _Link) -> tuple[bytes, list[Report], int, float]:
 
 
 class Program:
-    """A corpus and its link. `link` must be asked for the baseline first.
+    """A corpus and its link. Modules that the first link does not take are left out.
 
     Attributes:
       lto: "full" or "thin", if the link optimises.
@@ -178,6 +164,16 @@ class Program:
             for each in results
         ]
 
+    def probe(self) -> tuple[str, tuple[str, ...]]:
+        """Returns what presets call the target, and the features of functions."""
+        module = min(self._modules, key=lambda each: each.bitcode.stat().st_size)
+        job = _Compile(self._builder.runner, module, {**_REPORTING, **LOG})
+        (outcome,) = self._builder.executor.map(_compile, [job])
+        if isinstance(outcome, Failure):
+            raise outcome.error
+        log = outcome[1][0].log
+        return log.words("target")[0], logged_features(log)[0]
+
     def prepare(self, deadline: Deadline) -> None:
         """Compiles what the baseline's link takes, if that link is to do the optimising."""
         if self.steers_link:
@@ -222,7 +218,7 @@ class Program:
         inputs = {module.name: content for module, (content, _) in compiled.items()}
         native = {} if self.lto else inputs
         build = self._builder.link(self.corpus, native, inputs, self._baseline, None, deadline)
-        if policy is None:
+        if self._baseline is None:
             self._baseline = build
             self._modules = [module for module in compiled if module.name in build.link_inputs]
         reports = [next(iter(compiled[m][1]), Report(wire.Message(), {})) for m in self._modules]
@@ -261,9 +257,13 @@ class Program:
         rules = [r for r in policy.overrides.rules if r.kind == OPTION]
         early = tuple(rule for rule in rules if rule.choice not in self.late_options)
         hashed = dataclasses.replace(policy.overrides, rules=())
-        network = self.compiler.request(dataclasses.replace(policy, overrides=hashed))
-        is_plain = not (early or hashed or self.compiler.has_network(policy))
-        return None if is_plain else (early, wire.encode(network))
+        presets = tuple(item for item in policy.presets.items() if item[1])
+        lists = [(*rules, *own) for _, own in presets] or [tuple(rules)]
+        is_late = policy.safety and all(_INLINE_LATE in each for each in lists)
+        if not hashed and (is_late or not self.compiler.has_network(policy)):
+            return (early, presets) if early or presets else None
+        network = dataclasses.replace(policy, overrides=hashed, functions=None)
+        return early, wire.encode(self.compiler.request(network))
 
     def _link_with_lto(
         self, policies: Sequence[Policy | None], deadline: Deadline
@@ -324,7 +324,8 @@ class Program:
             pairs = zip(units, reports, strict=True)
             units = [dataclasses.replace(unit, repeats=report.repeats) for unit, report in pairs]
         functions = _functions(elf.ElfFile(build.binary, "The linked binary"), reports)
-        return Linked(policy, build, self._objective.cost(build), functions, units)
+        target = next((name for report in reports for name in report.log.words("target")), "")
+        return Linked(policy, build, self._objective.cost(build), functions, units, target)
 
 
 def _functions(binary: elf.ElfFile, reports: Sequence[Report]) -> dict[str, Function]:
@@ -341,10 +342,12 @@ def _functions(binary: elf.ElfFile, reports: Sequence[Report]) -> dict[str, Func
     remaining = {symbol: itertools.cycle(each) for symbol, each in sizes.items()}
     functions: dict[str, Function] = {}
     for unit, (log, frames, _) in enumerate(reports):
+        chosen = logged_choices(log)
         flags = log.array("functions", FUNCTION)["left_alone"].tolist()
         for name, symbol, flag in zip(log.words("names"), log.words("symbols"), flags, strict=True):
             size, frame = next(remaining.get(symbol, iter([0]))), frames.get(symbol, 0)
-            function = Function(size, frame, unit, bool(flag), symbol in folded, symbol in exported)
+            facts = bool(flag), symbol in folded, symbol in exported
+            function = Function(size, frame, unit, *facts, chosen.get(name, {}))
             first = functions.setdefault(name, function)
             if first is not function and first.unit == unit:
                 functions[name] = first._replace(

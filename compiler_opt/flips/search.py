@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import enum
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
@@ -12,41 +11,11 @@ import numpy as np
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.flips.kind import DecisionKind
+from compiler_opt.flips.measurements import Measurements
+from compiler_opt.flips.move import Move
 from compiler_opt.flips.program import Linked
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.policy.rules import Rule, edited
-
-
-class Edit(enum.Enum):
-    """How a move changes the list of words that a function has for a kind of rule."""
-
-    # Puts the word in, or takes it out.
-    TOGGLE = enum.auto()
-    APPEND = enum.auto()
-    # Appends the word with a new seed, so it can be tried again and again.
-    RESEED = enum.auto()
-    # Starts the list afresh with the word.
-    RESTART = enum.auto()
-    # Takes any one word out.
-    DROP = enum.auto()
-
-
-@dataclasses.dataclass(frozen=True)
-class Move:
-    """A choice to try on one function at a time.
-
-    Attributes:
-      kind: The kind of rule.
-      prior: The bytes that it is expected to save in a kilobyte of code.
-      is_watched: Whether the word is a pass of the code generator, and the move is pointless where
-        that pass changes nothing.
-    """
-
-    kind: str
-    word: str
-    edit: Edit
-    prior: float
-    is_watched: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +27,7 @@ class Option:
       is_late: Whether it changes nothing before a link's own optimisation.
       is_global: Whether it reaches even the functions that are to be left alone.
       is_for_speed: Whether it costs bytes to save time, and so is never tried by itself.
+      in_preset: A milder word to take its place where no link checks the result.
     """
 
     kind: str
@@ -66,6 +36,7 @@ class Option:
     is_late: bool = True
     is_global: bool = True
     is_for_speed: bool = False
+    in_preset: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,6 +106,9 @@ class Search(Protocol):
 
     def propose(self, best: Linked, effort: Effort) -> Proposal | None:
         """Returns None if nothing is left to try, or there is too little time to."""
+
+    def measurements(self) -> Measurements | None:
+        """Returns its trials in this process, if a network can learn from them."""
 
     def state(self) -> dict[str, np.ndarray]: ...
 

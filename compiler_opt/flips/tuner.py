@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from compiler_opt.core.deadline import NEVER, Deadline
+from compiler_opt.flips.measurements import Measurements
 from compiler_opt.flips.options import OptionQueue, toggle, with_defaults
 from compiler_opt.flips.program import Linked
 from compiler_opt.flips.referee import Referee
@@ -83,6 +84,9 @@ class Tuner:
     @property
     def compiles(self) -> int:
         return sum(stage.search.compiles for stage in self._stages)
+
+    def measurements(self) -> list[Measurements]:
+        return list(filter(None, (stage.search.measurements() for stage in self._stages)))
 
     @property
     def exhausted(self) -> list[str]:

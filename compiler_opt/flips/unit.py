@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.evaluation.compiler import Compiler
@@ -82,6 +82,46 @@ class LinkUnit:
             first = {**_with(first, self.repeats), "unit": wire.words([self.label])}
             with serving_command(command, first, compiler.limits, cwd=folder) as server:
                 yield server
+
+
+class Function(NamedTuple):
+    """A function of the corpus, as the link left it.
+
+    Attributes:
+      size: Its bytes of code; 0 if the link dropped it.
+      unit: The index of the first unit that defines it.
+      is_folded: Whether it shares its code with another.
+      is_exported: Whether other binaries can call it.
+      chosen: What the network for functions chose for it, by kind of rule.
+    """
+
+    size: int
+    frame: int
+    unit: int
+    is_left_alone: bool
+    is_folded: bool
+    is_exported: bool
+    chosen: Mapping[str, str] = {}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LinkedUnit:
+    """A unit to train on, with what a real link made of its functions.
+
+    Attributes:
+      bitcode_bytes: How large a module would take as long to compile.
+    """
+
+    project: str
+    target: str
+    unit: Unit
+    functions: Mapping[str, Function]
+    collects_garbage: bool
+    bitcode_bytes: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.project}/{self.unit.label.removeprefix(f'{self.project}/')}"
 
 
 def _with(first: wire.Request, repeats: bytes | None) -> wire.Request:

@@ -142,6 +142,15 @@ class ElfFile:
             exported |= {_string(strings, at) for at in symbols["name"][homes != 0].tolist()}
         return set(map(os.fsdecode, exported))
 
+    def undefined_symbols(self) -> set[str]:
+        """Returns what an object needs from others."""
+        undefined = set()
+        for table in np.flatnonzero(self._sections["type"] == _SYMTAB):
+            symbols = self._symbols(table)[0]
+            strings = self._bytes(self._sections[table]["link"])
+            undefined |= {_string(strings, at) for at in symbols["name"][symbols["home"] == 0]}
+        return set(map(os.fsdecode, undefined - {b""}))
+
     def code_size(self) -> int:
         """Returns the size of the executable sections."""
         return int(self._sections["size"][self._sections["flags"] & _EXECUTE != 0].sum())

@@ -15,6 +15,7 @@ import numpy as np
 import numpy.typing as npt
 
 from compiler_opt.policy.policy import Overrides, Policy, Safety
+from compiler_opt.policy.rules import Rule
 
 Request = Mapping[str, bytes]
 
@@ -44,6 +45,7 @@ def network(kind: str, policy: Policy) -> dict[str, bytes]:
     """Returns what Request::network reads."""
     parts = {
         "features": words(policy.spec.features),
+        "actions": words(policy.spec.actions),
         "scaling": numbers([_SCALINGS.index(policy.scaling.kind)]),
         "table": policy.scaling.table.astype(np.float32).tobytes(),
         "layers": numbers([len(policy.layers)]),
@@ -54,12 +56,23 @@ def network(kind: str, policy: Policy) -> dict[str, bytes]:
     return {f"{kind}.{name}": content for name, content in parts.items()}
 
 
+def learned(policy: Policy) -> dict[str, bytes]:
+    """Returns the network for functions and the presets, which every kind of decision reads."""
+    request = network("functions", policy.functions) if policy.functions else {}
+    if policy.presets:
+        request["presets"] = words(policy.presets)
+    return request | {f"presets.{name}": _listed(own) for name, own in policy.presets.items()}
+
+
+def _listed(some: Iterable[Rule]) -> bytes:
+    return words(word for rule in some for word in (rule.function, rule.kind, rule.choice))
+
+
 def rules(overrides: Overrides, safety: Safety | None) -> dict[str, bytes]:
     """Returns the named rules and the limits, which every kind of decision reads."""
     request: dict[str, bytes] = {}
     if overrides.rules:
-        listed = (word for r in overrides.rules for word in (r.function, r.kind, r.choice))
-        request |= {"rules": words(listed), "named": b""}
+        request |= {"rules": _listed(overrides.rules), "named": b""}
     if safety:
         request["safety.max_frame_growth"] = numbers([safety.max_frame_growth])
         if safety.keep_fast:

@@ -59,6 +59,9 @@ class Policy:
       layers: float32 (kernel [inputs, outputs], bias [outputs]) pairs.
       metadata: JSON values that say where the policy came from and what it scored.
       safety: None, as in the first release's policies, sets no limit.
+      functions: The network that makes each function's choices, where this one inlines.
+      presets: Rules for every function, by target. A policy that has any leaves code for other
+        targets to LLVM.
     """
 
     spec: Spec
@@ -67,6 +70,8 @@ class Policy:
     overrides: Overrides = dataclasses.field(default_factory=Overrides)
     metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     safety: Safety | None = None
+    functions: Policy | None = None
+    presets: Mapping[str, tuple[Rule, ...]] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def initial(cls, spec: Spec, scaling: Scaling, hidden: Sequence[int], seed: int) -> Policy:

@@ -32,9 +32,11 @@ _ORDER = r"(source|list-burr|\d{1,3}:\d+)"
 _EFFORT = r"(relay|\d{1,2}(:\d+)?)"
 _OUR_OPTIONS = (
     "rerun-oz",
+    "rerun-oz-in-link",
     "inline-late",
     "steer-compiles",
     "no-plt",
+    "no-plt-in-link",
     "save-restore",
     "merge-functions",
     "tiny-code-model",

@@ -23,8 +23,10 @@ MANIFEST = "policy.json"
 PRETRAINED = "pretrained"
 PRETRAINED_DIR = Path(__file__).parent.parent / "pretrained"
 _FORMAT = "compiler-opt policy"
-# Version 2 added `safety` and rules.txt. A policy with neither is still written as version 1.
-_VERSION = 2
+# Version 2 added `safety` and rules.txt, and 3 `functions` and `presets`. A policy is written as
+# the earliest that can hold it.
+_VERSION = 3
+_FUNCTIONS = "functions."
 
 
 def to_arrays(policy: Policy) -> dict[str, np.ndarray]:
@@ -37,17 +39,25 @@ def to_arrays(policy: Policy) -> dict[str, np.ndarray]:
             keys = sorted(rules)
             arrays[f"{name}_keys"] = np.array(keys, np.uint64)
             arrays[f"{name}_actions"] = np.array([rules[key] for key in keys], bool)
+    if policy.functions:
+        arrays |= {_FUNCTIONS + name: each for name, each in to_arrays(policy.functions).items()}
     return arrays
 
 
 def describe(policy: Policy) -> dict[str, Any]:
     """Returns everything else, as JSON values. `assemble` puts the two together again."""
+    presets = {
+        target: [[rule.kind, rule.choice] for rule in rules]
+        for target, rules in policy.presets.items()
+    }
     return {
         "spec": dataclasses.asdict(policy.spec),
         "scaling": policy.scaling.kind,
         "num_layers": len(policy.layers),
         "metadata": dict(policy.metadata),
         **({"safety": dataclasses.asdict(policy.safety)} if policy.safety else {}),
+        **({"functions": describe(policy.functions)} if policy.functions else {}),
+        **({"presets": presets} if presets else {}),
     }
 
 
@@ -65,9 +75,8 @@ def save_policy(policy: Policy, folder: Path) -> None:
     rules, listing = policy.overrides.rules, folder / named_rules.FILE_NAME
     if rules or "tuned_on" in policy.metadata or listing.exists():
         files.write_text(listing, named_rules.format_rules(rules))
-    files.write_json(
-        folder / MANIFEST, _FORMAT, _VERSION if rules or policy.safety else 1, manifest
-    )
+    version = 3 if policy.functions or policy.presets else 2 if rules or policy.safety else 1
+    files.write_json(folder / MANIFEST, _FORMAT, version, manifest)
     for stale in folder.glob("weights-*.npz"):
         if stale.name != weights:
             stale.unlink()
@@ -146,7 +155,16 @@ def assemble(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> P
     listed = tuple(named_rules.Rule(*fields) for fields in manifest.get("rules", ()))
     overrides = Overrides(rules("site"), rules("callee"), listed)
     safety = _safety(**manifest["safety"]) if "safety" in manifest else None
-    return Policy(spec, scaling, layers, overrides, dict(manifest["metadata"]), safety)
+    functions = None
+    if "functions" in manifest:
+        own = {n.removeprefix(_FUNCTIONS): a for n, a in arrays.items() if n.startswith(_FUNCTIONS)}
+        functions = assemble(manifest["functions"], own)
+    presets = {
+        str(target): tuple(named_rules.Rule(named_rules.EVERY, str(k), str(c)) for k, c in pairs)
+        for target, pairs in dict(manifest.get("presets", {})).items()
+    }
+    metadata = dict(manifest["metadata"])
+    return Policy(spec, scaling, layers, overrides, metadata, safety, functions, presets)
 
 
 def _safety(max_frame_growth: int, keep_fast: list[str], all_functions: bool) -> Safety:

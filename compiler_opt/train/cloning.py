@@ -43,16 +43,20 @@ class Cloner:
         signature = [
             tf.TensorSpec([None, len(layers[0][0])]),
             tf.TensorSpec([None], tf.int64),
+            tf.TensorSpec([None], tf.int64),
             tf.TensorSpec([None]),
             tf.TensorSpec([None, None], tf.int64),
             tf.TensorSpec([None]),
         ]
         self._run = networks.training_graph(self._run_steps, signature)
 
-    def _run_steps(self, inputs: Any, actions: Any, weights: Any, batches: Any, rates: Any) -> Any:
+    def _run_steps(
+        self, inputs: Any, actions: Any, rivals: Any, weights: Any, batches: Any, rates: Any
+    ) -> Any:
         def train(step: Any) -> Any:
             rows = batches[step]
-            mask = tf.fill([tf.size(rows), self._num_actions], True)
+            rival, every = tf.gather(rivals, rows)[:, None], np.arange(self._num_actions)
+            mask = (rival < 0) | (rival == every) | (every == 0)
             # Looking noise up in a table is quicker than drawing it, and reproducible.
             noise = tf.gather(self._noise, (rows + 7919 * tf.cast(step, tf.int64)) % _NOISE_ROWS)
             batch = networks.steps_as_trajectory(
@@ -74,8 +78,12 @@ class Cloner:
         batch_size: int,
         learning_rate: float,
         rng: np.random.Generator,
+        rivals: np.ndarray | None = None,
     ) -> tuple[tuple[Layer, ...], float]:
-        """Trains on from `layers`. Returns the new layers and the mean loss."""
+        """Trains on from `layers`. Returns the new layers and the mean loss.
+
+        With `rivals`, each row is a choice between action 0 and just that other.
+        """
         self._network.assign(layers)
         for variable in self._optimizer.variables:
             variable.assign(tf.zeros_like(variable))
@@ -85,8 +93,14 @@ class Cloner:
         loss_weights = (root * root.sum() / weights.sum()).astype(np.float32)
         progress = (np.arange(steps) + 1) / steps
         rates = learning_rate * np.minimum(progress * 20, 1.02 - progress)
+        rivals = np.full(len(actions), -1) if rivals is None else rivals
         loss = self._run(
-            inputs, actions.astype(np.int64), loss_weights, batches, rates.astype(np.float32)
+            inputs,
+            actions.astype(np.int64),
+            rivals,
+            loss_weights,
+            batches,
+            rates.astype(np.float32),
         )
         return self._network.to_layers(), loss
 

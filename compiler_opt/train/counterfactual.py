@@ -1,15 +1,16 @@
-"""Policy iteration on measured counterfactuals: the recommended learner for inlining.
+"""Policy iteration on measured counterfactuals: the recommended learner.
 
 Each round reverses many decisions of the current policy and measures what each reversal saves once
-linked. The network is then fitted to the better answer, weighted by the bytes at stake, which
-makes its sign that of the expected saving.
+linked. The networks are then fitted to the better answers. With no link to train on, only inlining
+is learned.
 """
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import cast
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,15 +18,20 @@ from compiler_opt.core.errors import ConfigError
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
 from compiler_opt.decisions.inlining.kind import FlipSampling, Inlining
-from compiler_opt.decisions.inlining.labels import Labelled, label_calls
+from compiler_opt.decisions.inlining.labels import Labelled, label
+from compiler_opt.decisions.inlining.protocol import Mode
 from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.flips.labels import LabelJob, Labels
-from compiler_opt.flips.sharing import TERM, SharingCounts
+from compiler_opt.decisions.inlining.spec import inlining_spec
+from compiler_opt.flips.label_store import LabelStore
+from compiler_opt.flips.labels import LabelJob
+from compiler_opt.flips.measurements import Measurements
+from compiler_opt.flips.unit import LinkedUnit
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Overrides, Policy
-from compiler_opt.policy.scaling import Scaling
-from compiler_opt.train.cloning import Cloner
+from compiler_opt.train.fitting import Fitter
+from compiler_opt.train.function_choices import FunctionChoices, FunctionChoicesConfig, as_episode
 from compiler_opt.train.learner import Setting, Work
+from compiler_opt.train.reuse import Reused
 from compiler_opt.train.schedule import ProjectSchedule
 
 
@@ -47,6 +53,10 @@ class CounterfactualConfig:
     weight_decay: float = 2.5
     input_noise: float = 0.1
     caution_bytes: float = 1.0
+    loss_aversion: float = 1.0
+    ensemble: int = 1
+    functions: FunctionChoicesConfig = dataclasses.field(default_factory=FunctionChoicesConfig)
+    reuse: Sequence[str] = ()
 
     def create(self, setting: Setting) -> CounterfactualLearner:
         return CounterfactualLearner(self, setting)
@@ -59,121 +69,109 @@ class CounterfactualLearner:
         setting.problem.require_plugin("The counterfactual learner")
         self._config = config
         self._setting = setting
-        self._runner = setting.problem
-        self._policy = setting.start
-        if self._policy is not None:
-            self._policy = dataclasses.replace(self._policy, overrides=Overrides())
-            self._runner = dataclasses.replace(self._runner, spec=self._policy.spec)
-        self._schedule = ProjectSchedule(
-            cast(Sequence[Module], setting.tasks),
-            int(config.megabytes_per_round * 1e6),
-            setting.seed,
-        )
-        self._sharing = SharingCounts({n: len(m) for n, m in self._schedule.projects.items()})
-        self._cloner: Cloner | None = None
-        self._observations = np.zeros((0, len(self._runner.spec.features)), np.float32)
-        self._projects = np.zeros(0, np.int32)
-        self._terms = np.zeros(0, TERM)
+        self.reused = Reused([Path(path).expanduser() for path in config.reuse])
+        start = setting.start and dataclasses.replace(setting.start, overrides=Overrides())
+        self._spec = start.spec if start else setting.problem.spec
+        # LLVM's answer is logged even for a network that is not told it.
+        logged = inlining_spec(dict.fromkeys([*self._spec.features, DEFAULT_FEATURE]))
+        self._runner = dataclasses.replace(setting.problem, spec=self._spec)
+        self._fitter = Fitter(config, start, setting.seed)
+        # A network on LLVM's own features is for a built-in model, which only inlines.
+        is_for_plugin = DEFAULT_FEATURE in self._spec.features
+        self._linked = setting.link(start) if setting.link and is_for_plugin else None
+        self._functions: FunctionChoices | None = None
+        tasks = cast(Sequence[Module | LinkedUnit], setting.tasks)
+        if self._linked:
+            tasks, network = self._linked.units, start and start.functions
+            self._functions = FunctionChoices(config.functions, self._linked, network, setting.seed)
+        self._schedule = ProjectSchedule(tasks, int(config.megabytes_per_round * 1e6), setting.seed)
+        sizes = {name: len(members) for name, members in self._schedule.projects.items()}
+        self._labels = LabelStore(logged, sizes, config.max_rows)
 
     def policy(self) -> Policy | None:
-        return self._policy
+        network = self._fitter.network
+        if not (self._linked and self._functions):
+            return network
+        plain, functions = self._linked.plain, self._functions.fitter.network
+        return dataclasses.replace(
+            network or plain, functions=functions, presets=plain.presets, safety=plain.safety
+        )
 
     def propose(self, round_index: int, policy: Policy | None) -> Work:
-        modules = self._schedule.modules(round_index)
-        seeds = self._setting.rng(round_index, 0).integers(2**32, size=len(modules)).tolist()
-        traced = self._setting.on_episodes is not None
-        sampling = self._config.sampling
-        kind = Inlining(self._runner, policy, sampling=sampling)
-        jobs = [
-            (
-                LabelJob(kind, module, sampling.compiles, sampling.min_flips_per_kilobyte, seed),
-                traced,
-            )
-            for module, seed in zip(modules, seeds, strict=True)
-        ]
-        return Work(label_calls, jobs, [module.label for module in modules])
+        tasks = self._schedule.modules(round_index)
+        seeds = self._setting.rng(round_index, 0).integers(2**32, size=len(tasks)).tolist()
+        sampling, traced = self._config.sampling, self._setting.on_episodes is not None
+        mode = Mode.LOG_NAMES if self._linked else Mode.LOG_DECISIONS
+        # A link takes as long as all of its compiles.
+        seconds = self._runner.limits.seconds * (len(self._setting.tasks) if self._linked else 1)
+        runner = self._runner.with_time_limit(seconds)
+        # The other network's close calls would only blur what a flip does.
+        inlining = policy and dataclasses.replace(policy, functions=None)
+        kind = Inlining(runner, inlining, mode, sampling, logged=self._labels.spec)
+        jobs = []
+        for task, seed in zip(tasks, seeds, strict=True):
+            calls = LabelJob(kind, task, sampling.compiles, sampling.min_flips_per_kilobyte, seed)
+            choices = None
+            if self._functions and policy and isinstance(task, LinkedUnit):
+                choices = self._functions.job(runner, task, policy, seed)
+            jobs.append((calls, choices, traced))
+        return Work(label, jobs, [task.label for task in tasks])
 
     def learn(self, round_index: int, outcomes: Sequence[Labelled]) -> Mapping[str, float]:
-        results = [labels for labels, _ in outcomes]
-        self._remember(results)
-        if self._setting.on_episodes:
-            self._setting.on_episodes(
-                round_index, [e for _, episodes in outcomes for e in episodes if len(e)]
-            )
+        results = [outcome.calls for outcome in outcomes]
+        self._labels.add(results)
         metrics = {
             "compiles": float(sum(labels.num_compiles for labels in results)),
             "flips": float(sum(labels.num_flips for labels in results)),
             "spoiled_flips": float(sum(labels.num_spoiled for labels in results)),
-            "rows": float(len(self._projects)),
+            "rows": float(len(self._labels)),
         }
-        if len(self._projects):
-            metrics["loss"] = self._fit(self._setting.rng(round_index, 1))
+        rows = self._calls().plus(self.reused.fitted_to(self._labels.spec))
+        if len(rows):
+            usual = 2 * rows.observations[:, rows.spec.features.index(DEFAULT_FEATURE)] - 1
+            rows = rows.fitted_to(self._spec, "the log")
+            metrics["loss"] = self._fitter.fit(rows, usual, self._setting.rng(round_index, 1))
+        if self._functions:
+            metrics |= self._learn_functions(self._functions, round_index, outcomes)
+        if self._setting.on_episodes:
+            episodes = [episode for outcome in outcomes for episode in outcome.episodes]
+            episodes += [as_episode(o.label, o.choices) for o in outcomes if o.choices]
+            self._setting.on_episodes(round_index, [e for e in episodes if len(e)])
         return metrics
 
-    def _remember(self, results: Sequence[Labels]) -> None:
-        observations, projects, terms = [self._observations], [self._projects], [self._terms]
-        rows = len(self._projects)
-        for labels in results:
-            self._sharing.add(labels.project, labels.emitted, labels.used)
-            observations.append(labels.observations)
-            index = self._sharing.projects[labels.project]
-            projects.append(np.full(len(labels.observations), index, np.int32))
-            terms.append(labels.terms.copy())
-            terms[-1]["row"] += rows
-            rows += len(labels.observations)
-        # The oldest labels describe the policies least like today's.
-        dropped = max(0, rows - self._config.max_rows)
-        self._observations = np.concatenate(observations)[dropped:]
-        self._projects = np.concatenate(projects)[dropped:]
-        self._terms = np.concatenate(terms)
-        self._terms = self._terms[self._terms["row"] >= dropped]
-        self._terms["row"] -= dropped
+    def _learn_functions(
+        self, functions: FunctionChoices, round_index: int, outcomes: Sequence[Labelled]
+    ) -> dict[str, Any]:
+        numbers = self._labels.sharing.projects
+        new = [o.choices.in_project(numbers[o.calls.project]) for o in outcomes if o.choices]
+        functions.remember(new)
+        earlier = self.reused.fitted_to(functions.spec)
+        loss = functions.fit(earlier, self._setting.rng(round_index, 2))
+        return {"function_rows": float(len(functions.rows)), "function_loss": loss or 0.0}
 
-    def _fit(self, rng: np.random.Generator) -> float:
-        config, spec = self._config, self._runner.spec
-        savings = self._sharing.savings(
-            self._terms, self._projects, config.sharing_exponent, config.removal_credit
-        )
-        if DEFAULT_FEATURE in spec.features:
-            default = self._observations[:, spec.features.index(DEFAULT_FEATURE)]
-            savings += config.caution_bytes * (2 * default - 1)
-        weights = np.minimum(np.abs(savings), config.max_stake_bytes) + 1e-6
-        totals = np.bincount(self._projects, weights)[self._projects]
-        weights *= totals**-config.project_balance
+    def _calls(self) -> Measurements:
+        return self._labels.measurements(self._config.sharing_exponent, self._config.removal_credit)
 
-        if self._policy is None:
-            scaling = Scaling.fit("log", self._observations)
-            self._policy = Policy.initial(spec, scaling, config.hidden, self._setting.seed)
-        self._cloner = self._cloner or Cloner(
-            self._policy.layers, config.weight_decay, config.input_noise
-        )
-        layers, loss = self._cloner.fit(
-            self._policy.layers,
-            self._policy.scaling(self._observations),
-            savings > 0,
-            weights,
-            steps=config.steps_per_round,
-            batch_size=config.batch_size,
-            learning_rate=config.learning_rate,
-            rng=rng,
-        )
-        self._policy = dataclasses.replace(self._policy, layers=layers)
-        return loss
+    def measurements(self) -> list[Measurements]:
+        """Returns what this run has measured on real links, for another to reuse."""
+        return [self._calls(), self._functions.rows] if self._functions else []
 
     def state(self) -> dict[str, np.ndarray]:
         return {
-            **store.pack_policy("policy", self._policy),
-            "observations": self._observations,
-            "projects": self._projects,
-            "terms": self._terms,
-            "visits": self._sharing.visits,
-            "counts": self._sharing.counts,
+            **store.pack_policy("policy", self._fitter.network),
+            **self._fitter.state("inlining"),
+            **self._labels.state(),
+            **(self._functions.state() if self._functions else {}),
         }
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        self._policy = store.unpack_policy("policy", state)
-        self._observations = state["observations"]
-        self._projects = state["projects"]
-        self._terms = state["terms"]
-        self._sharing.visits = state["visits"].copy()
-        self._sharing.counts = state["counts"].copy()
+        network = store.unpack_policy("policy", state)
+        self._fitter.restore("inlining", state, network)
+        if network:
+            # An earlier release offered fewer features, and logged no more than those.
+            self._spec, features = network.spec, network.spec.features
+            self._runner = dataclasses.replace(self._runner, spec=self._spec)
+            self._labels.spec = inlining_spec(dict.fromkeys([*features, DEFAULT_FEATURE]))
+        self._labels.restore(state)
+        if self._functions:
+            self._functions.restore(state)

@@ -11,6 +11,7 @@ import numpy as np
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.problem import Problem, Task
 from compiler_opt.core.savings import final_reward
+from compiler_opt.flips.linked_project import LinkedProjects
 from compiler_opt.policy.policy import Policy
 from compiler_opt.rollout import Rollout, roll_out
 
@@ -22,6 +23,7 @@ class Setting:
     Attributes:
       start: A policy to go on from.
       on_episodes: Is given each round's episodes, to store them.
+      link: Links the projects, if they have links, for a run that goes on from the given policy.
     """
 
     problem: Problem
@@ -29,6 +31,7 @@ class Setting:
     seed: int
     start: Policy | None = None
     on_episodes: Callable[[int, Sequence[Episode]], None] | None = None
+    link: Callable[[Policy | None], LinkedProjects] | None = None
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """Returns a generator that depends only on the seed and `purpose`, such as a round."""

@@ -104,7 +104,8 @@ def export(
         toolchain = _toolchain(weighted, config.project)
         _warn_of_lacking(weighted, toolchain)
         return write_plugin(weighted, toolchain, config.output_dir, folder)
-    return _write_model(dataclasses.replace(weighted, safety=None), config)
+    bare = dataclasses.replace(weighted, safety=None, functions=None, presets={})
+    return _write_model(bare, config)
 
 
 def _say_what_is_left_behind(policy: Policy, say: Callable[[str], object]) -> None:
@@ -113,8 +114,13 @@ def _say_what_is_left_behind(policy: Policy, say: Callable[[str], object]) -> No
             "The policy's limits are left behind: a built-in model may grow frames, and decides "
             "in hot functions and in those not built for size too."
         )
-    if others := sorted({rule.kind for rule in policy.overrides.rules} - {INLINE, KEEP}):
-        say(f"A built-in model only inlines, so these rules are left behind: {', '.join(others)}.")
+    rules = [*policy.overrides.rules, *(rule for own in policy.presets.values() for rule in own)]
+    others = {rule.kind for rule in rules} - {INLINE, KEEP}
+    if policy.functions:
+        others.update(action.split()[0] for action in policy.functions.spec.actions[1:])
+    if others:
+        listed = ", ".join(sorted(others))
+        say(f"A built-in model only inlines, so these rules are left behind: {listed}.")
 
 
 def _warn_of_lacking(policy: Policy, toolchain: Toolchain) -> None:

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 
 from compiler_opt.core.errors import ConfigError, ToolchainError, did_you_mean
 from compiler_opt.core.executor import Executor
+from compiler_opt.core.problem import Judge
 from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.corpus.corpus import FlagEdits, Module
 from compiler_opt.decisions.inlining.dense import EstimatedRunner, MeasuredRunner
@@ -18,6 +19,7 @@ from compiler_opt.decisions.inlining.ir2native import Estimator, load_estimator
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.validation import LinkedSizeJudge, SplitConfig
 from compiler_opt.policy.policy import Safety
+from compiler_opt.workflows.linked_training import LinkedTraining
 from compiler_opt.workflows.policies import HOW_TO_EXPORT, starting_policy
 from compiler_opt.workflows.problem_setup import Prepared, TrainConfig
 from compiler_opt.workflows.project import Project, ProjectConfig
@@ -133,7 +135,15 @@ class InliningSetup:
     def prepare(self, run: TrainConfig, executor: Executor) -> Prepared:
         project = self.load(run.project, run.estimator_path)
         corpora, runner = project.corpora, project.runner
-        split = self.validation.split(corpora)
+        safety, link = self.safety(project), None
+        judge: Judge
+        if project.links:
+            linked = LinkedTraining(project, executor, self.validation, safety)
+            tasks = [module for corpus in linked.training for module in corpus.modules]
+            judge, link = linked.judge, linked.link
+        else:
+            split = self.validation.split(corpora)
+            tasks, judge = split.training, LinkedSizeJudge(project.builder(executor), split)
         start = (
             starting_policy(run.start_from, project, executor, run.seed) if run.start_from else None
         )
@@ -144,14 +154,15 @@ class InliningSetup:
         seen.update(estimator.metadata.get("projects", ()) if estimator else ())
         return Prepared(
             runner,
-            split.training,
-            LinkedSizeJudge(project.builder(executor), split),
+            tasks,
+            judge,
             baseline="LLVM's heuristic",
             identity={**project.identity(), "the estimator": estimator and estimator.checksum},
             metadata={**project.provenance(), "projects": sorted(seen)},
             start=start and dataclasses.replace(start, safety=None),
             next_steps=HOW_TO_EXPORT,
-            safety=self.safety(project),
+            safety=safety,
+            link=link,
         )
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.problem import Judge, Problem, Task
+from compiler_opt.flips.linked_project import LinkedProjects
 from compiler_opt.policy.policy import Policy, Safety
 from compiler_opt.workflows.project import ProjectConfig
 
@@ -26,6 +27,7 @@ class Prepared:
       start: The policy to go on from, fitted to this problem.
       next_steps: What to tell the user to do with the policy, whose path replaces {policy}.
       safety: The limits that the saved policy is to keep.
+      link: See `Setting`.
     """
 
     problem: Problem
@@ -37,6 +39,7 @@ class Prepared:
     start: Policy | None = None
     next_steps: str = ""
     safety: Safety | None = None
+    link: Callable[[Policy | None], LinkedProjects] | None = None
 
 
 class ProblemSetup(Protocol):

@@ -10,6 +10,7 @@ from compiler_opt.train.cloning import CloningConfig
 from compiler_opt.train.counterfactual import CounterfactualConfig
 from compiler_opt.train.dqn import DqnConfig
 from compiler_opt.train.es import EsConfig
+from compiler_opt.train.function_choices import FunctionChoicesConfig
 from compiler_opt.train.ir2native import Ir2NativeConfig
 from compiler_opt.train.ppo import PpoConfig
 from compiler_opt.workflows.inlining_setup import IR2NATIVE, InliningSetup
@@ -31,6 +32,7 @@ CONFIGS: dict[str, type] = {
     "Dqn": DqnConfig,
     "Es": EsConfig,
     "FlipSampling": FlipSampling,
+    "FunctionChoices": FunctionChoicesConfig,
     "Ppo": PpoConfig,
     # Comparing rewards.
     "Ir2Native": Ir2NativeConfig,

@@ -11,10 +11,14 @@ from compiler_opt import traces
 from compiler_opt.core import files
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.episode import Episode
+from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.run_folder import open_run
 from compiler_opt.export.mlgo_model import write_trained_policy
+from compiler_opt.flips.function_network import PROBLEM as FUNCTIONS
+from compiler_opt.flips.measurements import write_measurements
 from compiler_opt.policy.policy import Policy
+from compiler_opt.train.counterfactual import CounterfactualLearner
 from compiler_opt.train.learner import Setting
 from compiler_opt.train.loop import Progress, Trainer
 from compiler_opt.train.monitor import Monitor
@@ -26,6 +30,7 @@ from compiler_opt.workflows.settings import resolved
 _LOG = logging.getLogger(__name__)
 # What writing the SavedModel and shutting down take.
 _CLOSING_SECONDS = 2.0
+_ON_LINKS = "training on links"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +46,7 @@ def train(config: TrainConfig, executor: Executor, deadline: Deadline = NEVER) -
     """Writes saved_policy/ and progress.json. With no other bound, it takes DEFAULT_SECONDS."""
     recipe, root = config.recipe, config.root_dir
     check_recipe(recipe)
-    unused = config.project.flags_set(["route"]) + ["--estimator_path"] * bool(
+    unused = config.project.flags_set(["route", "link_command"]) + ["--estimator_path"] * bool(
         config.estimator_path
     )
     if unused and not isinstance(recipe.problem, InliningSetup):
@@ -56,13 +61,28 @@ def train(config: TrainConfig, executor: Executor, deadline: Deadline = NEVER) -
 
     def save_trace(round_index: int, episodes: Sequence[Episode]) -> None:
         assert config.trace_dir
-        traces.write_trace(config.trace_dir / f"round-{round_index:05d}.tfrecord", episodes)
+        # A trace holds one problem, so the choices for functions have a folder of their own.
+        folders = {config.trace_dir: [e for e in episodes if e.spec.problem != FUNCTIONS]}
+        if own := [e for e in episodes if e.spec.problem == FUNCTIONS]:
+            folders[config.trace_dir / FUNCTIONS] = own
+        for place, some in folders.items():
+            traces.write_trace(place / f"round-{round_index:05d}.tfrecord", some)
 
     prepared = recipe.problem.prepare(config, executor)
     on_episodes, measure = save_trace if config.trace_dir else None, prepared.judge.description
-    setting = Setting(prepared.problem, prepared.tasks, config.seed, prepared.start, on_episodes)
-    learner = recipe.learner.create(setting)
-    with open_run(root, {**prepared.identity, "--seed": config.seed, **settings}) as folder:
+    setting = Setting(
+        prepared.problem, prepared.tasks, config.seed, prepared.start, on_episodes, prepared.link
+    )
+    learner, metadata = recipe.learner.create(setting), dict(prepared.metadata)
+    if isinstance(learner, CounterfactualLearner) and learner.reused.projects:
+        metadata["projects"] = sorted({*metadata["projects"], *learner.reused.projects})
+    identity = {**prepared.identity, _ON_LINKS: bool(prepared.link), "--seed": config.seed}
+    with open_run(root, {**identity, **settings}) as folder:
+        if prepared.link and folder.predates(_ON_LINKS):
+            raise ConfigError(
+                f"{root} holds a run with no link, which cannot go on with one. Pass it as "
+                "--policy_path, with another --root_dir."
+            )
         counts = len(prepared.tasks), executor.num_workers
         _LOG.info("Training on %d tasks with %d workers; validating by %s.", *counts, measure)
         trainer = Trainer(
@@ -72,12 +92,14 @@ def train(config: TrainConfig, executor: Executor, deadline: Deadline = NEVER) -
             folder,
             Monitor(root, deadline, num_rounds),
             max(1, recipe.validate_every),
-            {**prepared.metadata, "seed": config.seed, "gin": settings},
+            {**metadata, "seed": config.seed, "gin": settings},
             recipe.keep_last,
             kept_limits(prepared.safety, folder),
         )
         best = trainer.train(deadline.earlier_by(_CLOSING_SECONDS), num_rounds)
         write_trained_policy(best, root)
+        if isinstance(learner, CounterfactualLearner) and (sets := learner.measurements()):
+            write_measurements(root, sets, metadata["projects"])
         progress = dataclasses.asdict(trainer.progress)
         files.write_json(root / "progress.json", "compiler-opt progress", 1, progress)
 

@@ -20,6 +20,7 @@ from compiler_opt.evaluation.report import write_report
 from compiler_opt.evaluation.results import write_results
 from compiler_opt.executors.metered import MeteredExecutor
 from compiler_opt.flips.carried import Carried
+from compiler_opt.flips.measurements import add_measurements
 from compiler_opt.flips.program import Linked, Program
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Policy, Safety
@@ -30,6 +31,8 @@ from compiler_opt.workflows.tuning_results import tuning_results
 from compiler_opt.workflows.tuning_run import TuningRun
 
 DEFAULT_SECONDS = 600
+# The first release's hash stands for whichever policy ships, so that a run outlives an upgrade.
+_PRETRAINED = "b02b6f43c8cb"
 _NO_LIMITS = Safety(max_frame_growth=2**32, all_functions=True)
 
 
@@ -51,6 +54,7 @@ class TuneConfig:
     allow_slower: bool = False
     # Where check_command runs, if not in the link's folder.
     check_dir: Path | None = None
+    guided: bool = True
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -93,15 +97,19 @@ def tune(
     check, objective = _check(config, project), Objective(tuple(config.sections))
     start = policies.starting_policy(config.policy_path, project, executor, config.seed)
     weights = b"".join(array.tobytes() for array in store.to_arrays(start).values())
+    is_pretrained = str(config.policy_path) == store.PRETRAINED
     carried = carried or _edited_by_hand(config.root_dir / "saved_policy")
     start = carried.policy if carried else start
     identity = {
         "the command": "tune",
         "the compiler": project.runner.toolchain.version,
         "the corpus": corpus_identity([corpus]),
-        "the starting policy": hashlib.sha256(weights).hexdigest()[:12],
+        "the starting policy": _PRETRAINED
+        if is_pretrained
+        else hashlib.sha256(weights).hexdigest()[:12],
         "--seed": config.seed,
         "--link_command": config.project.link_command,
+        "the stored link": None if project.given_link else project.link and project.link.text,
         "--sections": list(config.sections),
         "--allow_slower": config.allow_slower,
     }
@@ -132,13 +140,14 @@ def tune(
             metered,
             folder,
             start,
-            start_is_default=not carried and str(config.policy_path) == store.PRETRAINED,
+            start_is_default=is_pretrained and not carried,
             decisions=config.decisions,
             allow_slower=config.allow_slower,
             check=check,
             seed=config.seed,
             on_best=save,
             carried=carried,
+            guided=config.guided,
         )
         try:
             run.begin(deadline)
@@ -151,6 +160,7 @@ def tune(
         is_exhausted = run.search(deadline, config.num_rounds)
         policy = save(run)
         results = tuning_results(run, policy, objective, metered.seconds)
+        add_measurements(config.root_dir, run.tuner.measurements(), corpus.name)
         write_results(results, config.root_dir)
         write_report(results, config.root_dir)
     return Tuned(policy, run.referee.baseline, run.referee.best, objective, results, is_exhausted)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
+import functools
 import logging
 import math
 import time
@@ -23,12 +24,15 @@ from compiler_opt.flips.function_search import FunctionSearch
 from compiler_opt.flips.options import with_defaults
 from compiler_opt.flips.program import Linked, Program
 from compiler_opt.flips.referee import Referee
-from compiler_opt.flips.search import Offer, Situation
+from compiler_opt.flips.search import Offer, Option, Situation
 from compiler_opt.flips.tuner import Stage, Tuner
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.policy.rules import EVERY, OPTION, Rule, edited
 from compiler_opt.workflows import kinds
+
+# What the report calls the bytes that the starting policy saves.
+START = "start"
 
 _LOG = logging.getLogger(__name__)
 # If the compiles before a link take more than this share of the budget, they are not repeated: for
@@ -45,6 +49,7 @@ class TuningRun:
     Attributes:
       start: Has the limits that the result must keep.
       start_is_default: Whether the start is only a suggestion, which a short budget may skip.
+      guided: Whether the pretrained networks may make the first choices, and order the trials.
       on_best: Is called whenever a link has confirmed a new best policy.
     """
 
@@ -59,10 +64,10 @@ class TuningRun:
     seed: int
     on_best: Callable[[TuningRun], object]
     carried: Carried | None = None
+    guided: bool = True
 
     def begin(self, deadline: Deadline) -> None:
         """Links the baseline, and what the search might start from."""
-        assert self.start.safety is not None
         self.program.safety = self.start.safety
         plain = dataclasses.replace(heuristic_policy(), safety=self.start.safety)
         if self.program.lto and not self.program.steers_link:
@@ -80,18 +85,46 @@ class TuningRun:
         self.program.prepare(checking)
         compiling = (time.monotonic() - began) / budget if budget else math.inf
         checkpoint = self.folder.load()
-        first, is_defaults = self.start, False
+        is_suggested = not checkpoint and (
+            self.start_is_default or any(self.start.presets.values())
+        )
+        first = self.start
         if checkpoint:
             first = self.start if self.carried else self._resumed(checkpoint[1])
             _LOG.info("Resuming after round %d.", checkpoint[0]["rounds"])
-        elif self.start_is_default and self.program.steers_link and math.isfinite(budget):
-            # The pretrained network has not learned what pays under LTO, and a link is dear.
-            overrides = with_defaults(
-                plain.overrides, options, compiling < _RECOMPILING_FOR_DEFAULTS
-            )
-            first, is_defaults = dataclasses.replace(plain, overrides=overrides), True
+        elif is_suggested:
+            first = self._suggested(plain, options, compiling < _RECOMPILING_FOR_DEFAULTS)
+        is_kept = self._link_first(plain, first, is_suggested, checkpoint, checking)
 
-        baseline, linked = self.program.link([None, first], checking)
+        self.tuner = self._tuner(offers, options, compiling < _RECOMPILING_SHARE)
+        if checkpoint:
+            self._restore(*checkpoint)
+        elif is_suggested and is_kept:
+            self.tuner.note_defaults(were_kept=True)
+        self.on_best(self)
+        if not (checkpoint or (is_suggested and is_kept) or self.start.overrides.rules):
+            with contextlib.suppress(OutOfTimeError):
+                self.tuner.try_defaults(deadline)
+            self.on_best(self)
+
+    def _suggested(self, plain: Policy, options: Sequence[Option], may_recompile: bool) -> Policy:
+        """Returns the start's networks, with options that the search can take back as rules."""
+        start = self.start if self.guided or not self.start_is_default else plain
+        functions = start.functions if {"passes", "registers"} <= set(self.decisions) else None
+        # Unless the compiles leave inlining to the link, its network would have them run again.
+        inlining = plain if self.program.steers_link and not may_recompile else start
+        return dataclasses.replace(
+            inlining,
+            overrides=with_defaults(self.start.overrides, options, may_recompile),
+            functions=functions,
+            presets=dict.fromkeys(start.presets, ()),
+        )
+
+    def _link_first(
+        self, plain: Policy, first: Policy, is_suggested: bool, resumes: object, deadline: Deadline
+    ) -> bool:
+        """Makes the referee. Returns whether `first` is now its best."""
+        baseline, linked = self.program.link([None, first], deadline)
         assert isinstance(baseline, Linked)
         self.referee = referee = Referee(self.program, baseline, plain, self.check)
         if self.check and (complaint := self.check(baseline.build.binary)):
@@ -99,40 +132,33 @@ class TuningRun:
                 f"With no policy at all, {complaint}\nCheck that it passes on your own binary, in "
                 "--link_dir. It gets the binary's path as {binary}, or else as its last argument."
             )
-        is_start = isinstance(linked, Linked) and not (is_defaults or checkpoint)
-        self.starting = (linked if is_start else baseline).build.sizes  # type: ignore[union-attr]
-        if checkpoint and "searches" in checkpoint[0]:
-            self.starting = Sizes(**checkpoint[0]["starting"])
-        verdict = None
+        self.starting = baseline.build.sizes
+        if isinstance(linked, Linked) and not resumes:
+            self.starting = linked.build.sizes
         if self.carried:
             self.carried.offer(referee, linked, deadline)
-        else:
-            # A resumed run has saved a better policy already.
-            if not checkpoint:
-                self.on_best(self)
-            kind = OPTION if is_defaults else "start"
-            verdict = referee.offer(linked, kind, deadline, spares=is_defaults)
-        if verdict and not is_defaults and first.overrides.rules:
+            return False
+        # A resumed run has saved a better policy already.
+        if not resumes:
+            self.on_best(self)
+        is_options = is_suggested and self.start_is_default and not self.guided
+        verdict = referee.offer(linked, OPTION if is_options else START, deadline, is_suggested)
+        if verdict and not is_suggested and first.overrides.rules:
             salvage(referee, first, linked, verdict, deadline)
-        elif verdict and not is_defaults and (first.overrides or not self.start_is_default):
+        elif verdict and not self.start_is_default:
             _LOG.info(
                 "Tuning starts from LLVM's own choices, as %s with the policy.", verdict.reason
             )
+        return verdict is None
 
-        offers = [kinds.KINDS[name](self._situation(referee.policy)) for name in self._names()]
-        self.tuner = self._tuner(offers, options, compiling < _RECOMPILING_SHARE)
-        if checkpoint:
-            self.tuner.restore(*checkpoint)
-            # The rules may have been edited since.
-            if (total := baseline.cost - referee.best.cost) != referee.saved.total():
-                referee.saved = collections.Counter({KEPT: total})
-        elif is_defaults:
-            self.tuner.note_defaults(were_kept=verdict is None)
-        self.on_best(self)
-        if not (checkpoint or is_defaults or self.start.overrides.rules):
-            with contextlib.suppress(OutOfTimeError):
-                self.tuner.try_defaults(deadline)
-            self.on_best(self)
+    def _restore(self, record: dict, arrays: dict) -> None:
+        referee = self.referee
+        self.tuner.restore(record, arrays)
+        if "searches" in record:
+            self.starting = Sizes(**record["starting"])
+        # The rules may have been edited since.
+        if (total := referee.baseline.cost - referee.best.cost) != referee.saved.total():
+            referee.saved = collections.Counter({KEPT: total})
 
     def search(self, deadline: Deadline, num_rounds: int | None) -> bool:
         """Returns whether it ended because nothing was left to try."""
@@ -175,27 +201,30 @@ class TuningRun:
         assert resumed is not None
         return dataclasses.replace(resumed, safety=self.start.safety)
 
+    @functools.cached_property
+    def _pretrained(self) -> Policy | None:
+        return store.load_policy(store.PRETRAINED) if self.guided else None
+
     def _situation(self, policy: Policy) -> Situation:
         compiler = self.program.compiler
         network = dataclasses.replace(policy, overrides=Overrides())
-        guide = None if compiler.has_network(policy) else store.load_policy(store.PRETRAINED)
+        guide = None if compiler.has_network(policy) else self._pretrained
         architecture = kinds.architecture(compiler.target(self.program.corpus.modules[0]))
         return Situation(compiler, architecture, network, guide, self.allow_slower)
 
-    def _tuner(self, offers: Sequence[Offer], options: Sequence, may_recompile: bool) -> Tuner:
-        program, frames, stages = self.program, self.referee.max_frames, []
-        for offer in offers:
-            if offer.flips:
-                search = FlipSearch(*offer.flips, self.executor, frames, program.collects_garbage)
+    def _tuner(
+        self, offers: Sequence[Offer], options: Sequence[Option], may_recompile: bool
+    ) -> Tuner:
+        program, frames, policy = self.program, self.referee.max_frames, self.referee.policy
+        stages = []
+        # Flips are made under the network that was kept, which `offers` could not know.
+        for name in self._names():
+            if flips := (offer := kinds.KINDS[name](self._situation(policy))).flips:
+                search = FlipSearch(*flips, self.executor, frames, program.collects_garbage)
                 stages.append(Stage(search, offer.share, _FLIP_LINKS, _FLIP_LINKS))
-        moves = [
-            move
-            for offer in offers
-            for move in offer.moves
-            if not {move.kind, f"{move.kind} {move.word}"}.intersection(self.skipped)
-        ]
-        if moves:
-            functions = FunctionSearch(moves, program, self.executor, frames)
+        if moves := [move for offer in offers for move in offer.moves]:
+            guide = policy.functions or (self._pretrained and self._pretrained.functions)
+            functions = FunctionSearch(moves, program, self.executor, frames, guide)
             stages.append(Stage(functions, 1.0, _FUNCTION_LINKS, 3 * _FUNCTION_LINKS))
         workers = self.executor.num_workers
         return Tuner(self.referee, options, stages, workers, self.seed, may_recompile)

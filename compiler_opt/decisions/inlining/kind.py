@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from compiler_opt.core.spec import Spec
 from compiler_opt.decisions.inlining import protocol
 from compiler_opt.decisions.inlining.plan import InliningPlan
 from compiler_opt.decisions.inlining.protocol import Mode
@@ -47,6 +48,7 @@ class Inlining:
     Attributes:
       extra: Modes that add to the logs.
       guide: A network that decides nothing, but says which flips to try first.
+      logged: The features of `observations`, if not just those of the network.
     """
 
     runner: CompilationRunner
@@ -54,6 +56,7 @@ class Inlining:
     extra: Mode = Mode.LOG_DECISIONS
     sampling: FlipSampling = dataclasses.field(default_factory=FlipSampling)
     guide: Policy | None = None
+    logged: Spec | None = None
 
     @property
     def compiler(self) -> CompilationRunner:
@@ -66,14 +69,22 @@ class Inlining:
     def decisions(self, log: Message) -> np.ndarray:
         return log.array("inlining.decisions", protocol.DECISION)
 
+    @property
+    def spec(self) -> Spec:
+        return self.logged or (self._network or self.runner).spec
+
+    @property
+    def _network(self) -> Policy | None:
+        has_own = self.policy and self.runner.has_network(self.policy)
+        return self.guide or (self.policy if has_own else None)
+
     def observations(self, log: Message) -> np.ndarray:
-        spec = (self.guide or self.policy or self.runner).spec
-        return protocol.read_log(log).observations_for(spec)
+        return protocol.read_log(log).observations_for(self.spec)
 
     def margins(self, log: Message) -> np.ndarray | None:
-        if (network := self.guide or self.policy) is None:
+        if (network := self._network) is None:
             return None
-        logits = network.logits(self.observations(log))
+        logits = network.logits(protocol.read_log(log).observations_for(network.spec))
         return logits[:, 1] - logits[:, 0]
 
     def plan(self, snapshot: Snapshot) -> InliningPlan:

@@ -102,6 +102,8 @@ def make_request(
     if overrides is None:
         overrides = policy.overrides if policy else Overrides()
     request = wire.rules(overrides, policy.safety if policy else None)
+    if policy:
+        request |= wire.learned(policy)
     if policy and not is_guarded_heuristic(policy):
         request |= wire.network("inlining", policy)
     if mode & Mode.LOG_NAMES:

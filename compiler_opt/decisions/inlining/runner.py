@@ -13,6 +13,7 @@ import numpy as np
 
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.errors import ConfigError, SpecMismatchError, ToolchainError
+from compiler_opt.core.problem import Task
 from compiler_opt.core.spec import Spec
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.decisions.inlining import channel, protocol
@@ -100,8 +101,10 @@ class CompilationRunner:
             )
         if policy is not None:
             policy.spec.columns_in(offered, f"the interactive channel of {clang}", remedy)
-            if policy.overrides:
-                raise SpecMismatchError(f"The channel cannot apply a tuned policy. {remedy}")
+            if policy.overrides or (isinstance(policy, Policy) and policy.presets):
+                raise SpecMismatchError(
+                    f"The channel cannot apply a tuned policy, or one trained on a link. {remedy}"
+                )
 
     def uses_plugin(self, policy: AnyPolicy | None) -> bool:
         return self.route == "plugin" and not isinstance(policy, LitePolicy)
@@ -177,7 +180,7 @@ class CompilationRunner:
 
     def episode(
         self,
-        module: Module,
+        module: Task,
         log: Log | channel.Exchange,
         cost: float,
         policy: AnyPolicy | None,

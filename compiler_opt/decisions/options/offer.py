@@ -37,13 +37,23 @@ _EARLY: _Table = [
 _LAYOUT: _Table = [("-apply-ext-tsp-for-size", _ALL, _ALL)]
 _SLOWER: _Table = [("-enable-machine-outliner=always", ("x86",), ("x86",))]
 
+# In a compile, the first would take too long, and the second cannot count a function's calls.
+_IN_PRESET = {"rerun-oz": "rerun-oz-in-link", "no-plt": "no-plt-in-link"}
+
 
 def offer(situation: Situation) -> Offer:
     target = situation.architecture if situation.architecture in _ALL else "other"
     slower = _SLOWER if situation.allow_slower else []
     layout = _LAYOUT if situation.compiler.toolchain.major < 21 or target == "other" else []
     options = [
-        Option(OPTION, word, target in first, table is not _EARLY, table is not _OURS)
+        Option(
+            OPTION,
+            word,
+            target in first,
+            table is not _EARLY,
+            table is not _OURS,
+            in_preset=_IN_PRESET.get(word, ""),
+        )
         for table in (slower, _OURS, layout, _LATE, _EARLY)
         for word, targets, first in table
         if target in targets

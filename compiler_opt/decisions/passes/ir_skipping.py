@@ -50,6 +50,10 @@ class IrSkipping:
     def decisions(self, log: wire.Message) -> np.ndarray:
         return np.unique(log.array("passes.decisions", _DECISION))
 
+    @property
+    def spec(self) -> None:
+        return None
+
     def observations(self, log: wire.Message) -> np.ndarray:
         return np.eye(len(WORDS))[self.decisions(log)["pass"]]
 

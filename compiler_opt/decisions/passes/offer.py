@@ -7,7 +7,8 @@ numbers are priors: the bytes that a move saves in a kilobyte of code.
 from __future__ import annotations
 
 from compiler_opt.decisions.passes.ir_skipping import RULE_KIND, IrSkipping
-from compiler_opt.flips.search import Edit, Move, Offer, Option, Situation
+from compiler_opt.flips.move import Edit, Move
+from compiler_opt.flips.search import Offer, Option, Situation
 
 SKIPPED = {
     "machine-sink": 2.5,
@@ -71,6 +72,18 @@ ADDED = {
 _ADDED_ON_X86 = {"keep-frame-pointer": 6.0}
 SLOWER = {"lower-switch": 2.0, "drop-jump-tables": 2.0}
 
+# The first can grow a frame without bound, and the second is little used outside GPU code.
+_NOT_LEARNED = ("stack-slot-coloring", "load-store-vectorizer")
+# Under this prior, labels are better spent on other moves.
+_WORTH_LEARNING = 0.25
+
+
+def _move(kind: str, word: str, edit: Edit, prior: float) -> Move:
+    # A loop pass cannot be watched.
+    is_watched = kind == "skip" and word != "loop-reduce"
+    is_learned = prior >= _WORTH_LEARNING and word not in _NOT_LEARNED
+    return Move(kind, word, edit, prior, is_watched, is_learned)
+
 
 def offer(situation: Situation) -> Offer:
     is_x86 = situation.architecture == "x86"
@@ -91,9 +104,8 @@ def offer(situation: Situation) -> Offer:
         flips=(RULE_KIND, IrSkipping(situation.compiler, situation.policy)),
         share=0.08,
         moves=[
-            # A loop pass cannot be watched.
-            *(Move("skip", w, Edit.TOGGLE, p, w != "loop-reduce") for w, p in SKIPPED.items()),
-            *(Move("add", word, Edit.APPEND, prior) for word, prior in added.items()),
+            *(_move("skip", word, Edit.TOGGLE, prior) for word, prior in SKIPPED.items()),
+            *(_move("add", word, Edit.APPEND, prior) for word, prior in added.items()),
             Move("add", "", Edit.DROP, 0.1),
             *(Move("schedule", word, Edit.RESTART, 1.5) for word in ("source", "list-burr")),
             Move("schedule", "25", Edit.RESEED, 0.7),

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from compiler_opt.flips.search import Edit, Move, Offer, Option, Situation
+from compiler_opt.flips.move import Edit, Move
+from compiler_opt.flips.search import Offer, Option, Situation
 
 _KIND = "registers"
 _ORDERS = {"most-used": 1.5, "hinted-most-used": 1.5, "densest": 1.0, "shortest": 0.8}

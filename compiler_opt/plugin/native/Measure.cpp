@@ -1,4 +1,5 @@
 #include "Measure.h"
+#include "Circumstances.h"
 #include "CodeGeneration.h"
 #include "Fingerprint.h"
 #include "Keys.h"
@@ -63,6 +64,7 @@ void report(Module &M, TargetMachine *TM) {
     return;
   if (TM && request()->has("list")) {
     output()->addWord("unit", M.getModuleIdentifier());
+    output()->addWord("target", targetName());
     for (const Function &F : M)
       if (!F.isDeclarationForLinker())
         logFunction(F, loggedKey(F), 0);

@@ -1,5 +1,4 @@
 #include "Network.h"
-#include "llvm/ADT/SmallVector.h"
 #include <algorithm>
 #include <cmath>
 
@@ -8,7 +7,7 @@ using namespace llvm;
 namespace compiler_opt {
 namespace {
 
-using Activations = SmallVector<float, 256>;
+using Activations = Network::Activations;
 
 Activations scale(const Network &Net, ArrayRef<float> Features) {
   size_t Count = Features.size();
@@ -43,7 +42,7 @@ void addScaled(float *__restrict Sums, const float *__restrict Row, float Scale,
 
 } // namespace
 
-float Network::margin(ArrayRef<float> Inputs) const {
+Activations Network::logits(ArrayRef<float> Inputs) const {
   Activations Values = scale(*this, Inputs);
   for (const Layer &L : Layers) {
     bool AfterRelu = &L != &Layers.front();
@@ -54,6 +53,11 @@ float Network::margin(ArrayRef<float> Inputs) const {
                   Next.size());
     Values = std::move(Next);
   }
+  return Values;
+}
+
+float Network::margin(ArrayRef<float> Inputs) const {
+  Activations Values = logits(Inputs);
   return Values[1] - Values[0];
 }
 

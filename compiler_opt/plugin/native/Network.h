@@ -4,6 +4,7 @@
 #define COMPILER_OPT_NETWORK_H
 
 #include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringRef.h"
 #include <vector>
 
@@ -11,18 +12,20 @@ namespace compiler_opt {
 
 struct Network {
   enum class Scaling { Linear, Log, Quantile };
+  using Activations = llvm::SmallVector<float, 256>;
   struct Layer {
     /// Row-major, one row per input.
     std::vector<float> Kernel;
     std::vector<float> Bias;
   };
 
-  std::vector<llvm::StringRef> Features;
+  std::vector<llvm::StringRef> Features, Actions;
   Scaling Kind = Scaling::Linear;
   /// Row-major, one row per feature.
   std::vector<float> Table;
   std::vector<Layer> Layers;
 
+  Activations logits(llvm::ArrayRef<float> Inputs) const;
   /// Returns the logit of the second action less that of the first.
   float margin(llvm::ArrayRef<float> Inputs) const;
 };

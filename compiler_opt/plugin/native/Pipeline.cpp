@@ -26,6 +26,12 @@ PipelineTuningOptions tuningForSize() {
   return Tuning;
 }
 
+bool willRerun() {
+  return request()->hasOption("rerun-oz") ||
+         (request()->hasOption("rerun-oz-in-link") &&
+          stage() != Stage::Compile);
+}
+
 void rerun(Module &M, TargetMachine *TM) {
   Rerunning = true;
   // From LLVM 23 on, the functions' attributes alone ask for size.
@@ -92,11 +98,18 @@ const Function *functionOf(const Any &Unit) {
   return F ? *F : nullptr;
 }
 
+void start(Module &M, Stage Now) {
+  noteStage(Now);
+  forgetSafetyFacts();
+  for (const Kind *K : Kind::all())
+    if (K->StartModule)
+      K->StartModule(M);
+}
+
 bool startSteering(Module &M, bool IsPreLink) {
   forgetSafetyFacts();
-  const Request &R = *request();
-  Steering = IsPreLink ? R.hasOption("steer-compiles")
-                       : Rerunning || !R.hasOption("rerun-oz");
+  Steering = IsPreLink ? request()->hasOption("steer-compiles")
+                       : Rerunning || !willRerun();
   if (Steering)
     serve(M, ForkPoint::Steering);
   return Steering;
@@ -110,7 +123,7 @@ void finish(Module &M, TargetMachine *TM, bool IsPreLink, bool IsMerged) {
   if (IsPreLink)
     return report(M, nullptr);
   forgetSafetyFacts();
-  if (request()->hasOption("rerun-oz"))
+  if (willRerun())
     rerun(M, TM);
 
   PassRunner Runner(TM);
@@ -127,12 +140,17 @@ void finish(Module &M, TargetMachine *TM, bool IsPreLink, bool IsMerged) {
     if (Only.empty() ||
         (!F.isDeclaration() && binary_search(Only, loggedKey(F))))
       Chosen.push_back(&F);
-  if (request()->hasRules())
-    for (Function *F : Chosen)
-      if (!F->isDeclarationForLinker() && !isLeftAlone(*F))
-        for (const Kind *K : Kind::all())
-          if (K->FinishFunction)
-            K->FinishFunction(*F, Runner);
+  if (request()->hasRules() || request()->has("functions.log")) {
+    Chooser Source(*request());
+    for (Function *F : Chosen) {
+      if (F->isDeclarationForLinker() || isLeftAlone(*F))
+        continue;
+      Choices Own = Source.choose(*F);
+      for (const Kind *K : Kind::all())
+        if (K->FinishFunction)
+          K->FinishFunction(*F, Own, Runner);
+    }
+  }
 
   if (output() && request()->has("offered"))
     reportLacking(Runner);

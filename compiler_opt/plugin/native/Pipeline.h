@@ -3,6 +3,8 @@
 #ifndef COMPILER_OPT_PIPELINE_H
 #define COMPILER_OPT_PIPELINE_H
 
+#include "Choices.h"
+#include "Circumstances.h"
 #include "llvm/Passes/PassBuilder.h"
 
 namespace compiler_opt {
@@ -31,11 +33,14 @@ private:
 struct Kind {
   /// For the compiler's pipeline, and for each PassRunner.
   void (*Attach)(llvm::PassBuilder &) = nullptr;
+  /// Before any pass, in a compile or a merged link, which has one module.
+  void (*StartModule)(llvm::Module &) = nullptr;
   /// When optimisation is over, and code is about to be generated.
   void (*FinishModule)(llvm::Module &, llvm::TargetMachine &,
                        PassRunner &) = nullptr;
   /// Then for each function that the policy may change.
-  void (*FinishFunction)(llvm::Function &, PassRunner &) = nullptr;
+  void (*FinishFunction)(llvm::Function &, const Choices &,
+                         PassRunner &) = nullptr;
   /// Says whether this LLVM has what a rule's choice names.
   bool (*Lacks)(llvm::StringRef RuleKind, llvm::StringRef Choice,
                 PassRunner &) = nullptr;
@@ -54,6 +59,8 @@ inline bool isPreLink(llvm::ThinOrFullLTOPhase Phase) {
   return Phase == llvm::ThinOrFullLTOPhase::FullLTOPreLink ||
          Phase == llvm::ThinOrFullLTOPhase::ThinLTOPreLink;
 }
+
+void start(llvm::Module &M, Stage Now);
 
 /// A module may be optimised several times: in its compile, in the link, and
 /// once more by us. Named rules steer only the last time, so that nothing later

@@ -1,6 +1,7 @@
 // The entry point. Linked with a policy, this is the exported policy.so, which
 // reads no file and no environment variable. Without one, it serves training.
 
+#include "Circumstances.h"
 #include "Keys.h"
 #include "Pipeline.h"
 #include "Server.h"
@@ -44,6 +45,8 @@ void tagModule(Module &M) {
 }
 
 void registerCallbacks(PassBuilder &Builder) {
+  // The request is read for this target.
+  noteMachine(targetOf(Builder));
   if (!request())
     return;
   for (const Kind *K : Kind::all())
@@ -58,6 +61,13 @@ void registerCallbacks(PassBuilder &Builder) {
           *IsCompile = M.getModuleIdentifier() != "ld-temp.o";
           if (*IsCompile)
             tagModule(M);
+          start(M, *IsCompile ? Stage::Compile : Stage::MergedLink);
+        }));
+      });
+  Builder.registerFullLinkTimeOptimizationEarlyEPCallback(
+      [](ModulePassManager &Passes, OptimizationLevel) {
+        Passes.addPass(Step([](Module &M, ModuleAnalysisManager &) {
+          start(M, Stage::MergedLink);
         }));
       });
 

@@ -21,23 +21,45 @@ Request::Request(StringRef Bytes) {
   };
   for (StringRef Name = Next(); !Name.empty(); Name = Next())
     Arrays[Name] = Next();
+  addRules("rules", /*IsPreset=*/false);
+}
 
-  std::vector<StringRef> Rules = words("rules");
+void Request::addRules(StringRef Array, bool IsPreset) {
+  std::vector<StringRef> Rules = words(Array);
   for (size_t I = 0; I + 2 < Rules.size(); I += 3) {
-    RuleKinds.insert(Rules[I + 1]);
-    if (Rules[I + 1] == "option")
-      Options.push_back(Rules[I + 2]);
+    StringRef Name = Rules[I], Kind = Rules[I + 1], Choice = Rules[I + 2];
+    RuleKinds.insert(Kind);
+    HasOwnChoices |= Name != "*";
+    if (Kind == "option")
+      (IsPreset && Choice.starts_with("-") ? Settings : Options)
+          .push_back(Choice);
     else
-      Choices[{Rules[I], Rules[I + 1]}] =
-          Rules[I + 2] == "none" ? "" : Rules[I + 2];
+      Choices.try_emplace({Name, Kind}, Choice == "none" ? "" : Choice);
   }
 }
 
-StringRef Request::choice(const Function &F, StringRef Kind) const {
-  if (!hasRules(Kind))
-    return "";
+void Request::adoptPreset(StringRef Target) {
+  if (has("presets") && !is_contained(words("presets"), Target)) {
+    Arrays.erase("inlining.layers");
+    Arrays.erase("functions.layers");
+    return;
+  }
+  addRules(("presets." + Target).str(), /*IsPreset=*/true);
+  for (StringRef Action : words("functions.actions"))
+    if (Action.contains(' '))
+      RuleKinds.insert(Action.split(' ').first);
+}
+
+std::optional<StringRef> Request::ownChoice(const Function &F,
+                                            StringRef Kind) const {
+  if (!HasOwnChoices || !hasRules(Kind))
+    return std::nullopt;
   auto Own = Choices.find({stableName(F), Kind});
-  return Own != Choices.end() ? Own->second : Choices.lookup({"*", Kind});
+  return Own == Choices.end() ? std::nullopt : std::optional(Own->second);
+}
+
+StringRef Request::choice(const Function &F, StringRef Kind) const {
+  return ownChoice(F, Kind).value_or(commonChoice(Kind));
 }
 
 std::vector<StringRef> Request::words(const Twine &Name) const {
@@ -50,6 +72,7 @@ std::vector<StringRef> Request::words(const Twine &Name) const {
 Network Request::network(StringRef Kind) const {
   Network Net;
   Net.Features = words(Kind + ".features");
+  Net.Actions = words(Kind + ".actions");
   Net.Kind = static_cast<Network::Scaling>(number(Kind + ".scaling"));
   Net.Table = array<float>(Kind + ".table");
   for (uint64_t I = 0, Count = number(Kind + ".layers"); I < Count; ++I)

@@ -16,6 +16,10 @@ public:
   /// `Bytes` must outlive the request.
   explicit Request(llvm::StringRef Bytes);
 
+  /// A policy with presets knows only their targets. This adds the rules for
+  /// `Target`, or else drops the networks.
+  void adoptPreset(llvm::StringRef Target);
+
   bool has(llvm::StringRef Name) const { return Arrays.contains(Name); }
 
   /// An array that the request lacks is empty.
@@ -41,17 +45,29 @@ public:
   bool hasRules() const { return !RuleKinds.empty(); }
   bool hasRules(llvm::StringRef Kind) const { return RuleKinds.contains(Kind); }
 
+  auto ruleKinds() const { return RuleKinds.keys(); }
+
+  std::optional<llvm::StringRef> ownChoice(const llvm::Function &F,
+                                           llvm::StringRef Kind) const;
+  llvm::StringRef commonChoice(llvm::StringRef Kind) const {
+    return Choices.lookup({"*", Kind});
+  }
   /// Returns the choice of F's rule of this kind, or else of the rule for "*".
   llvm::StringRef choice(const llvm::Function &F, llvm::StringRef Kind) const;
 
   llvm::ArrayRef<llvm::StringRef> options() const { return Options; }
+  /// A preset's settings of LLVM's own options, which `options` leaves out.
+  llvm::ArrayRef<llvm::StringRef> presetSettings() const { return Settings; }
   bool hasOption(llvm::StringRef Name) const {
     return llvm::is_contained(Options, Name);
   }
 
 private:
+  void addRules(llvm::StringRef Array, bool IsPreset);
+
+  bool HasOwnChoices = false;
   llvm::StringSet<> RuleKinds;
-  std::vector<llvm::StringRef> Options;
+  std::vector<llvm::StringRef> Options, Settings;
   /// By function and kind.
   llvm::DenseMap<std::pair<llvm::StringRef, llvm::StringRef>, llvm::StringRef>
       Choices;

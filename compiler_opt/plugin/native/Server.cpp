@@ -1,4 +1,5 @@
 #include "Server.h"
+#include "Circumstances.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/xxhash.h"
@@ -46,10 +47,17 @@ const Request *readRequest(StringRef Name) {
       /*RequiresNullTerminator=*/false, /*IsVolatile=*/true);
   if (!Bytes)
     giveUp("read the request", Bytes.getError());
-  const Request *R = new Request(Bytes->release()->getBuffer());
+  Request *R = new Request(Bytes->release()->getBuffer());
+  R->adoptPreset(targetName());
   // The linker has read its inputs, which is all that was wanted of it.
   if (R->has("stop"))
     _exit(0);
+  return R;
+}
+
+const Request *builtInRequest() {
+  auto *R = new Request({CompilerOptPolicy, CompilerOptPolicySize});
+  R->adoptPreset(targetName());
   return R;
 }
 
@@ -69,11 +77,9 @@ void becomeCompile(pid_t Parent) {
 const Request *request() { return Served ? Served : firstRequest(); }
 
 const Request *firstRequest() {
-  static const Request *First =
-      CompilerOptPolicySize
-          ? new Request({CompilerOptPolicy, CompilerOptPolicySize})
-      : folder() ? readRequest("request")
-                 : nullptr;
+  static const Request *First = CompilerOptPolicySize ? builtInRequest()
+                                : folder()            ? readRequest("request")
+                                                      : nullptr;
   return First;
 }
 

@@ -48,13 +48,16 @@ Decider::Decider(const Request &R, Log *Output, FunctionAnalysisManager &FAM,
       Defers(!isSteering() && R.hasOption("inline-late")),
       IsGuarded(R.has("safety.max_frame_growth")),
       MaxFrameGrowth(R.number("safety.max_frame_growth")),
-      Net(R.network("inlining")), Sites(R, "inlining.sites"),
-      Callees(R, "inlining.callees"), Callers(R, "inlining.callers"),
+      Net(Defers && IsGuarded ? Network() : R.network("inlining")),
+      Sites(R, "inlining.sites"), Callees(R, "inlining.callees"),
+      Callers(R, "inlining.callers"),
       Output(hasMode(R, Mode::LogDecisions) ? Output : nullptr), FAM(FAM),
       Random(R.number("inlining.seed")) {
   Names.push_back("inlining_default");
-  if (IsExtended)
+  if (IsExtended) {
     appendExtendedNames(Names);
+    appendCircumstanceNames(Names);
+  }
   for (StringRef Name : Net.Features) {
     Columns.push_back(find(Names, Name) - Names.begin());
     if (Columns.back() == Names.size())
@@ -237,6 +240,7 @@ void Decider::appendExtended(CallBase &Call, const Heuristic &Default,
   };
   describeSite(Call, WasRefusedIn, Site);
   appendExtendedValues(Site, Callee, Caller, Values);
+  appendCircumstances(*Call.getCalledFunction(), Values);
   C.CalleeSize = Callee.code_size;
 }
 

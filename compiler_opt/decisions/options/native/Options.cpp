@@ -17,20 +17,34 @@ cl::Option *findOption(StringRef Setting) {
   return cl::getRegisteredOptions().lookup(Setting.ltrim('-').split('=').first);
 }
 
+void setOption(StringRef Setting) {
+  cl::Option *Option = findOption(Setting);
+  auto [Name, Value] = Setting.ltrim('-').split('=');
+  // One that the user has set, or that we have, stays as it is.
+  if (!Option ||
+      (!Option->getNumOccurrences() && Option->addOccurrence(0, Name, Value)))
+    warnOnce("skipping " + Setting + ", which this LLVM lacks");
+}
+
 /// LLVM's options belong to the process, so this precedes every pipeline.
 void setOptions(PassBuilder &) {
   static std::mutex Lock;
   std::lock_guard<std::mutex> Guard(Lock);
-  for (StringRef Setting : request()->options()) {
-    if (!Setting.starts_with("-"))
-      continue;
-    cl::Option *Option = findOption(Setting);
-    auto [Name, Value] = Setting.ltrim('-').split('=');
-    // One that the user has set, or that we have, stays as it is.
-    if (!Option ||
-        (!Option->getNumOccurrences() && Option->addOccurrence(0, Name, Value)))
-      warnOnce("skipping " + Setting + ", which this LLVM lacks");
-  }
+  for (StringRef Setting : request()->options())
+    if (Setting.starts_with("-"))
+      setOption(Setting);
+}
+
+/// No link has shown that these spare the functions that are to be left alone,
+/// so they wait to see that there is none with a branch.
+void setPresetOptions(Module &M) {
+  if (request()->presetSettings().empty() || any_of(M, [](Function &F) {
+        return !F.empty() && &F.front() != &F.back() && isLeftAlone(F);
+      }))
+    return;
+  for (StringRef Setting : request()->presetSettings())
+    if (findOption(Setting))
+      setOption(Setting);
 }
 
 /// A call through the GOT is longer, but needs no 16-byte PLT entry.
@@ -42,9 +56,14 @@ void callThroughGot(Module &M, const TargetMachine &TM) {
   unsigned TooManyCalls = TM.getTargetTriple().getArch() == Triple::x86_64 ? 16
                           : TM.getCodeModel() == CodeModel::Tiny           ? 4
                                                                            : 2;
+  auto IsInLeftAlone = [](const User *U) {
+    return isa<Instruction>(U) &&
+           isLeftAlone(*cast<Instruction>(U)->getFunction());
+  };
   for (Function &F : M)
     if (F.isDeclaration() && !F.isIntrinsic() && !F.isDSOLocal() &&
-        !F.hasNUsesOrMore(TooManyCalls) && !F.hasAddressTaken())
+        !F.hasNUsesOrMore(TooManyCalls) && !F.hasAddressTaken() &&
+        none_of(F.users(), IsInLeftAlone))
       F.addFnAttr(Attribute::NonLazyBind);
 }
 
@@ -59,6 +78,7 @@ bool looksAtItsCaller(const Module &M) {
 
 Kind Options([](Kind &K) {
   K.Attach = setOptions;
+  K.StartModule = setPresetOptions;
   K.FinishModule = [](Module &M, TargetMachine &TM, PassRunner &Runner) {
     if (request()->hasOption("merge-functions") && !looksAtItsCaller(M))
       Runner.run(M, "mergefunc");
@@ -68,7 +88,10 @@ Kind Options([](Kind &K) {
         TM.getTargetTriple().isOSBinFormatELF() &&
         TM.getCodeModel() == CodeModel::Small)
       TM.setCodeModel(CodeModel::Tiny);
-    if (request()->hasOption("no-plt"))
+    // Only there are all of a function's calls in sight.
+    if (request()->hasOption("no-plt") ||
+        (request()->hasOption("no-plt-in-link") &&
+         stage() == Stage::MergedLink))
       callThroughGot(M, TM);
   };
   K.Lacks = [](StringRef RuleKind, StringRef Choice, PassRunner &) {

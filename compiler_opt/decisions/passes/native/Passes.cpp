@@ -172,9 +172,8 @@ void attachIrSkipping(PassInstrumentationCallbacks &Callbacks) {
       });
 }
 
-void applyChoices(Function &F, PassRunner &Runner) {
-  StringRef Added = request()->choice(F, "add"),
-            Skipped = request()->choice(F, "skip");
+void applyChoices(Function &F, const Choices &Own, PassRunner &Runner) {
+  std::string Added = Own.lookup("add"), Skipped = Own.lookup("skip");
   if (!Added.empty() && !Runner.run(F, Added))
     warnOnce("not adding " + Added + ", since this LLVM lacks one of them");
   if (Skipped.empty())

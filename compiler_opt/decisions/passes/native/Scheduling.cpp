@@ -54,8 +54,8 @@ Kind Schedules([](Kind &K) {
         (isServing() || request()->hasRules("schedule")))
       Option->addOccurrence(0, Option->ArgStr, "compiler-opt");
   };
-  K.FinishFunction = [](Function &F, PassRunner &) {
-    if (StringRef Choice = request()->choice(F, "schedule"); !Choice.empty())
+  K.FinishFunction = [](Function &F, const Choices &Own, PassRunner &) {
+    if (std::string Choice = Own.lookup("schedule"); !Choice.empty())
       F.addFnAttr(ScheduleAttribute, Choice);
   };
 });

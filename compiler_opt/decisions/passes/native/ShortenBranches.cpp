@@ -259,11 +259,11 @@ constexpr bool HasLayout = false;
 #endif
 
 Kind Layouts([](Kind &K) {
-  K.FinishFunction = [](Function &F, PassRunner &) {
-    StringRef Choice = request()->choice(F, "layout");
+  K.FinishFunction = [](Function &F, const Choices &Own, PassRunner &) {
+    std::string Choice = Own.lookup("layout");
     if (!Choice.empty() && HasLayout)
       F.addFnAttr(LayoutAttribute, Choice);
-    else if (!Choice.empty())
+    else if (!Choice.empty() && request()->has("rules"))
       warnOnce("skipping the block layout, which needs LLVM 21 or later");
   };
   K.Lacks = [](StringRef RuleKind, StringRef, PassRunner &) {

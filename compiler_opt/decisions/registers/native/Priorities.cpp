@@ -126,11 +126,11 @@ constexpr bool HasPriorities = false;
 #endif
 
 Kind Registers([](Kind &K) {
-  K.FinishFunction = [](Function &F, PassRunner &) {
-    StringRef Choice = request()->choice(F, "registers");
+  K.FinishFunction = [](Function &F, const Choices &Own, PassRunner &) {
+    std::string Choice = Own.lookup("registers");
     if (!Choice.empty() && HasPriorities)
       F.addFnAttr(PriorityAttribute, Choice);
-    else if (!Choice.empty())
+    else if (!Choice.empty() && request()->has("rules"))
       warnOnce("skipping the register priorities, which need LLVM 21 or later "
                "and a libLLVM that exports its advisor");
   };

@@ -1,0 +1,103 @@
+"""Fits a network to measured savings, so that it departs from LLVM only where the gain is clear."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from compiler_opt.flips.measurements import Measurements
+from compiler_opt.policy.ensemble import joined
+from compiler_opt.policy.policy import Layer, Policy
+from compiler_opt.policy.scaling import Scaling
+from compiler_opt.train.cloning import Cloner
+
+
+class FitSettings(Protocol):
+    """gin_configs/inlining/counterfactual.gin says what each means."""
+
+    @property
+    def hidden(self) -> Sequence[int]: ...
+    @property
+    def ensemble(self) -> int: ...
+    @property
+    def caution_bytes(self) -> float: ...
+    @property
+    def loss_aversion(self) -> float: ...
+    @property
+    def max_stake_bytes(self) -> float: ...
+    @property
+    def project_balance(self) -> float: ...
+    @property
+    def steps_per_round(self) -> int: ...
+    @property
+    def batch_size(self) -> int: ...
+    @property
+    def learning_rate(self) -> float: ...
+    @property
+    def weight_decay(self) -> float: ...
+    @property
+    def input_noise(self) -> float: ...
+
+
+class Fitter:
+    """Each row weighs as much as the bytes at stake, so a logit's sign is the expected saving's.
+
+    Fits differ by chance, most of all on close calls, and one close call about a much-used callee
+    can move a whole program. So `network` is the mean of the last few fits.
+    """
+
+    def __init__(self, settings: FitSettings, start: Policy | None, seed: int) -> None:
+        self._settings = settings
+        self._seed = seed
+        # A start is usually a mean already, and joining copies of it would only make it wider.
+        self._size = 1 if start else settings.ensemble
+        self._members: list[tuple[Layer, ...]] = []
+        self._cloner: Cloner | None = None
+        self.network = start
+
+    def fit(self, rows: Measurements, usual: np.ndarray, rng: np.random.Generator) -> float:
+        """`usual` is 1 where LLVM takes the row's action, -1 where not, and 0 if unknown."""
+        settings = self._settings
+        savings = rows.savings + settings.caution_bytes * usual
+        weights = np.minimum(np.abs(savings), settings.max_stake_bytes) + 1e-6
+        weights *= np.where(savings * usual > 0, settings.loss_aversion, 1)
+        weights *= np.bincount(rows.projects, weights)[rows.projects] ** -settings.project_balance
+
+        if self.network is None:
+            scaling = Scaling.fit("log", rows.observations)
+            self.network = Policy.initial(rows.spec, scaling, settings.hidden, self._seed)
+        last = self._members[-1] if self._members else self.network.layers
+        self._cloner = self._cloner or Cloner(last, settings.weight_decay, settings.input_noise)
+        layers, loss = self._cloner.fit(
+            last,
+            self.network.scaling(rows.observations),
+            np.where(savings > 0, rows.actions, 0),
+            weights,
+            steps=settings.steps_per_round,
+            batch_size=settings.batch_size,
+            learning_rate=settings.learning_rate,
+            rng=rng,
+            rivals=rows.actions,
+        )
+        self._members = [*self._members, layers][-self._size :]
+        self.network = dataclasses.replace(self.network, layers=joined(self._members))
+        return loss
+
+    def state(self, prefix: str) -> dict[str, np.ndarray]:
+        state: dict[str, np.ndarray] = {}
+        for depth, layers in enumerate(zip(*self._members, strict=True)):
+            kernels, biases = map(np.stack, zip(*layers, strict=True))
+            state |= {f"{prefix}.kernels{depth}": kernels, f"{prefix}.biases{depth}": biases}
+        return state
+
+    def restore(self, prefix: str, state: Mapping[str, np.ndarray], network: Policy | None) -> None:
+        self.network = network
+        layers = [
+            zip(state[f"{prefix}.kernels{depth}"], state[f"{prefix}.biases{depth}"], strict=True)
+            for depth in range(len(network.layers) if network else 0)
+            if f"{prefix}.kernels{depth}" in state
+        ]
+        self._members = list(zip(*layers, strict=True))

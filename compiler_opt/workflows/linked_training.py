@@ -1,0 +1,91 @@
+"""Sets training up on the links that projects ship."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from compiler_opt.core.deadline import NEVER
+from compiler_opt.core.errors import ConfigError
+from compiler_opt.core.executor import Executor
+from compiler_opt.corpus.corpus import Corpus
+from compiler_opt.decisions.inlining.spec import heuristic_policy
+from compiler_opt.evaluation.objective import Objective
+from compiler_opt.evaluation.validation import SplitConfig
+from compiler_opt.flips import linked_project
+from compiler_opt.flips.function_network import action_of
+from compiler_opt.flips.linked_project import LinkedProjects, StoredSizeJudge
+from compiler_opt.flips.options import preset
+from compiler_opt.flips.program import Program
+from compiler_opt.flips.search import Offer, Situation
+from compiler_opt.policy.policy import Policy, Safety
+from compiler_opt.workflows import kinds
+from compiler_opt.workflows.project import Project
+
+_LOG = logging.getLogger(__name__)
+
+
+class LinkedTraining:
+    """A link takes a whole project, so whole projects train or validate."""
+
+    def __init__(
+        self, project: Project, executor: Executor, validation: SplitConfig, safety: Safety
+    ) -> None:
+        project.runner.require_plugin("Training on a link")
+        self._project, self._executor, self._safety = project, executor, safety
+        self._scratch = tempfile.TemporaryDirectory()
+        self.training, validating = validation.split_projects(project.corpora)
+        names = {corpus.name for corpus in self.training}
+        is_held_out = names.isdisjoint(corpus.name for corpus in validating)
+        programs = [self._program(corpus) for corpus in validating]
+        self.judge = StoredSizeJudge(programs, is_held_out, executor.num_workers)
+
+    def link(self, start: Policy | None) -> LinkedProjects:
+        """Links each training project once, under its target's preset."""
+        programs, count = [self._program(c) for c in self.training], self._executor.num_workers
+        _LOG.info("Linking %d projects, to see what their links keep.", len(programs))
+        probes = linked_project.side_by_side(Program.probe, programs, count)
+        by_target = {target: program for (target, _), program in zip(probes, programs, strict=True)}
+        offers = {target: self._offers(by_target[target]) for target in sorted(by_target)}
+        presets = {
+            target: preset([option for offer in own for option in offer.options])
+            for target, own in offers.items()
+        }
+        presets = {**(start.presets if start else {}), **presets}
+        plain = dataclasses.replace(heuristic_policy(), safety=self._safety, presets=presets)
+
+        def units(program: Program) -> list:
+            return linked_project.units_of(program, linked_project.link_once(program, plain, NEVER))
+
+        found = [u for own in linked_project.side_by_side(units, programs, count) for u in own]
+        if not found:
+            raise ConfigError("The links keep no function of the corpora. Check --link_command.")
+        moves = {
+            action_of(move): move
+            for own in offers.values()
+            for offer in own
+            for move in offer.moves
+            if move.is_learned and action_of(move)
+        }
+        return LinkedProjects(found, plain, probes[0][1], list(moves.values()))
+
+    def _program(self, corpus: Corpus) -> Program:
+        scratch = Path(tempfile.mkdtemp(dir=self._scratch.name))
+        builder = self._project.builder(self._executor, corpus)
+        program = Program(builder, corpus, Objective(()), scratch)
+        if program.lto and not program.steers_link:
+            raise ConfigError(
+                f"The link of {corpus.name} optimises, but not in lld, so no policy reaches it. "
+                "Link with -fuse-ld=lld, or train with no link."
+            )
+        program.safety = self._safety
+        return program
+
+    def _offers(self, program: Program) -> Sequence[Offer]:
+        compiler = program.compiler
+        architecture = kinds.architecture(compiler.target(program.corpus.modules[0]))
+        situation = Situation(compiler, architecture, heuristic_policy(), None, allow_slower=False)
+        return kinds.offers(list(kinds.KINDS), situation)[0]
