@@ -1,21 +1,20 @@
-"""Measures inlining policies on the ten sample projects, and prints docs/results.md's tables.
+"""Compares ways to inline on the ten sample projects, and prints docs/results.md's tables.
 
     python tools/benchmarks/inlining.py WORK_DIR [PART ...]
 
-All the parts take about four hours on two cores. Results are kept in WORK_DIR, so an interrupted
-run goes on where it was. Training is timed in CPU-seconds, two to a second on two cores; `tune`
-is timed by the clock, and so needs an idle machine.
+Results are kept in WORK_DIR, so an interrupted run goes on where it was. Training is timed in
+CPU-seconds, two to a second on two cores. pretrained.py measures the policies that ship.
 """
 
 from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from inlining_builds import from_source, plain_sizes, policy_sizes
-from inlining_training import train_with_marks, tune
+from inlining_builds import plain_sizes, policy_sizes
+from inlining_training import train_with_marks
 from workbench import Sizes, Workbench
 
 from compiler_opt.core import files
@@ -31,7 +30,6 @@ HELD_OUT = ("fasttext", "bullet", "lua")
 # Nothing that is scored here is trained on.
 TRAINING = tuple(r.name for r in samples.load_recipes().values() if r.group == "extra")
 THRESHOLDS = (15, 30, 50)
-LATER_RELEASES = {"lua": "lua-5.5.1", "zstd": "zstd-1.5.7"}
 _KINDS = ("object_bytes", "linked_bytes", "code_bytes")
 
 
@@ -49,14 +47,15 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
 class Benchmark:
     """Each part measures what is not in the workbench yet, and prints its table."""
 
-    PARTS = ("plain", "pretrained", "thresholds", "learners", "seeds", "flips", "tuned", "builds")
+    PARTS = ("plain", "thresholds", "learners", "flips")
 
     def __init__(self, bench: Workbench, options: argparse.Namespace) -> None:
         self._bench = bench
         self._options = options
 
-    def _saved(self, project: str, sizes: Sizes, kind: str = "linked_bytes") -> float:
-        return percent_saved(cost=sizes[kind], baseline=plain_sizes(self._bench, project)[kind])
+    def _saved(self, project: str, sizes: Sizes) -> float:
+        baseline = plain_sizes(self._bench, project)
+        return percent_saved(cost=sizes["linked_bytes"], baseline=baseline["linked_bytes"])
 
     def _scored(self, folder: Path, project: str) -> Sizes:
         policy = store.load_policy(folder)
@@ -64,30 +63,12 @@ class Benchmark:
         name = f"{folder.name}-{next(folder.glob('weights-*')).stem}"
         return policy_sizes(self._bench, name, policy, project)
 
-    def _print_savings(
-        self, title: str, sizes: Mapping[str, Sizes], extra: Mapping[str, str] | None = None
-    ) -> None:
-        extra = extra or {}
-        rows: list[list[object]] = []
-        for project, own in sizes.items():
-            cells = [f"{own[k]:,} ({self._saved(project, own, k):.2f}%)" for k in _KINDS]
-            rows.append([project, *cells, *(round(own[key]) for key in extra)])
-        for name, group in (("C++", CXX), ("C", C), ("C without brotli", C[:3])):
-            means = [mean_percent_saved(self._saved(p, sizes[p], k) for p in group) for k in _KINDS]
-            rows.append([f"**{name}**", *(f"**{m:.2f}%**" for m in means), *[""] * len(extra)])
-        print_table(title, ["Project", "Object", "Linked", "Code only", *extra.values()], rows)
-
     def plain(self) -> None:
         rows = (
             [p, len(self._bench.corpus(p).modules), *map(plain_sizes(self._bench, p).get, _KINDS)]
             for p in CXX + C
         )
         print_table("Plain -Oz", ["Project", "Modules", "Object", "Linked", "Code only"], rows)
-
-    def pretrained(self) -> None:
-        for name in ("inlining", "inlining-standard"):
-            sizes = {p: self._scored(store.PRETRAINED_DIR / name, p) for p in CXX + C}
-            self._print_savings(f"Pretrained: {name}", sizes)
 
     def _threshold_savings(self, threshold: int, projects: Sequence[str]) -> list[float]:
         return [self._saved(p, plain_sizes(self._bench, p, threshold)) for p in projects]
@@ -118,7 +99,7 @@ class Benchmark:
         level = mean_percent_saved(saved[:2])
         rows = [[f"{name}.gin", *row] for name, curve in curves.items() for row in curve]
         rows.append([f"-inline-threshold={best}", "", "", *saved, level])
-        header = ["Policy", "CPU-seconds", "Compiles", *HELD_OUT, "The first two"]
+        header = ["Policy", "CPU-seconds", "Compiles", *HELD_OUT, "Mean of fasttext and bullet"]
         print_table("Trained without these three, % linked", header, rows)
 
         figure, axes = page.new_plot()
@@ -130,46 +111,12 @@ class Benchmark:
         axes.legend(frameon=False)
         files.write_bytes(self._bench.root / "saving-against-cpu.svg", page.to_svg(figure))
 
-    def seeds(self) -> None:
-        mark = [self._options.seed_mark]
-        rows = ([str(seed), *self._trained("pretrained", seed, mark)[0]] for seed in range(3))
-        header = ["Seed", "CPU-seconds", "Compiles", *HELD_OUT, "The first two"]
-        print_table("Spread over seeds, % linked", header, rows)
-
     def flips(self) -> None:
         (folder,) = train_with_marks(self._bench, "counterfactual", 0, CXX + C, [360])
         spent = json.loads((folder / "spent.json").read_text())
         row = [round(spent[key]) for key in ("flips", "compiles", "cpu_seconds")]
         header = ["Flips", "Compiles", "CPU-seconds", "Flips per CPU-second"]
         print_table("A whole run on the ten projects", header, [[*row, row[0] / row[2]]])
-
-    def tuned(self) -> None:
-        seconds = self._options.tune_seconds
-        runs = {project: tune(self._bench, project, seconds) for project in CXX + C}
-        spent = {"compiles": "Compiles", "cpu_seconds": "CPU-seconds"}
-        self._print_savings(f"tune, {seconds} s", {p: run[0] for p, run in runs.items()}, spent)
-        rows = []
-        for project, later in LATER_RELEASES.items():
-            sizes, root = runs[project]
-            policies = (root / "saved_policy", store.PRETRAINED_DIR / "inlining")
-            carried = [self._saved(later, self._scored(folder, later)) for folder in policies]
-            rows.append([project, self._saved(project, sizes), later, *carried])
-        header = ["Tuned on", "Saves there", "Later release", "Saves there", "Pretrained there"]
-        print_table("A later release, % linked", header, rows)
-
-    def builds(self) -> None:
-        cases = dict.fromkeys(("fasttext", "box2d"), ("pretrained", store.PRETRAINED))
-        for project in ("lua", "brotli"):
-            cases[project] = "tuned", tune(self._bench, project, self._options.tune_seconds)[1]
-        rows = []
-        for project, (name, path) in cases.items():
-            built = from_source(self._bench, name, store.load_policy(path), project)
-            saved = percent_saved(cost=built["plugin_bytes"], baseline=built["plain_bytes"])
-            ratio = built["plugin_cpu_seconds"] / built["plain_cpu_seconds"]
-            verdicts = [str(built.get(key, "")) for key in ("reproducible", "checks")]
-            rows.append([project, name, saved, ratio, *verdicts])
-        header = ["Project", "Policy", "% linked", "CPU time ratio", "Same bytes", "Own checks"]
-        print_table("From source, with policy.so", header, rows)
 
 
 def main() -> None:
@@ -180,8 +127,6 @@ def main() -> None:
     parser.add_argument("--num_workers", type=int, default=2)
     parser.add_argument("--marks", type=int, nargs="+", default=[120, 360, 600, 3600])
     parser.add_argument("--ppo_marks", type=int, nargs="+", default=[360, 1800, 3600])
-    parser.add_argument("--seed_mark", type=int, default=1200)
-    parser.add_argument("--tune_seconds", type=int, default=180)
     options = parser.parse_args()
     if unknown := set(options.parts).difference(Benchmark.PARTS):
         parser.error(f"There is no part {min(unknown)}.")

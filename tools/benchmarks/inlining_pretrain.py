@@ -1,31 +1,90 @@
-"""Makes the two inlining policies that ship.
+"""Makes the two inlining policies that ship, from the corpora of pretraining_set.py.
 
     python tools/benchmarks/inlining_pretrain.py WORK_DIR [inlining] [inlining-standard]
 
-They see only the "extra" sample projects, so no benchmark project and no other release of one.
-A round takes about 90 CPU-seconds.
+`inlining` takes three runs of ten minutes with different seeds, and a fourth that learns from all
+that they measured. `inlining-standard` takes one run, on the corpora with no LTO. The runs are in
+WORK_DIR/runs, and a finished one is not made again. They go by the clock, so keep the machine idle.
 """
 
 from __future__ import annotations
 
 import argparse
+import json
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
-from inlining import TRAINING
+import pretraining_set
 from workbench import Workbench, command
 
+from compiler_opt.core import files
+from compiler_opt.core.errors import CompilerOptError
 from compiler_opt.llvm.toolchain import find_toolchain
 from compiler_opt.policy import store
+from compiler_opt.policy.policy import Policy
 
-RECIPES = {
-    "inlining": ["--num_rounds=42"],
-    "inlining-standard": ["--num_rounds=6", "--gin_bindings=Inlining.features='standard'"],
-}
+SEEDS = (0, 1, 2)
+SEED_FLAGS = ("--time_budget=600",)
+POOLED_FLAGS = ("--time_budget=600",)
+STANDARD_FLAGS = ("--time_budget=600",)
+
+_RECIPE = "--gin_files=gin_configs/inlining/pretrained.gin"
+_REUSE = "Counterfactual.reuse"
+# Training writes these as it ends.
+_FINISHED = ("measurements.npz", "progress.json")
+
+
+def _train(bench: Workbench, name: str, data: Path, flags: Sequence[str]) -> Path:
+    """Returns the folder of a finished run."""
+    root = bench.root / "runs" / f"pretraining-{name}"
+    noted = root / "flags.json"
+    if any((root / each).exists() for each in _FINISHED):
+        if noted.exists() and json.loads(noted.read_text()) != list(flags):
+            raise CompilerOptError(f"{root} was trained with other flags. Remove it.")
+        print(f"{root} is finished, and is used as it is.", flush=True)
+        return root
+    # Training would go on from there, and so get more than its budget.
+    if root.exists():
+        raise CompilerOptError(f"{root} is unfinished. If nothing is training there, remove it.")
+    paths = [f"--data_path={data}", f"--root_dir={root}"]
+    if subprocess.run(command("train_locally", _RECIPE, *paths, *flags, *bench.flags)).returncode:
+        raise CompilerOptError(f"Training in {root} failed; see above.")
+    files.write_text(noted, json.dumps(list(flags)))
+    return root
+
+
+def _pooled(bench: Workbench, data: Path) -> Path:
+    runs = [str(_train(bench, f"seed-{s}", data, [*SEED_FLAGS, f"--seed={s}"])) for s in SEEDS]
+    return _train(bench, "pooled", data, [f"--gin_bindings={_REUSE}={runs!r}", *POOLED_FLAGS])
+
+
+def _standard(bench: Workbench, data: Path) -> Path:
+    corpora = [path for path in sorted(data.iterdir()) if path.name.endswith(("-plain", "-shared"))]
+    flags = ["--gin_bindings=Inlining.features='standard'", *STANDARD_FLAGS]
+    return _train(bench, "standard", bench.gather("pretraining-standard", corpora), flags)
+
+
+RECIPES = {"inlining": _pooled, "inlining-standard": _standard}
+
+
+def for_shipping(policy: Policy) -> Policy:
+    """Names projects as their users' corpora would be named, and reused runs without their path."""
+    settings = policy.metadata["gin"]
+    shipped = policy.with_metadata(
+        projects=sorted({name.partition("@")[0] for name in policy.metadata["projects"]}),
+        gin={**settings, _REUSE: [Path(run).name for run in settings[_REUSE]]},
+    )
+    for word in json.dumps(store.describe(shipped)).split('"'):
+        if word.startswith(("/", "~")):
+            raise CompilerOptError(f"The policy names the path {word}. Train it without that.")
+    return shipped
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("work_dir", type=Path)
     parser.add_argument("names", nargs="*", help="Default: both.")
     parser.add_argument("--clang_path", default="clang-22")
@@ -35,13 +94,15 @@ def main() -> None:
         parser.error(f"There is no policy {min(unknown)}.")
     toolchain = find_toolchain(options.clang_path)
     bench = Workbench(options.work_dir.absolute(), toolchain, options.num_workers)
-    data = f"--data_path={bench.folder_of('pretraining', TRAINING)}"
+    data = pretraining_set.build(bench)
     for name in options.names or RECIPES:
-        root = bench.root / "runs" / f"pretraining-{name}"
-        flags = ["--gin_files=gin_configs/inlining/pretrained.gin", *RECIPES[name], *bench.flags]
-        subprocess.run(command("train_locally", data, f"--root_dir={root}", *flags), check=True)
-        store.save_policy(store.load_policy(root), store.PRETRAINED_DIR / name)
+        policy = for_shipping(store.load_policy(RECIPES[name](bench, data)))
+        store.save_policy(policy, store.PRETRAINED_DIR / name)
+        print(f"Saved {store.PRETRAINED_DIR / name}.", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except CompilerOptError as error:
+        raise SystemExit(f"error: {error}") from None

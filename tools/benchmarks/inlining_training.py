@@ -1,4 +1,4 @@
-"""Runs `train_locally` and `tune` on the sample projects, and records what each spent."""
+"""Runs `train_locally` on the sample projects, and records what it spent."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import json
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from workbench import Workbench, command, watch
 
@@ -36,6 +35,8 @@ def train_with_marks(
         f"--root_dir={root}",
         f"--seed={seed}",
         "--num_rounds=1000000",
+        # A mark takes the policy that was last validated, and this recipe seldom validates.
+        *["--gin_bindings=train_eval.validate_every=1"] * (learner == "pretrained"),
         *bench.flags,
     )
     for seconds in watch(words):
@@ -50,17 +51,3 @@ def train_with_marks(
             if not pending:
                 break
     return list(kept.values())
-
-
-def tune(bench: Workbench, project: str, seconds: int) -> tuple[dict[str, Any], Path]:
-    """Returns the tuned project's sizes with what the search spent, and its policy's folder."""
-    root = bench.root / "runs" / f"tune-{seconds}s-{project}"
-
-    def measure() -> dict[str, Any]:
-        shutil.rmtree(root, ignore_errors=True)
-        paths = [f"--data_path={bench.corpus(project).root}", f"--root_dir={root}"]
-        cpu_seconds = max(watch(command("tune", *paths, f"--time_budget={seconds}", *bench.flags)))
-        results = json.loads((root / "results.json").read_text())
-        return {**results["policy"], **results["search"], "cpu_seconds": cpu_seconds}
-
-    return bench.result(f"tune-{seconds}s/{project}", measure), root

@@ -11,7 +11,8 @@ Steps:
   tune     Runs `compiler-opt tune`, with the flags after `--`, in ROOT/NAME/BUILD/runs/LABEL.
   verify   Rebuilds from source with the exported plugin, compares the size with what tune
            reported, and runs the program's tests.
-  time     Runs the baseline and the tuned binary in turns, and compares their least CPU times.
+  time     Runs the baseline and the tuned binary in turns, and gives the ratio of their least CPU
+           times, and the median of the turns' ratios.
   report   Prints Markdown tables of what has been measured.
   check    Runs one program's tests on --binary.
 

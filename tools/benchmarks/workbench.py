@@ -79,15 +79,25 @@ class Workbench:
 
     def folder_of(self, name: str, projects: Sequence[str]) -> Path:
         """Returns a --data_path that holds just `projects`."""
+        return self.gather(name, [self.corpus(project).root for project in projects])
+
+    def gather(self, name: str, corpora: Sequence[Path]) -> Path:
+        """Returns a --data_path that holds just the corpora in these folders."""
         folder = self.root / "sets" / name
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        for project in projects:
-            (folder / project).symlink_to(self.corpus(project).root)
+        for corpus in corpora:
+            (folder / corpus.name).symlink_to(corpus)
         return folder
 
+    def has_result(self, name: str) -> bool:
+        return self._result_path(name).exists()
+
+    def _result_path(self, name: str) -> Path:
+        return self.root / "results" / f"{name}.json"
+
     def result(self, name: str, measure: Callable[[], Any]) -> Any:
-        path = self.root / "results" / f"{name}.json"
+        path = self._result_path(name)
         if not path.exists():
             files.write_text(path, json.dumps(measure(), indent=1))
         return json.loads(path.read_text())

@@ -20,6 +20,11 @@ from shipped_programs.program import DRIVERS, Program
 from shipped_programs.targets import Build
 
 
+def plugin_flags(plugin: Path) -> tuple[str, str]:
+    """Returns the flag that gives a compile the plugin, and that for a link."""
+    return f"-fpass-plugin={plugin}", f"-Wl,--load-pass-plugin={plugin}"
+
+
 @dataclasses.dataclass(frozen=True)
 class BuildFolder:
     """Where a program is built. Paths are relative to it, so `__FILE__` is the same in all."""
@@ -31,6 +36,11 @@ class BuildFolder:
 
     def compile(self, tree: Path, workers: int, flags: Sequence[str] = ()) -> None:
         """Builds every object, and writes compile_commands.json."""
+        with ThreadPoolExecutor(workers) as pool:
+            list(pool.map(lambda words: run(self.path, *words), self.lay_out(tree, flags)))
+
+    def lay_out(self, tree: Path, flags: Sequence[str] = ()) -> list[list[str]]:
+        """Readies the folder, writes compile_commands.json, and returns its commands."""
         (self.path / "objects").mkdir(parents=True, exist_ok=True)
         (self.path / "src").unlink(missing_ok=True)
         (self.path / "src").symlink_to(os.path.relpath(tree, self.path))
@@ -47,8 +57,7 @@ class BuildFolder:
             for source, output in self._objects().items()
         ]
         files.write_text(self.path / "compile_commands.json", json.dumps(database, indent=1))
-        with ThreadPoolExecutor(workers) as pool:
-            list(pool.map(lambda entry: run(self.path, *entry["arguments"]), database))
+        return [entry["arguments"] for entry in database]
 
     def link_command(self, output: str) -> list[str]:
         libraries = f"{self.program.libraries} {self.program.target.link_flags}".split()
@@ -56,8 +65,12 @@ class BuildFolder:
         return [*self._driver(self.build.link_flags), *objects, *libraries, "-o", output]
 
     def link(self, output: str, flags: Sequence[str] = ()) -> int:
-        """Returns the binary's stored bytes: llvm-size's text plus data."""
+        """Returns the binary's stored bytes."""
         run(self.path, *self.link_command(output), *flags)
+        return self.stored_bytes(output)
+
+    def stored_bytes(self, output: str) -> int:
+        """Returns llvm-size's text plus data."""
         sizes = run(self.path, self.toolchain.tool("llvm-size"), output)
         text, data = sizes.splitlines()[1].split()[:2]
         return int(text) + int(data)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import resource
 import shlex
 import subprocess
 from pathlib import Path
@@ -34,6 +35,14 @@ def run(folder: Path, *words: object, **options: Any) -> str:
             + last_lines(done.stdout)
         )
     return done.stdout
+
+
+def cpu_seconds(folder: Path, *words: object, **options: Any) -> float:
+    """Runs a command, and returns its CPU time. This process must be running no other."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    run(folder, *words, **options)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def last_lines(output: str) -> str:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import resource
 import shlex
 import shutil
+import statistics
 import sys
 import tempfile
 import time
@@ -18,8 +18,8 @@ from workbench import Workbench, command, watch
 
 from compiler_opt.core import files
 from compiler_opt.core.errors import CompilerOptError
-from shipped_programs.building import BuildFolder
-from shipped_programs.commands import run
+from shipped_programs.building import BuildFolder, plugin_flags
+from shipped_programs.commands import cpu_seconds, run
 from shipped_programs.fetching import require_packages
 from shipped_programs.program import Program
 from shipped_programs.targets import BUILDS, FIXED_OPTIONS
@@ -36,8 +36,10 @@ def read_record(path: Path) -> Record:
     return json.loads(path.read_text()) if path.exists() else {}
 
 
-def _write_record(path: Path, record: Record) -> None:
-    files.write_text(path, json.dumps(record, indent=1) + "\n")
+def median_ratio(timing: Record) -> float:
+    """Returns the median over the turns of the tuned binary's time over the baseline's."""
+    turns = zip(timing["seconds"]["tuned"], timing["seconds"]["baseline"], strict=True)
+    return statistics.median(tuned / baseline for tuned, baseline in turns)
 
 
 def _launcher(program: Program, binary: Path, folder: Path) -> Path:
@@ -82,18 +84,21 @@ class Subject:
     def record(self, step: str) -> Record:
         return read_record(self._record_path(step))
 
+    def keep(self, step: str, record: Record) -> None:
+        files.write_text(self._record_path(step), json.dumps(record, indent=1) + "\n")
+
     def prepare(self) -> None:
         """Builds and tests the baseline, and captures its corpus."""
-        name, baseline = self.program.name, self._build_in(self.folder)
+        name, baseline = self.program.name, self.build_in(self.folder)
         if not self.record("prepare"):
             require_packages(["dpkg-dev", *self.program.target.packages.split()])
-            baseline.compile(self._tree(), self.bench.workers)
+            baseline.compile(self.tree(), self.bench.workers)
             record = {"stored_bytes": baseline.link(name), "code_bytes": baseline.code_bytes(name)}
             if self.program.check:
                 check(self.program, self.folder / name, self.bench.root)
             if self.build == "lean":
                 record["fixed_options_bytes"] = baseline.link(f"{name}-fixed", FIXED_OPTIONS)
-            _write_record(self._record_path("prepare"), record)
+            self.keep("prepare", record)
         if not (self.folder / "corpus/extraction_report.json").exists():
             paths = ["--input=compile_commands.json", "--output_dir=corpus"]
             run(self.folder, *command("extract_corpus", *paths, *self.bench.flags))
@@ -126,14 +131,14 @@ class Subject:
             *flags,
         )
         start = time.monotonic()
-        cpu_seconds = max(watch(words))
+        spent = max(watch(words))
         record = {
             "settings": settings,
             "wall_seconds": time.monotonic() - start,
-            "cpu_seconds": cpu_seconds,
+            "cpu_seconds": spent,
             "results": read_record(self.run_folder / "tuned/results.json"),
         }
-        _write_record(self._record_path("tune"), record)
+        self.keep("tune", record)
 
     def verify(self, thorough: bool) -> None:
         """Rebuilds from source with the exported plugin. Fails on a wrong size or a failed test."""
@@ -146,11 +151,11 @@ class Subject:
             faults = self._size_faults(sizes, expected, results)
             if self.program.check:
                 try:
-                    check(self.program, self._tuned_binary(), self.bench.root)
+                    check(self.program, self.tuned_binary(), self.bench.root)
                 except CompilerOptError as error:
                     faults.append(f"its tests fail: {error}")
             record = {"thorough": thorough, "sizes": sizes, "reported": reported, "faults": faults}
-            _write_record(self._record_path("verify"), record)
+            self.keep("verify", record)
         if record["faults"]:
             raise CompilerOptError("; ".join(record["faults"]))
         claim = "but tune reported none" if record["reported"] is None else "as tune reported"
@@ -158,12 +163,22 @@ class Subject:
         self._say(f"rebuilt to {record['sizes']['rebuilt']:,} stored bytes, {claim}{tests}")
 
     def time(self, repeats: int) -> None:
-        """Runs the baseline and the tuned binary in turns, and keeps each one's least CPU time."""
         if self.program.workload is None:
             return
         self._needs("verify")
+        record = self.timing(repeats)
+        emulated = ", emulated" if self.program.target.emulator else ""
+        least, most = min(record["seconds"]["baseline"]), max(record["seconds"]["baseline"])
+        self._say(
+            f"{record['ratio']:.3f} times the baseline's run time by the least times, and "
+            f"{median_ratio(record):.3f} in the median turn{emulated}; "
+            f"the baseline took {least:.2f} to {most:.2f} s"
+        )
+
+    def timing(self, repeats: int) -> Record:
+        """Runs the baseline and the tuned binary in turns. "ratio" is of their least CPU times."""
         if not self.record("time"):
-            binaries = {"baseline": self.folder / self.program.name, "tuned": self._tuned_binary()}
+            binaries = {"baseline": self.folder / self.program.name, "tuned": self.tuned_binary()}
             seconds: dict[str, list[float]] = {side: [] for side in binaries}
             with tempfile.TemporaryDirectory() as scratch:
                 runs = self.program.workload(Path(scratch))
@@ -171,14 +186,8 @@ class Subject:
                     for side, binary in binaries.items():
                         seconds[side].append(self._cpu_seconds(binary, runs, Path(scratch)))
             ratio = min(seconds["tuned"]) / min(seconds["baseline"])
-            _write_record(self._record_path("time"), {"seconds": seconds, "ratio": ratio})
-        emulated = ", emulated" if self.program.target.emulator else ""
-        record = self.record("time")
-        least, most = min(record["seconds"]["baseline"]), max(record["seconds"]["baseline"])
-        self._say(
-            f"{record['ratio']:.3f} times the baseline's run time{emulated}; "
-            f"the baseline took {least:.2f} to {most:.2f} s"
-        )
+            self.keep("time", {"seconds": seconds, "ratio": ratio})
+        return self.record("time")
 
     def forget(self, step: str) -> None:
         """Makes `step` run again. The tuning runs of a build outlive its `prepare`."""
@@ -194,9 +203,9 @@ class Subject:
         paths = ["--policy_path=tuned", "--output_dir=policy"]
         run(self.run_folder, *command("export_policy", *paths, *self.bench.flags))
         plugin, name = self.run_folder / "policy/policy.so", self.program.name
-        compiling, linking = f"-fpass-plugin={plugin}", f"-Wl,--load-pass-plugin={plugin}"
-        rebuilt = self._build_in(self._tuned_binary().parent)
-        rebuilt.compile(self._tree(), self.bench.workers, [compiling])
+        compiling, linking = plugin_flags(plugin)
+        rebuilt = self.build_in(self.tuned_binary().parent)
+        rebuilt.compile(self.tree(), self.bench.workers, [compiling])
         sizes = {"rebuilt": rebuilt.link(name, [linking])}
         if thorough:
             for count in (1, 4):
@@ -204,8 +213,8 @@ class Subject:
                 sizes[f"rebuilt with {threads}"] = rebuilt.link(
                     f"{name}-{count}", [linking, threads]
                 )
-            debug = self._build_in(self.run_folder / "rebuilt-g")
-            debug.compile(self._tree(), self.bench.workers, [compiling, "-g"])
+            debug = self.build_in(self.run_folder / "rebuilt-g")
+            debug.compile(self.tree(), self.bench.workers, [compiling, "-g"])
             sizes[_WITH_DEBUG_INFO] = debug.link(name, [linking, "-g"])
         return sizes
 
@@ -219,27 +228,26 @@ class Subject:
             faults.append(f"{how}: {size:,} stored bytes, not {expected:,}")
             if how == _WITH_DEBUG_INFO:
                 # Stock LLVM's code can depend on -g too, which the reader should be able to tell.
-                stock = self._build_in(self.run_folder / "baseline-g")
-                stock.compile(self._tree(), self.bench.workers, ["-g"])
+                stock = self.build_in(self.run_folder / "baseline-g")
+                stock.compile(self.tree(), self.bench.workers, ["-g"])
                 moved = stock.link(self.program.name, ["-g"]) - baseline
                 faults[-1] += f" (with no plugin, -g changes the baseline by {moved:+,})"
         return faults
 
     def _cpu_seconds(self, binary: Path, runs: Sequence[str], folder: Path) -> float:
         launcher = _launcher(self.program, binary, folder)
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        for arguments in runs:
-            run(folder, launcher, *arguments.split(), timeout=_WORKLOAD_TIMEOUT)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+        return sum(
+            cpu_seconds(folder, launcher, *arguments.split(), timeout=_WORKLOAD_TIMEOUT)
+            for arguments in runs
+        )
 
-    def _tree(self) -> Path:
+    def tree(self) -> Path:
         return self.program.origin.fetch(self.bench.root / "sources")
 
-    def _tuned_binary(self) -> Path:
+    def tuned_binary(self) -> Path:
         return self.run_folder / "rebuilt" / self.program.name
 
-    def _build_in(self, folder: Path) -> BuildFolder:
+    def build_in(self, folder: Path) -> BuildFolder:
         return BuildFolder(folder, self.program, BUILDS[self.build], self.bench.toolchain)
 
     def _record_path(self, step: str) -> Path:
