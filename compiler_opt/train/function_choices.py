@@ -28,15 +28,15 @@ class FunctionChoicesConfig:
     hidden: Sequence[int] = (48, 32)
     ensemble: int = 3
     caution_bytes: float = 0.25
-    loss_aversion: float = 1.3
+    loss_aversion: float = 3.0
     max_stake_bytes: float = 60.0
     project_balance: float = 0.5
     max_rows: int = 1_000_000
     steps_per_round: int = 1500
     batch_size: int = 256
     learning_rate: float = 2e-3
-    weight_decay: float = 1.0
-    input_noise: float = 0.1
+    weight_decay: float = 2.0
+    input_noise: float = 0.25
 
 
 class FunctionChoices:

@@ -15,13 +15,14 @@ _OUTLINING = ("aarch64", "arm", "riscv")
 _Table = list[tuple[str, tuple[str, ...], tuple[str, ...]]]
 _OURS: _Table = [
     ("tiny-code-model", ("aarch64",), ()),
-    ("rerun-oz", _ALL, _ALL),
+    ("rerun-oz", _ALL, ("x86", "arm", "riscv", "other")),
     ("no-plt", ("x86", "aarch64"), ("x86",)),
     ("save-restore", ("riscv",), ("riscv",)),
     ("merge-functions", _ALL, ()),
 ]
 _LATE: _Table = [
     ("-global-merge-on-const", _OUTLINING, ("riscv",)),
+    ("-homogeneous-prolog-epilog", ("aarch64",), ("aarch64",)),
     ("-tail-merge-size=1", _ALL, _ALL),
     # On Thumb-2, LLVM 22 makes wrong code when it outlines again. On RISC-V it gains nothing.
     ("-machine-outliner-reruns=3", ("aarch64",), ("aarch64",)),

@@ -90,10 +90,12 @@ def offer(situation: Situation) -> Offer:
     added = ADDED | (_ADDED_ON_X86 if is_x86 else {}) | (SLOWER if situation.allow_slower else {})
     # Each is the kind of rule, the word, and whether it is among the first.
     for_every_function = [
-        ("skip", "loop-reduce", False),
+        ("skip", "loop-reduce", True),
         (RULE_KIND, "licm", False),
         (RULE_KIND, "slpvectorizer", False),
         ("skip", "early-machinelicm", True),
+        # Left in one order, more sequences repeat, for the outliner to take.
+        *[("skip", "postmisched", True)] * (situation.architecture == "aarch64"),
         ("schedule", "list-burr", is_x86),
         ("layout", "2", True),
         # AArch64 has one width of branch.
