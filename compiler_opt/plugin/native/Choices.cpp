@@ -14,7 +14,8 @@ constexpr int64_t MaxInstructions = 2500;
 
 } // namespace
 
-Chooser::Chooser(const Request &R) : R(R), Net(R.network("functions")) {
+Chooser::Chooser(const Request &R, LackTest Lacks)
+    : R(R), Lacks(std::move(Lacks)), Net(R.network("functions")) {
   const std::vector<std::string> &Names = functionFeatureNames();
   for (StringRef Name : Net.Features) {
     Columns.push_back(find(Names, Name) - Names.begin());
@@ -57,9 +58,9 @@ Choices Chooser::choose(Function &F) const {
   return C;
 }
 
-/// The first action is to change nothing, and each that scores more is taken.
-/// "KIND +WORD" adds a word to a choice. Of the "KIND =WORD", the best takes
-/// the choice's place.
+/// The first action is to change nothing, and each that scores more is taken,
+/// if this LLVM has it. "KIND +WORD" adds a word to a choice. Of the
+/// "KIND =WORD", the best takes the choice's place.
 void Chooser::addNetworkChoices(ArrayRef<int64_t> Features, Choices &C) const {
   SmallVector<float, 96> Inputs;
   for (size_t Column : Columns)
@@ -70,7 +71,7 @@ void Chooser::addNetworkChoices(ArrayRef<int64_t> Features, Choices &C) const {
     auto [Kind, Word] = Net.Actions[I].split(' ');
     float Margin = Logits[I] - Logits[0];
     bool Adds = Word.starts_with("+");
-    if (Margin <= (Adds ? 0 : Best.lookup(Kind)))
+    if (Margin <= (Adds ? 0 : Best.lookup(Kind)) || Lacks(Kind, Word.substr(1)))
       continue;
     std::string &Choice = C[Kind];
     Choice =

@@ -40,13 +40,17 @@ void rerun(Module &M, TargetMachine *TM) {
   Rerunning = Steering = false;
 }
 
+bool llvmLacks(StringRef RuleKind, StringRef Choice, PassRunner &Runner) {
+  return any_of(Kind::all(), [&](const Kind *K) {
+    return K->Lacks && K->Lacks(RuleKind, Choice, Runner);
+  });
+}
+
 void reportLacking(PassRunner &Runner) {
   std::vector<StringRef> Asked = request()->words("offered");
   for (size_t I = 0; I + 1 < Asked.size(); I += 2)
     output()->table<uint8_t>("lacking").push_back(
-        any_of(Kind::all(), [&](const Kind *K) {
-          return K->Lacks && K->Lacks(Asked[I], Asked[I + 1], Runner);
-        }));
+        llvmLacks(Asked[I], Asked[I + 1], Runner));
 }
 
 } // namespace
@@ -141,7 +145,9 @@ void finish(Module &M, TargetMachine *TM, bool IsPreLink, bool IsMerged) {
         (!F.isDeclaration() && binary_search(Only, loggedKey(F))))
       Chosen.push_back(&F);
   if (request()->hasRules() || request()->has("functions.log")) {
-    Chooser Source(*request());
+    Chooser Source(*request(), [&](StringRef RuleKind, StringRef Word) {
+      return llvmLacks(RuleKind, Word, Runner);
+    });
     for (Function *F : Chosen) {
       if (F->isDeclarationForLinker() || isLeftAlone(*F))
         continue;

@@ -36,9 +36,11 @@ void setOptions(PassBuilder &) {
 }
 
 /// No link has shown that these spare the functions that are to be left alone,
-/// so they wait to see that there is none with a branch.
+/// so they wait to see that there are others, and none of those with a branch.
 void setPresetOptions(Module &M) {
-  if (request()->presetSettings().empty() || any_of(M, [](Function &F) {
+  if (request()->presetSettings().empty() ||
+      all_of(M, [](Function &F) { return F.empty() || isLeftAlone(F); }) ||
+      any_of(M, [](Function &F) {
         return !F.empty() && &F.front() != &F.back() && isLeftAlone(F);
       }))
     return;
