@@ -58,6 +58,9 @@ class CounterfactualConfig:
     functions: FunctionChoicesConfig = dataclasses.field(default_factory=FunctionChoicesConfig)
     reuse: Sequence[str] = ()
 
+    # Not a setting.
+    makes_presets = True
+
     def create(self, setting: Setting) -> CounterfactualLearner:
         return CounterfactualLearner(self, setting)
 

@@ -18,7 +18,8 @@ from compiler_opt.decisions.inlining.dense import EstimatedRunner, MeasuredRunne
 from compiler_opt.decisions.inlining.ir2native import Estimator, load_estimator
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.validation import LinkedSizeJudge, SplitConfig
-from compiler_opt.policy.policy import Safety
+from compiler_opt.policy.policy import Policy, Safety
+from compiler_opt.train.schedule import compile_cost
 from compiler_opt.workflows.linked_training import LinkedTraining
 from compiler_opt.workflows.policies import HOW_TO_EXPORT, starting_policy
 from compiler_opt.workflows.problem_setup import Prepared, TrainConfig
@@ -147,6 +148,8 @@ class InliningSetup:
         start = (
             starting_policy(run.start_from, project, executor, run.seed) if run.start_from else None
         )
+        if start and not (link and getattr(run.recipe.learner, "makes_presets", False)):
+            start = _acting_on(project, start)
         seen = {corpus.name for corpus in corpora}.union(
             start.metadata.get("projects", ()) if start else ()
         )
@@ -172,6 +175,17 @@ def kept_limits(safety: Safety | None, folder: RunFolder, prefix: str = "") -> S
         _LOG.info("This run began before policies had limits, so its policies have none.")
         return None
     return safety
+
+
+def _acting_on(project: Project, start: Policy) -> Policy:
+    """A run that makes no presets would learn nothing on a target that the start's leave out."""
+    for corpus in project.corpora if start.presets else ():
+        modules = sorted(corpus.modules, key=compile_cost)
+        target = next(filter(None, map(project.runner.preset_target, modules)), None)
+        if target and target not in start.presets:
+            _LOG.info("The starting policy has not seen %s, so only its inlining is kept.", target)
+            return dataclasses.replace(start, functions=None, presets={})
+    return start
 
 
 def _is_for_size(module: Module) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 import re
@@ -12,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from compiler_opt.core.episode import Episode
-from compiler_opt.core.errors import ConfigError, SpecMismatchError, ToolchainError
+from compiler_opt.core.errors import ConfigError, ProcessError, SpecMismatchError, ToolchainError
 from compiler_opt.core.problem import Task
 from compiler_opt.core.spec import Spec
 from compiler_opt.corpus.corpus import Module
@@ -122,6 +123,14 @@ class CompilationRunner:
             r"(?:--target=|-target\0|-triple\0)([^\0]+)", "\0".join(module.arguments())
         )
         return named[1] if named else self.toolchain.target
+
+    def preset_target(self, module: Module) -> str | None:
+        """Returns what presets call the module's target; None if it does not compile."""
+        command = compiler_command(self.toolchain, module.arguments())
+        with contextlib.suppress(ProcessError):
+            for report in run_once(command, {"list": b""}, self.limits)[1]:
+                return report.log.words("target")[0]
+        return None
 
     def baseline(self, module: Module) -> bytes:
         """Returns the object that the compiler makes with no policy, plugin or channel."""
