@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from compiler_opt.core.errors import FormatError
 from compiler_opt.core.spec import Spec
 
 FILE_NAME = "measurements.npz"
+_LOG = logging.getLogger(__name__)
 _VERSION = 1
 # Of each problem, in the file of one project.
 _MAX_ROWS = 200_000
@@ -77,19 +79,24 @@ class Measurements:
 
 
 def write_measurements(root: Path, sets: Iterable[Measurements], projects: Iterable[str]) -> None:
-    arrays = {"version": np.array(_VERSION), "seen": np.array(sorted(projects), str)}
+    arrays = {"version": np.array(_VERSION)}
     for each in sets:
         problem = each.spec.problem
         arrays |= each.arrays(problem) | {
             f"{problem}.feature_names": np.array(each.spec.features, str),
             f"{problem}.action_names": np.array(each.spec.actions, str),
         }
-    files.write_arrays(root / FILE_NAME, arrays)
+    # Damage can hide the last arrays, so the last is one that every file has.
+    files.write_arrays(root / FILE_NAME, arrays | {"seen": np.array(sorted(projects), str)})
 
 
 def add_measurements(root: Path, sets: Iterable[Measurements], project: str) -> None:
     """Adds to those that a run on one project has, as far as they are of the same spec."""
-    found = read_measurements(root)[0] if (root / FILE_NAME).exists() else {}
+    try:
+        found = read_measurements(root)[0] if (root / FILE_NAME).exists() else {}
+    except FormatError as error:
+        _LOG.warning("This run's trials are not kept for training to reuse. %s", error)
+        return
     for new in sets:
         old = found.get(new.spec.problem)
         rows = old.plus([new]) if old and old.spec == new.spec else new
@@ -115,4 +122,4 @@ def read_measurements(root: Path) -> tuple[dict[str, Measurements], list[str]]:
             found[problem] = Measurements.from_arrays(spec, problem, arrays)
         return found, arrays["seen"].tolist()
     except KeyError as error:
-        raise FormatError(f"{path} is damaged: it lacks {error}. Measure it again.") from error
+        raise FormatError(f"{path} is damaged: it lacks {error}. Restore or delete it.") from error
