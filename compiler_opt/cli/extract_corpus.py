@@ -46,6 +46,11 @@ flags.DEFINE_string(
     "{objects} stands for all of the corpus's objects.",
 )
 flags.DEFINE_string("link_dir", None, "The folder that --link_command runs in. Default: this one.")
+flags.DEFINE_bool(
+    "keep_debug_info",
+    None,
+    "Keep the build's -g, which can change code. Default: only if the corpus has a link.",
+)
 common_flags.define_executor()
 common_flags.define_limits()
 common_flags.define_time_budget(None)

@@ -18,6 +18,7 @@ from compiler_opt.corpus.capture.job import Settings
 from compiler_opt.corpus.capture.report import Report
 from compiler_opt.corpus.capture.wrapper import record_build
 from compiler_opt.corpus.extract import extract as capture
+from compiler_opt.evaluation import stored_link
 from compiler_opt.evaluation.stored_link import StoredLink
 from compiler_opt.llvm.process import DEFAULT_LIMITS, Limits
 from compiler_opt.llvm.toolchain import find_toolchain
@@ -29,6 +30,7 @@ class ExtractConfig:
 
     Attributes:
       link_command: Stored with the corpus. With none, a link that is stored there stays.
+      keep_debug_info: Whether to keep the build's `-g`. With None, a corpus with a link does.
     """
 
     output_dir: Path
@@ -46,6 +48,7 @@ class ExtractConfig:
     limits: Limits = DEFAULT_LIMITS
     link_command: str | None = None
     link_dir: Path | None = None
+    keep_debug_info: bool | None = None
 
 
 def extract(config: ExtractConfig, executor: Executor, deadline: Deadline = NEVER) -> Report:
@@ -101,6 +104,8 @@ def _settings(config: ExtractConfig) -> Settings:
             f"There is no program at {config.llvm_objcopy_path}. Correct --llvm_objcopy_path, or "
             "leave it out."
         )
+    # A link is measured to the byte, and -g can change code.
+    has_link = config.link_command is not None or (config.output_dir / stored_link.FILE).exists()
     return Settings(
         opt_level=f"-O{level[1]}" if level else None,
         cmd_filter=config.cmd_filter,
@@ -109,6 +114,7 @@ def _settings(config: ExtractConfig) -> Settings:
         cmd_section=config.cmd_section_name,
         bitcode_section=config.bitcode_section_name,
         limits=config.limits,
+        keeps_debug_info=has_link if config.keep_debug_info is None else config.keep_debug_info,
     )
 
 

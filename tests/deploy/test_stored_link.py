@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+import subprocess
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +13,7 @@ from inlining_programs import misjudged
 from compiler_opt.core.errors import ConfigError, FormatError
 from compiler_opt.evaluation.stored_link import StoredLink
 from compiler_opt.executors.inline import InlineExecutor
+from compiler_opt.llvm.elf import ElfFile
 from compiler_opt.policy.store import save_policy
 from compiler_opt.workflows.evaluate import EvaluateConfig, evaluate
 from compiler_opt.workflows.extract import ExtractConfig, extract
@@ -69,6 +71,29 @@ def test_a_link_that_cannot_run_stops_only_what_links(tmp_path):
     with pytest.raises(ConfigError, match=r"link\.json cannot run here. There is no folder"):
         project.builder(InlineExecutor())
     assert ProjectConfig(corpus, link_command=SHARED).load().link is not None
+
+
+def test_a_corpus_with_a_link_keeps_the_builds_g_and_so_its_size(llvm22, tmp_path):
+    # The outliner takes these functions' common epilogue only if -g has put no CFI in it.
+    bodies = (f"int f{i}(int a, int b) {{ return g(g(a + {i}) + b) + a + b; }}" for i in range(9))
+    (tmp_path / "a.c").write_text("int g(int);" + "".join(bodies))
+    command = "clang-22 --target=riscv64-unknown-elf -march=rv64imac -Oz -c a.c -o a.o"
+    entry = {"directory": str(tmp_path), "file": "a.c", "command": f"{command} -g"}
+    (tmp_path / "db.json").write_text(json.dumps([entry]))
+
+    def built(*flags):
+        subprocess.run([*command.split(), *flags], cwd=tmp_path, check=True)
+        return ElfFile((tmp_path / "a.o").read_bytes()).stored_size()
+
+    def captured(**given):
+        extract(ExtractConfig(tmp_path / "corpus", tmp_path / "db.json", **given), InlineExecutor())
+        project = ProjectConfig(tmp_path / "corpus").load()
+        return ElfFile(project.runner.baseline(project.modules[0])).stored_size()
+
+    assert captured() == built() != built("-g")
+    assert captured(keep_debug_info=True) == built("-g")
+    assert captured(link_command="ld.lld-22 {objects}") == captured() == built("-g")
+    assert captured(keep_debug_info=False) == built()
 
 
 @pytest.mark.parametrize(
