@@ -231,3 +231,25 @@ def test_spare_loops_leaves_the_outliner_only_what_is_outside_loops(
     assert outlined(ruled) == [False] * 3 + [True] * 3
     assert run(emulator, ruled) == run(emulator, stock)
     assert len(set(run(emulator, ruled).split())) == 8
+
+
+_CALLING = """
+long show(unsigned);
+#define DEFINE(n) __attribute__((noinline)) long keeps_##n(long a, long b, long c, long d) { \\
+  show(a + n); show(b); show(c); show(d); return a * b + show(c ^ d); }
+DEFINE(1) DEFINE(2)
+void program(void) { show(keeps_1(1, 2, 3, 4)); show(keeps_2(5, 6, 7, 8)); }
+"""
+
+
+def test_shared_prologues_run_and_stay_inside_a_library(llvm22, llvm19, tmp_path):
+    flags = ["--target=aarch64-linux-gnu", "-fPIC", "-mno-outline"]
+    policy = with_rules("* option -homogeneous-prolog-epilog")
+    stock, ruled = (build(p, llvm22, tmp_path, _CALLING, flags) for p in (None, policy))
+    assert "OUTLINED_FUNCTION_PROLOG" in listings(ruled)["keeps_1"]
+    assert run("qemu-aarch64", ruled) == run("qemu-aarch64", stock)
+    run(llvm22.tool("ld.lld"), "-shared", "program.o", "-o", "library.so", cwd=tmp_path)
+    exported = run("llvm-nm-22", "-D", tmp_path / "library.so")
+    assert "keeps_1" in exported and "OUTLINED" not in exported
+    # LLVM 19 has no way to hide them.
+    assert b"OUTLINED" not in compile_under(policy, llvm19, tmp_path / "program.c", *flags)

@@ -2,8 +2,8 @@
 
     python tools/benchmarks/inlining_pretrain.py WORK_DIR [inlining] [inlining-standard]
 
-`inlining` takes three runs of ten minutes with different seeds, and a fourth that learns from all
-that they measured. `inlining-standard` takes one run, on the corpora with no LTO. The runs are in
+`inlining` takes two runs of ten minutes with different seeds, and a third that also learns from
+what they measured. `inlining-standard` takes one run, on the corpora with no LTO. The runs are in
 WORK_DIR/runs, and a finished one is not made again. They go by the clock, so keep the machine idle.
 """
 
@@ -24,9 +24,9 @@ from compiler_opt.llvm.toolchain import find_toolchain
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Policy
 
-SEEDS = (0, 1, 2)
+SEEDS = (0, 1)
 SEED_FLAGS = ("--time_budget=600",)
-POOLED_FLAGS = ("--time_budget=600",)
+POOLED_FLAGS = ("--time_budget=600", "--seed=2")
 STANDARD_FLAGS = ("--time_budget=600",)
 
 _RECIPE = "--gin_files=gin_configs/inlining/pretrained.gin"
@@ -72,6 +72,7 @@ def for_shipping(policy: Policy) -> Policy:
     """Names projects as their users' corpora would be named, and reused runs without their path."""
     settings = policy.metadata["gin"]
     shipped = policy.with_metadata(
+        target=", ".join(policy.presets) or policy.metadata["target"],
         projects=sorted({name.partition("@")[0] for name in policy.metadata["projects"]}),
         gin={**settings, _REUSE: [Path(run).name for run in settings[_REUSE]]},
     )

@@ -3,6 +3,7 @@
 #include "Pipeline.h"
 #include "Safety.h"
 #include "Server.h"
+#include "SharedPrologues.h"
 #include "llvm/IR/InstrTypes.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Target/TargetMachine.h"
@@ -14,6 +15,8 @@ namespace compiler_opt {
 namespace {
 
 cl::Option *findOption(StringRef Setting) {
+  if (Setting == SharedProloguesOption && !canSharePrologues())
+    return nullptr;
   return cl::getRegisteredOptions().lookup(Setting.ltrim('-').split('=').first);
 }
 
@@ -56,12 +59,13 @@ void setProgramOptions(const Module &M) {
 }
 
 /// No link has shown that these spare the functions that are to be left alone,
-/// so they wait to see that there are others, and none of those with a branch.
+/// so they wait to see that there are others, and none that they could change.
 void setPresetOptions(Module &M) {
   if (request()->presetSettings().empty() ||
       all_of(M, [](Function &F) { return F.empty() || isLeftAlone(F); }) ||
       any_of(M, [](Function &F) {
-        return !F.empty() && &F.front() != &F.back() && isLeftAlone(F);
+        return !F.empty() && (&F.front() != &F.back() || F.hasMinSize()) &&
+               isLeftAlone(F);
       }))
     return;
   for (StringRef Setting : request()->presetSettings())
