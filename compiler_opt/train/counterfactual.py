@@ -34,6 +34,8 @@ from compiler_opt.train.learner import Setting, Work
 from compiler_opt.train.reuse import Reused
 from compiler_opt.train.schedule import ProjectSchedule
 
+_CALLEE_SIZE = "callee_instructions"
+
 
 @dataclasses.dataclass(frozen=True)
 class CounterfactualConfig:
@@ -53,6 +55,7 @@ class CounterfactualConfig:
     weight_decay: float = 2.5
     input_noise: float = 0.1
     caution_bytes: float = 1.0
+    caution_per_instruction: float = 0.0
     loss_aversion: float = 1.0
     ensemble: int = 1
     functions: FunctionChoicesConfig = dataclasses.field(default_factory=FunctionChoicesConfig)
@@ -132,7 +135,7 @@ class CounterfactualLearner:
         rows = self._calls().plus(self.reused.fitted_to(self._labels.spec))
         if len(rows):
             usual = 2 * rows.observations[:, rows.spec.features.index(DEFAULT_FEATURE)] - 1
-            rows = rows.fitted_to(self._spec, "the log")
+            rows = self._cautious(rows, usual).fitted_to(self._spec, "the log")
             metrics["loss"] = self._fitter.fit(rows, usual, self._setting.rng(round_index, 1))
         if self._functions:
             metrics |= self._learn_functions(self._functions, round_index, outcomes)
@@ -141,6 +144,14 @@ class CounterfactualLearner:
             episodes += [as_episode(o.label, o.choices) for o in outcomes if o.choices]
             self._setting.on_episodes(round_index, [e for e in episodes if len(e)])
         return metrics
+
+    def _cautious(self, rows: Measurements, usual: np.ndarray) -> Measurements:
+        """A wrong answer about a large callee is rare in the labels, and dear in a program."""
+        if _CALLEE_SIZE not in rows.spec.features:
+            return rows
+        size = rows.observations[:, rows.spec.features.index(_CALLEE_SIZE)]
+        caution = self._config.caution_per_instruction * size
+        return dataclasses.replace(rows, savings=rows.savings + caution * usual)
 
     def _learn_functions(
         self, functions: FunctionChoices, round_index: int, outcomes: Sequence[Labelled]

@@ -2,8 +2,8 @@
 
     python tools/benchmarks/inlining_pretrain.py WORK_DIR [inlining] [inlining-standard]
 
-`inlining` takes two runs of ten minutes with different seeds, and a third that also learns from
-what they measured. `inlining-standard` takes one run, on the corpora with no LTO. The runs are in
+`inlining` takes three runs of ten minutes with different seeds, and a short one that learns from
+all that they measured. `inlining-standard` takes one run, on the corpora with no LTO. The runs are in
 WORK_DIR/runs, and a finished one is not made again. They go by the clock, so keep the machine idle.
 """
 
@@ -24,9 +24,13 @@ from compiler_opt.llvm.toolchain import find_toolchain
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Policy
 
-SEEDS = (0, 1)
+SEEDS = (0, 1, 2)
 SEED_FLAGS = ("--time_budget=600",)
-POOLED_FLAGS = ("--time_budget=600", "--seed=2")
+POOLED_FLAGS = (
+    "--num_rounds=3",
+    "--gin_bindings=Counterfactual.megabytes_per_round=0.1",
+    "--gin_bindings=Counterfactual.steps_per_round=5000",
+)
 STANDARD_FLAGS = ("--time_budget=600",)
 
 _RECIPE = "--gin_files=gin_configs/inlining/pretrained.gin"
@@ -56,7 +60,10 @@ def _train(bench: Workbench, name: str, data: Path, flags: Sequence[str]) -> Pat
 
 def _pooled(bench: Workbench, data: Path) -> Path:
     runs = [str(_train(bench, f"seed-{s}", data, [*SEED_FLAGS, f"--seed={s}"])) for s in SEEDS]
-    return _train(bench, "pooled", data, [f"--gin_bindings={_REUSE}={runs!r}", *POOLED_FLAGS])
+    # It measures next to nothing, but needs a link of each target for the presets.
+    links = {path.name.partition("@")[2]: path for path in sorted(data.glob("*-lean"))}
+    few = bench.gather("pretraining-pooled", list(links.values()))
+    return _train(bench, "pooled", few, [f"--gin_bindings={_REUSE}={runs!r}", *POOLED_FLAGS])
 
 
 def _standard(bench: Workbench, data: Path) -> Path:
