@@ -103,8 +103,9 @@ std::optional<Decider::Choice> Decider::decide(CallBase &Call,
   if (std::optional<bool> Rule = ruleFor(Record))
     C.Inline = *Rule;
   // Where large locals go is left to the inliner that LLVM would have run.
+  // Half of the limit is kept for the spills that come with them.
   else if (IsGuarded && (Defers || isRerunning()) &&
-           stackBytes(Call) > MaxFrameGrowth)
+           stackBytes(Call) > MaxFrameGrowth / 2)
     C.Inline = Default.Inline && Defers;
   else if (Defers)
     C.Inline = Default.Inline && !Default.NeedsLastCallBonus;
