@@ -29,32 +29,12 @@ void setOption(StringRef Setting) {
     warnOnce("skipping " + Setting + ", which this LLVM lacks");
 }
 
-bool mayGoInLibrary(const Module &M) {
-  return M.getPICLevel() != PICLevel::NotPIC &&
-         M.getPIELevel() == PIELevel::Default;
-}
-
-/// A library would export this option's routines and call them through its
-/// PLT, which traps under branch protection: they have no landing pads.
-bool isOnlyForPrograms(StringRef Setting) {
-  return Setting.ltrim('-').starts_with("homogeneous-prolog-epilog");
-}
-
 /// LLVM's options belong to the process, so this precedes every pipeline.
 void setOptions(PassBuilder &) {
   static std::mutex Lock;
   std::lock_guard<std::mutex> Guard(Lock);
   for (StringRef Setting : request()->options())
-    if (Setting.starts_with("-") && !isOnlyForPrograms(Setting))
-      setOption(Setting);
-}
-
-/// ThinLTO's back ends share one process, and need not all be of one kind.
-void setProgramOptions(const Module &M) {
-  if (stage() == Stage::ThinLink || mayGoInLibrary(M))
-    return;
-  for (StringRef Setting : request()->options())
-    if (isOnlyForPrograms(Setting))
+    if (Setting.starts_with("-"))
       setOption(Setting);
 }
 
@@ -69,15 +49,15 @@ void setPresetOptions(Module &M) {
       }))
     return;
   for (StringRef Setting : request()->presetSettings())
-    if (findOption(Setting) &&
-        !(isOnlyForPrograms(Setting) && mayGoInLibrary(M)))
+    if (findOption(Setting))
       setOption(Setting);
 }
 
 /// A call through the GOT is longer, but needs no 16-byte PLT entry.
 void callThroughGot(Module &M, const TargetMachine &TM) {
   // A library may rely on lazy binding, to name what it will never call.
-  if (mayGoInLibrary(M))
+  if (M.getPICLevel() != PICLevel::NotPIC &&
+      M.getPIELevel() == PIELevel::Default)
     return;
   unsigned TooManyCalls = TM.getTargetTriple().getArch() == Triple::x86_64 ? 16
                           : TM.getCodeModel() == CodeModel::Tiny           ? 4
@@ -106,7 +86,6 @@ Kind Options([](Kind &K) {
   K.Attach = setOptions;
   K.StartModule = setPresetOptions;
   K.FinishModule = [](Module &M, TargetMachine &TM, PassRunner &Runner) {
-    setProgramOptions(M);
     if (request()->hasOption("merge-functions") && !looksAtItsCaller(M))
       Runner.run(M, "mergefunc");
     // One instruction then makes an address. The link fails beyond 1 MB.
