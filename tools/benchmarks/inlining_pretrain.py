@@ -3,8 +3,9 @@
     python tools/benchmarks/inlining_pretrain.py WORK_DIR [inlining] [inlining-standard]
 
 `inlining` takes three runs of ten minutes with different seeds, and a short one that learns from
-all that they measured. `inlining-standard` takes one run, on the corpora with no LTO. The runs are in
-WORK_DIR/runs, and a finished one is not made again. They go by the clock, so keep the machine idle.
+all that they measured. `inlining-standard` takes one run, on the corpora with no LTO. The runs are
+in WORK_DIR/runs, and a finished one is not made again. They go by the clock, so keep the machine
+idle.
 """
 
 from __future__ import annotations
