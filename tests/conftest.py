@@ -1,5 +1,6 @@
 """Fixtures that every test may use. A missing tool fails the test; nothing is skipped."""
 
+import logging
 import os
 import signal
 import subprocess
@@ -47,3 +48,10 @@ def cli():
         return result
 
     return run
+
+
+@pytest.fixture
+def log(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("compiler_opt"), "propagate", True)
+    caplog.set_level(logging.INFO, "compiler_opt")
+    return caplog

@@ -64,6 +64,12 @@ def test_a_half_finished_training_goes_on_to_the_same_decisions(cli, stored, mea
     assert load_policy(stored / "training").safety is None
 
 
+def test_a_half_finished_training_takes_no_link(cli, stored):
+    link = "--link_command=clang-22 -fuse-ld=lld -shared -nostdlib {objects}"
+    result = cli(*TRAIN, "--num_rounds=4", link, cwd=stored, ok=False)
+    assert "holds a run with no link, which cannot go on with one" in result.stderr
+
+
 def test_a_half_finished_tuning_keeps_what_it_found_and_goes_on(cli, stored):
     def linked_bytes_after(rounds):
         shutil.rmtree(stored / "tuning/saved_policy")

@@ -1,5 +1,3 @@
-import logging
-
 import pytest
 from tuned_programs import FLAGS, Built
 
@@ -25,10 +23,3 @@ def saved(tmp_path):
         return tmp_path / "start"
 
     return save
-
-
-@pytest.fixture
-def log(caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("compiler_opt"), "propagate", True)
-    caplog.set_level(logging.INFO, "compiler_opt")
-    return caplog

@@ -1,0 +1,116 @@
+"""What the plugin makes of a network for functions."""
+
+import numpy as np
+import pytest
+from linked_programs import PROGRAM, choosing, network
+from tuned_programs import FLAGS, compile_under, run, with_rules
+
+from compiler_opt.core.spec import Spec
+from compiler_opt.decisions.inlining.runner import CompilationRunner
+from compiler_opt.flips.function_network import LOG, logged_choices, logged_features
+from compiler_opt.llvm.process import DEFAULT_LIMITS
+from compiler_opt.plugin import server
+from compiler_opt.policy.policy import Policy, Safety
+from compiler_opt.policy.rules import name_key
+from compiler_opt.policy.scaling import Scaling
+
+COMMON = ("* skip early-machinelicm", "* schedule 25:1")
+BY_HAND = network(
+    {
+        "skip +machine-sink": (1, 0, -1.5),
+        "skip +machine-cse": (0, 1, -0.5),
+        "skip +branch-folder": (0, 0, 0),
+        "add +keep-frame-pointer": (-1, 0, 0.5),
+        "schedule =list-burr": (1, 0, -0.5),
+        "schedule =source": (2, 0, -1.75),
+    }
+)
+ALWAYS = network({"add +keep-frame-pointer": (0, 0, 1)})
+
+
+def logged(policy, toolchain, source, *flags):
+    """Returns the object and the plugin's log."""
+    request = {**CompilationRunner.create(toolchain).request(policy), **LOG, "named": b""}
+    command = server.compiler_command(toolchain, [*FLAGS, *flags, "-c", str(source)])
+    content, (report,) = server.run_once(command, request, DEFAULT_LIMITS)
+    return content, report.log
+
+
+def as_rules(chosen):
+    return [f"{name} {kind} {choice}" for name in chosen for kind, choice in chosen[name].items()]
+
+
+def output_of(content, folder):
+    (folder / "a.o").write_bytes(content)
+    run("clang-22", "-fuse-ld=lld", "a.o", "-o", "app", cwd=folder)
+    return run(folder / "app")
+
+
+def test_plus_adds_to_the_rule_for_all_and_the_best_equals_replaces_it(llvm22, source, tmp_path):
+    content, log = logged(choosing(BY_HAND, *COMMON), llvm22, source)
+    chosen = logged_choices(log)
+    assert chosen == {
+        "left": {"skip": "early-machinelicm,machine-sink,machine-cse", "schedule": "source"},
+        "main": {"skip": "early-machinelicm,machine-cse", "add": "keep-frame-pointer"},
+        "probe": {"schedule": "list-burr"},
+        "a.c:step": {"schedule": "list-burr"},
+    }
+    assert content == compile_under(with_rules(*COMMON, *as_rules(chosen)), llvm22, source)
+    assert content != compile_under(with_rules(*COMMON), llvm22, source)
+    assert output_of(content, tmp_path) == output_of(compile_under(None, llvm22, source), tmp_path)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_plugin_takes_just_the_actions_that_numpys_logits_favour(llvm22, source, seed):
+    names, features = logged_features(logged(with_rules(), llvm22, source)[1])
+    functions = ["left", "main", "probe", "a.c:step"]
+    # Features bind by name.
+    rows = np.stack([features[name_key(name)] for name in functions])[:, ::-1]
+    words = np.array(["machine-sink", "machine-cse", "shrink-wrap", "consthoist", "opt-phis"])
+    spec = Spec("functions", names[::-1], ("none", *(f"skip +{word}" for word in words)))
+    arbitrary = Policy.initial(spec, Scaling.fit("log", rows), (16, 8), seed)
+    logits = arbitrary.logits(rows)
+    favoured = logits[:, 1:] > logits[:, :1]
+    assert favoured.any() and not favoured.all()
+    assert logged_choices(logged(choosing(arbitrary), llvm22, source)[1]) == {
+        name: {"skip": ",".join(words[taken])}
+        for name, taken in zip(functions, favoured, strict=True)
+        if taken.any()
+    }
+
+
+def test_a_functions_own_rule_wins_over_the_network(llvm22, source):
+    content = compile_under(choosing(ALWAYS, "left add none"), llvm22, source)
+    every = "* add keep-frame-pointer"
+    assert content == compile_under(with_rules(every, "left add none"), llvm22, source)
+    assert content != compile_under(choosing(ALWAYS), llvm22, source)
+
+
+_SPARED = """
+int probe(int), odd(int);
+int usual(int x) { return probe(x) + 1; }
+int fast(int x) { return probe(x) + 2; }
+__attribute__((hot)) int hot(int x) { return probe(x) + 3; }
+int assembly(int x) { __asm__ volatile("" : "+r"(x)); return probe(x) + 4; }
+__attribute__((noinline)) int even(int n) { return n ? odd(probe(n)) : 1; }
+__attribute__((noinline)) int odd(int n) { return n ? even(probe(n) - 1) : 0; }
+"""
+
+
+def test_what_is_left_alone_or_has_assembly_or_a_tail_call_cycle_gets_no_choice(llvm22, source):
+    source.write_text(_SPARED)
+    policy = choosing(ALWAYS, safety=Safety(keep_fast=("fast",)))
+    content, log = logged(policy, llvm22, source)
+    assert list(logged_choices(log)) == ["usual"]
+    assert content == compile_under(with_rules("usual add keep-frame-pointer"), llvm22, source)
+    assert logged_choices(logged(policy, llvm22, source, "-O2")[1]) == {}
+
+
+def test_features_are_the_same_with_debug_information(each_llvm, source):
+    def features(*flags):
+        rows = logged_features(logged(with_rules(), each_llvm, source, *flags)[1])[1]
+        return {key: row.tolist() for key, row in rows.items()}
+
+    source.write_text(PROGRAM + "int boxed(int n) { int box[9] = {n}; return called(box, n) + 1; }")
+    assert features("-g") == features()
+    assert len(features()) == 5
