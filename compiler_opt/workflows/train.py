@@ -31,6 +31,7 @@ _LOG = logging.getLogger(__name__)
 # What writing the SavedModel and shutting down take.
 _CLOSING_SECONDS = 2.0
 _ON_LINKS = "training on links"
+_ENSEMBLE = "Counterfactual.ensemble"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +84,10 @@ def train(config: TrainConfig, executor: Executor, deadline: Deadline = NEVER) -
                 f"{root} holds a run with no link, which cannot go on with one. Pass it as "
                 "--policy_path, with another --root_dir."
             )
+        if isinstance(learner, CounterfactualLearner) and folder.predates(_ENSEMBLE):
+            # A run of the first release goes on as it began.
+            plain = {"ensemble": 1, "loss_aversion": 1.0, "caution_per_instruction": 0.0}
+            learner = dataclasses.replace(recipe.learner, **plain).create(setting)
         counts = len(prepared.tasks), executor.num_workers
         _LOG.info("Training on %d tasks with %d workers; validating by %s.", *counts, measure)
         trainer = Trainer(
