@@ -8,8 +8,11 @@ from released_runs import DATA, TRAIN, TUNE, estimates, outcome, read, summary
 
 from compiler_opt.corpus.corpus import load_corpora
 from compiler_opt.decisions.inlining.ir2native import load_estimator
-from compiler_opt.policy.store import load_policy, save_policy
+from compiler_opt.executors.inline import InlineExecutor
+from compiler_opt.policy.store import PRETRAINED_DIR, load_policy, save_policy
 from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.workflows.project import ProjectConfig
+from compiler_opt.workflows.tune import TuneConfig, tune
 
 EXPECTED = read(DATA / "expected.json")
 
@@ -68,6 +71,19 @@ def test_a_half_finished_training_takes_no_link(cli, stored):
     link = "--link_command=clang-22 -fuse-ld=lld -shared -nostdlib {objects}"
     result = cli(*TRAIN, "--num_rounds=4", link, cwd=stored, ok=False)
     assert "holds a run with no link, which cannot go on with one" in result.stderr
+
+
+def test_a_tuning_from_the_pretrained_policy_outlives_that_policys_weights(stored, log):
+    # The hash of the first release's pretrained weights, as its runs record it.
+    released = "b02b6f43c8cb"
+    assert released not in read(PRETRAINED_DIR / "inlining/policy.json")["weights"]
+    run = read(stored / "tuning/run.json")
+    run["identity"]["the starting policy"] = released
+    (stored / "tuning/run.json").write_text(json.dumps(run))
+    config = TuneConfig(ProjectConfig(stored / "corpus"), stored / "tuning", num_rounds=1, seed=3)
+    results = tune(config, InlineExecutor()).results
+    assert "Resuming after round 1" in log.text
+    assert results["policy"]["linked_bytes"] == EXPECTED["tuning_linked_bytes"]
 
 
 def test_a_half_finished_tuning_keeps_what_it_found_and_goes_on(cli, stored):

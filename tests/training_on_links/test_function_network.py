@@ -1,12 +1,15 @@
 """What the plugin makes of a network for functions."""
 
+import subprocess
+
 import numpy as np
 import pytest
-from linked_programs import PROGRAM, choosing, network
+from linked_programs import PROGRAM, choosing, network, preset
 from tuned_programs import FLAGS, compile_under, run, with_rules
 
 from compiler_opt.core.spec import Spec
 from compiler_opt.decisions.inlining.runner import CompilationRunner
+from compiler_opt.export.plugin import export_plugin
 from compiler_opt.flips.function_network import LOG, logged_choices, logged_features
 from compiler_opt.llvm.process import DEFAULT_LIMITS
 from compiler_opt.plugin import server
@@ -114,3 +117,20 @@ def test_features_are_the_same_with_debug_information(each_llvm, source):
     source.write_text(PROGRAM + "int boxed(int n) { int box[9] = {n}; return called(box, n) + 1; }")
     assert features("-g") == features()
     assert len(features()) == 5
+
+
+def test_llvm_19_skips_what_it_lacks_in_silence_and_does_the_rest(llvm19, source, tmp_path):
+    actions = ["add +scalarizer<load-store>", "add +keep-frame-pointer", "registers =shortest"]
+    functions = network(dict.fromkeys(actions, (0, 0, 1)))
+
+    def compiled(policy):
+        plugin = export_plugin(policy, llvm19, tmp_path)
+        command = [llvm19.clang, *FLAGS, f"-fpass-plugin={plugin}", "-c", source, "-o", "-"]
+        result = subprocess.run(command, capture_output=True, check=True)
+        return result.stdout, result.stderr
+
+    expected = compile_under(with_rules("* add keep-frame-pointer"), llvm19, source)
+    presets = {"x86-64": preset("layout 2", "option -no-such-option")}
+    assert compiled(choosing(functions, presets=presets)) == (expected, b"")
+    # A tuned policy has rules beside the network.
+    assert compiled(choosing(functions, "left skip none")) == (expected, b"")

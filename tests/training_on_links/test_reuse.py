@@ -38,6 +38,14 @@ def test_unguided_tuning_uses_no_network(unguided):
     assert (tuned.policy.functions, tuned.policy.presets, asked) == (None, {}, [])
 
 
+def test_guided_tuning_starts_from_both_networks_with_the_presets_as_rules(small, tmp_path):
+    policy = small.tune(tmp_path).policy
+    assert policy.functions and not is_guarded_heuristic(policy)
+    assert not any(policy.presets.values())
+    assert "option" in {rule.kind for rule in policy.overrides.rules}
+    assert len(read_measurements(tmp_path)[0]["functions"]) > 0
+
+
 def test_tuning_keeps_its_trials_with_the_sign_of_their_gain(unguided):
     sets, projects = read_measurements(unguided[0])
     assert projects == ["corpus"]

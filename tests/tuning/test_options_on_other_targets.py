@@ -1,5 +1,6 @@
 """Options for RISC-V and Arm, in programs that have no library and run under qemu-user."""
 
+import dataclasses
 import re
 
 import pytest
@@ -253,3 +254,51 @@ def test_shared_prologues_run_and_stay_inside_a_library(llvm22, llvm19, tmp_path
     assert "keeps_1" in exported and "OUTLINED" not in exported
     # LLVM 19 has no way to hide them.
     assert b"OUTLINED" not in compile_under(policy, llvm19, tmp_path / "program.c", *flags)
+
+
+_UNWINDING = """
+extern "C" int printf(const char *, ...);
+struct Noisy { int value; ~Noisy() { printf("~%d ", value); } };
+#define KEPT __attribute__((noinline))
+KEPT int leaf(int x) { if (x == 3) throw x; return x * 7 + 1; }
+#define SAVING(name, first) KEPT int name(int a, int b, int c, double d) { \\
+  int x = first(a), y = leaf(b + 10), z = leaf(c + 20), w = leaf(x + y + 99); \\
+  return a + b * x + c * y + z * w + int(d * w); }
+SAVING(inner, leaf)
+KEPT int middle(int a) { Noisy noisy{a}; return inner(a, a + 1, a + 2, 1.5) + a; }
+SAVING(outer, middle)
+void start(int a, int b, int c, double d) {
+  for (int i = 0, sum = 0; i < 5; printf("%d\\n", sum), i++)
+    try { sum += outer(i, b, c, d); } catch (int e) { sum += e + a + b + c + int(d); }
+}
+"""
+
+
+@pytest.mark.parametrize("is_preset", [False, True], ids=["rule", "preset"])
+def test_shared_prologues_unwind_and_run_in_a_library_under_branch_protection(
+    llvm22, is_preset, tmp_path
+):
+    policy = with_rules("* option -homogeneous-prolog-epilog")
+    if is_preset:
+        policy = dataclasses.replace(with_rules(), presets={"aarch64": policy.overrides.rules})
+    (tmp_path / "a.cpp").write_text(_UNWINDING)
+    (tmp_path / "main.cpp").write_text(
+        "void start(int, int, int, double); int main() { start(11, 22, 33, 44); }"
+    )
+    flags = ["--target=aarch64-linux-gnu", "-mbranch-protection=standard"]
+    link = [llvm22.clang, "--driver-mode=g++", *flags, "-fuse-ld=lld"]
+
+    def built(policy, is_library):
+        model = "-fPIC" if is_library else "-fPIE"
+        content = compile_under(policy, llvm22, tmp_path / "a.cpp", *flags, model)
+        (tmp_path / "a.o").write_bytes(content)
+        if is_library:
+            # The start-up files may lack landing pads, which would turn the protection off.
+            run(*link, "-shared", "-nostartfiles", "a.o", "-o", "a.so", cwd=tmp_path)
+        run(*link, "main.cpp", "./a.so" if is_library else "a.o", "-o", "app", cwd=tmp_path)
+        output = run("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "app", cwd=tmp_path)
+        return b"OUTLINED_FUNCTION_PROLOG" in content, output
+
+    expected = built(None, is_library=False)[1]
+    assert built(policy, is_library=False) == (True, expected)
+    assert built(policy, is_library=True) == (True, expected)
