@@ -55,9 +55,9 @@ class CounterfactualConfig:
     weight_decay: float = 2.5
     input_noise: float = 0.1
     caution_bytes: float = 1.0
-    caution_per_instruction: float = 0.0
-    loss_aversion: float = 1.0
-    ensemble: int = 1
+    caution_per_instruction: float = 0.12
+    loss_aversion: float = 2.0
+    ensemble: int = 3
     functions: FunctionChoicesConfig = dataclasses.field(default_factory=FunctionChoicesConfig)
     reuse: Sequence[str] = ()
 

@@ -40,5 +40,10 @@ def test_loops_are_spared_the_outliner_unless_slower_code_is_allowed(llvm22):
 
 
 def test_the_layout_option_that_depends_on_g_is_offered_only_where_ours_is_lacking(llvm19, llvm22):
-    offered = [words(each, "x86_64-linux-gnu", False) for each in (llvm19, llvm22)]
+    def options(toolchain):
+        runner = CompilationRunner.create(toolchain)
+        offer = kinds.KINDS["options"](Situation(runner, "x86", heuristic_policy(), None, False))
+        return [option.word for option in offer.options]
+
+    offered = map(options, (llvm19, llvm22))
     assert ["-apply-ext-tsp-for-size" in each for each in offered] == [True, False]

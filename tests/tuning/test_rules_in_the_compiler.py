@@ -54,9 +54,9 @@ def test_a_rule_changes_only_its_function_and_not_what_it_computes(llvm22, plain
     assert output_with(after, plain, tmp_path) == output_with(before, plain, tmp_path)
 
 
-def test_a_functions_own_rule_wins_over_that_for_every_function(llvm22, tmp_path):
+def test_a_functions_own_rule_wins_over_that_for_every_function(each_llvm, tmp_path):
     source, policy = pair(tmp_path), with_rules("* add keep-frame-pointer", "left add none")
-    before, after = (code_of(compile_under(p, llvm22, source)) for p in (None, policy))
+    before, after = (code_of(compile_under(p, each_llvm, source)) for p in (None, policy))
     assert [after[name] == before[name] for name in ("left", "right")] == [True, False]
 
 
@@ -170,8 +170,10 @@ def test_the_pretrained_policy_keeps_a_buffer_out_of_a_recursive_frame(llvm22, t
         )
 
     su, pretrained = tmp_path / "a.su", load_policy("pretrained")
+    always = constant_policy(pretrained.spec, inline=True)
     assert frame(pretrained) < 64
-    assert frame(dataclasses.replace(pretrained, safety=Safety(max_frame_growth=5000))) > 4096
+    assert frame(dataclasses.replace(always, safety=pretrained.safety)) < 64
+    assert frame(dataclasses.replace(always, safety=Safety(max_frame_growth=5000))) > 4096
 
 
 def test_with_llvms_skip_policy_only_cold_callers_are_decided(llvm22, tmp_path):

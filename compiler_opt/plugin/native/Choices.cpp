@@ -52,9 +52,9 @@ Choices Chooser::choose(Function &F) const {
       if (Choice != R.commonChoice(Kind))
         for (const std::string &Word : {stableName(F), Kind.str(), Choice})
           output()->addWord("functions.chosen", Word);
-  for (auto &[Kind, Choice] : C)
+  for (StringRef Kind : R.ruleKinds())
     if (std::optional<StringRef> Own = R.ownChoice(F, Kind))
-      Choice = *Own;
+      C[Kind] = *Own;
   return C;
 }
 
