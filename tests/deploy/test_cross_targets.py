@@ -52,23 +52,23 @@ __attribute__((section(".vectors"))) void *const vectors[] = {(void *)0x20001000
 """
 
 
-def capture(folder, toolchain, target, *flags):
+def capture(folder, toolchain, target, *flags, sources=SOURCES):
     flags = [f"--target={target}", "-Oz", "-ffunction-sections", *flags]
-    return make_corpus(folder, toolchain, SOURCES, flags)
+    return make_corpus(folder, toolchain, sources, flags)
 
 
 @pytest.fixture(scope="module")
 def corpora(tmp_path_factory, llvm22):
     root = tmp_path_factory.mktemp("cross")
     for target in TARGETS:
-        capture(root / f".{target}", llvm22, target).root.rename(root / target)
+        # Where the outliner runs, inlining the others' helpers saves next to nothing.
+        sources = {**SOURCES, "masks.c": MASKS}
+        capture(root / f".{target}", llvm22, target, sources=sources).root.rename(root / target)
     return root
 
 
 def test_a_policy_trains_on_all_three_and_shrinks_each(cli, runner, corpora, tmp_path):
     small = ["hidden=(8,)", "steps_per_round=150", "batch_size=32", "learning_rate=0.02"]
-    # On RISC-V, a call here is worth less than the usual caution.
-    small += ["caution_per_instruction=0.0", "loss_aversion=1.0"]
     bindings = [f"--gin_bindings=Counterfactual.{setting}" for setting in small]
     paths = [f"--data_path={corpora}", f"--root_dir={tmp_path}"]
     cli("train_locally", *paths, "--num_rounds=1", *bindings)
@@ -81,11 +81,8 @@ def test_a_policy_trains_on_all_three_and_shrinks_each(cli, runner, corpora, tmp
 
 
 @pytest.mark.parametrize("target", TARGETS[1:])
-def test_tuning_shrinks_a_cross_build(cli, llvm22, tmp_path_factory, tmp_path, target):
-    flags = [f"--target={target}", "-Oz", "-ffunction-sections"]
-    sources = {**SOURCES, "masks.c": MASKS}
-    corpus = make_corpus(tmp_path_factory.mktemp("masks"), llvm22, sources, flags)
-    cli("tune", f"--data_path={corpus.root}", f"--root_dir={tmp_path}", "--num_rounds=1")
+def test_tuning_shrinks_a_cross_build(cli, corpora, tmp_path, target):
+    cli("tune", f"--data_path={corpora / target}", f"--root_dir={tmp_path}", "--num_rounds=1")
     results = json.loads((tmp_path / "results.json").read_text())
     assert results["percent_saved"]["linked"] > 0
     assert load_policy(tmp_path).metadata["target"].startswith(target.partition("-")[0])
