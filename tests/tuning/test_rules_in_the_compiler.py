@@ -160,20 +160,31 @@ VISIT(visit, 0) VISIT(revisit, 1)
 """
 
 
+def recursive_frame(policy, toolchain, folder):
+    (source := folder / "a.c").write_text(_DEEP)
+    usage = folder / "a.su"
+    compile_under(policy, toolchain, source, "-Xclang", "-stack-usage-file", "-Xclang", str(usage))
+    return next(int(r.split("\t")[1]) for r in usage.read_text().splitlines() if ":visit" in r)
+
+
 def test_the_pretrained_policy_keeps_a_buffer_out_of_a_recursive_frame(llvm22, tmp_path):
-    (source := tmp_path / "a.c").write_text(_DEEP)
-
-    def frame(policy):
-        compile_under(policy, llvm22, source, "-Xclang", "-stack-usage-file", "-Xclang", str(su))
-        return next(
-            int(row.split("\t")[1]) for row in su.read_text().splitlines() if ":visit" in row
-        )
-
-    su, pretrained = tmp_path / "a.su", load_policy("pretrained")
+    pretrained = load_policy("pretrained")
     always = constant_policy(pretrained.spec, inline=True)
-    assert frame(pretrained) < 64
-    assert frame(dataclasses.replace(always, safety=pretrained.safety)) < 64
-    assert frame(dataclasses.replace(always, safety=Safety(max_frame_growth=5000))) > 4096
+    for policy in (pretrained, dataclasses.replace(always, safety=pretrained.safety)):
+        assert recursive_frame(policy, llvm22, tmp_path) < 64
+
+
+@pytest.mark.parametrize("rules", [(), ("* option rerun-oz",)])
+def test_a_network_may_inline_locals_of_half_the_frame_limit(llvm22, rules, tmp_path):
+    always = constant_policy(CompilationRunner.create(llvm22).spec, inline=True)
+    always = dataclasses.replace(always, overrides=with_rules(*rules).overrides)
+
+    def frame(limit):
+        policy = dataclasses.replace(always, safety=Safety(max_frame_growth=limit))
+        return recursive_frame(policy, llvm22, tmp_path)
+
+    assert frame(8190) < 64
+    assert frame(8192) > 4096
 
 
 def test_with_llvms_skip_policy_only_cold_callers_are_decided(llvm22, tmp_path):

@@ -47,7 +47,7 @@ Decider::Decider(const Request &R, Log *Output, FunctionAnalysisManager &FAM,
       IsNamed(R.has("named") && isSteering()),
       Defers(!isSteering() && R.hasOption("inline-late")),
       IsGuarded(R.has("safety.max_frame_growth")),
-      MaxFrameGrowth(R.number("safety.max_frame_growth")),
+      MaxExtraLocals(R.number("safety.max_frame_growth") / 2),
       Net(Defers && IsGuarded ? Network() : R.network("inlining")),
       Sites(R, "inlining.sites"), Callees(R, "inlining.callees"),
       Callers(R, "inlining.callers"),
@@ -103,9 +103,8 @@ std::optional<Decider::Choice> Decider::decide(CallBase &Call,
   if (std::optional<bool> Rule = ruleFor(Record))
     C.Inline = *Rule;
   // Where large locals go is left to the inliner that LLVM would have run.
-  // Half of the limit is kept for the spills that come with them.
   else if (IsGuarded && (Defers || isRerunning()) &&
-           stackBytes(Call) > MaxFrameGrowth / 2)
+           stackBytes(Call) > MaxExtraLocals)
     C.Inline = Default.Inline && Defers;
   else if (Defers)
     C.Inline = Default.Inline && !Default.NeedsLastCallBonus;
@@ -190,7 +189,7 @@ bool Decider::mayDepart(const CallBase &Call) const {
 
 bool Decider::fitsInCaller(const Choice &C) const {
   History OfCaller = Histories.lookup(C.Caller);
-  return OfCaller.ExtraStack + C.ExtraStack <= MaxFrameGrowth &&
+  return OfCaller.ExtraStack + C.ExtraStack <= MaxExtraLocals &&
          OfCaller.ExtraInstructions + C.ExtraInstructions <=
              MaxExtraInstructions;
 }

@@ -92,7 +92,8 @@ private:
   /// Whether to leave the calls that are worth deciding to a later inliner.
   const bool Defers;
   const bool IsGuarded;
-  const int64_t MaxFrameGrowth;
+  /// Half of a frame's limit. The rest is for the spills that come with them.
+  const int64_t MaxExtraLocals;
   const Network Net;
   const RuleTable Sites, Callees, Callers;
   Log *Output;
