@@ -34,7 +34,8 @@ from compiler_opt.train.learner import Setting, Work
 from compiler_opt.train.reuse import Reused
 from compiler_opt.train.schedule import ProjectSchedule
 
-_CALLEE_SIZE = "callee_instructions"
+# Features that count a callee's instructions, the best first, and what an instruction adds to each.
+_CALLEE_SIZES = {"callee_instructions": 1, "unsimplified_common_instructions": 5}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -147,9 +148,10 @@ class CounterfactualLearner:
 
     def _cautious(self, rows: Measurements, usual: np.ndarray) -> Measurements:
         """A wrong answer about a large callee is rare in the labels, and dear in a program."""
-        if _CALLEE_SIZE not in rows.spec.features:
+        name = next((name for name in _CALLEE_SIZES if name in rows.spec.features), None)
+        if name is None:
             return rows
-        size = rows.observations[:, rows.spec.features.index(_CALLEE_SIZE)]
+        size = rows.observations[:, rows.spec.features.index(name)] / _CALLEE_SIZES[name]
         caution = self._config.caution_per_instruction * size
         return dataclasses.replace(rows, savings=rows.savings + caution * usual)
 

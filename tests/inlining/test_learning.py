@@ -54,6 +54,19 @@ def test_the_counterfactual_learner_beats_the_heuristic(llvm22, misjudged_corpus
     assert savings[-1] > 5
 
 
+@pytest.mark.parametrize("features", ["standard", "extended"])
+def test_enough_caution_for_a_callees_size_gives_up_the_gain(
+    llvm22, misjudged_corpus, features, tmp_path
+):
+    runner = CompilationRunner.create(llvm22, features=features)
+    savings = []
+    for caution in (0, 100):
+        config = CounterfactualConfig(steps_per_round=100, caution_per_instruction=caution)
+        savings += train(config, runner, misjudged_corpus, tmp_path / str(caution), rounds=1)
+    assert savings[0] > 5
+    assert savings[1] == 0
+
+
 def test_advantages_discount_later_surprises():
     rewards, values = np.array([1.0, 0.0, 2.0]), np.array([0.5, 1.0, 1.0])
     assert generalised_advantages(rewards, values, 0.5, 0.5).tolist() == [0.9375, -0.25, 1.0]
