@@ -345,7 +345,10 @@ def _functions(binary: elf.ElfFile, reports: Sequence[Report]) -> dict[str, Func
         chosen = logged_choices(log)
         flags = log.array("functions", FUNCTION)["left_alone"].tolist()
         for name, symbol, flag in zip(log.words("names"), log.words("symbols"), flags, strict=True):
-            size, frame = next(remaining.get(symbol, iter([0]))), frames.get(symbol, 0)
+            # A unit also lists what LLVM then finds dead there. Only code has a frame.
+            is_dead = bool(frames) and symbol not in frames
+            size = 0 if is_dead else next(remaining.get(symbol, iter([0])))
+            frame = frames.get(symbol, 0)
             facts = bool(flag), symbol in folded, symbol in exported
             function = Function(size, frame, unit, *facts, chosen.get(name, {}))
             first = functions.setdefault(name, function)
@@ -353,4 +356,6 @@ def _functions(binary: elf.ElfFile, reports: Sequence[Report]) -> dict[str, Func
                 functions[name] = first._replace(
                     size=first.size + size, frame=max(first.frame, frame)
                 )
+            elif symbol in frames and symbol not in reports[first.unit].frames:
+                functions[name] = function
     return functions

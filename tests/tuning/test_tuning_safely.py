@@ -80,6 +80,26 @@ def test_no_frame_grows_beyond_the_limit_and_those_that_grew_are_listed(llvm22, 
     assert growth(500) == {"one": 400, "two": 400}
 
 
+# The file that only borrows Box<int>::open has `fill` until its very last pass.
+_BORROWED = """
+void use(char *);
+inline __attribute__((noinline)) void fill() { char buffer[400]; use(buffer); }
+template <class T> struct Box { static void open() { for (T i = 0; i < 9; i++) fill(), use(0); } };
+"""
+
+
+def test_a_shared_functions_frame_is_that_of_the_file_that_has_its_code(llvm22, tmp_path):
+    sources = {
+        "a.cpp": _BORROWED + "extern template struct Box<int>; int main() { Box<int>::open(); }",
+        "b.cpp": _BORROWED + "template struct Box<int>;",
+        "c.cpp": "void use(char *) {}",
+    }
+    tuned = Built(tmp_path, llvm22, sources).tune(tmp_path / "run", decisions=["passes"])
+    fill = tuned.baseline.functions["_Z4fillv"]
+    assert fill.frame >= 400
+    assert "b.cpp" in tuned.baseline.units[fill.unit].label
+
+
 @pytest.mark.parametrize("lto", ["-flto", "-fno-lto"])
 def test_tuning_leaves_hot_and_named_functions_as_they_were(llvm22, lto, tmp_path):
     sources = {**SOURCES, "left.c": work("left", 3, "__attribute__((hot))")}
