@@ -41,6 +41,7 @@ _OUR_OPTIONS = (
     "merge-functions",
     "tiny-code-model",
     "spare-loops",
+    "store-arguments",
 )
 _CHOICES = {
     OPTION: (

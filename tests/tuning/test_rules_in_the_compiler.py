@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from inlining_programs import constant_policy
-from tuned_programs import code_of, compile_under, run, with_rules, work
+from tuned_programs import code_of, compile_under, run, stored_bytes, with_rules, work
 
 from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.executors.inline import InlineExecutor
@@ -52,6 +52,43 @@ def test_a_rule_changes_only_its_function_and_not_what_it_computes(llvm22, plain
     for name in ("right", "step_right"):
         assert code_of(after)[name] == code_of(before)[name]
     assert output_with(after, plain, tmp_path) == output_with(before, plain, tmp_path)
+
+
+_THROWING = """
+extern "C" int printf(const char *, ...);
+#define APART extern "C" __attribute__((noinline))
+#define WIDE(n) printf("%d %d %d %d %d %d %d\\n", n, 2, 3, 4, 5, n + 6, 7)
+#define STEPS(n) step(n), step(n + 1), step(n + 2), step(n + 3), step(n + 4), step(n + 5)
+APART void step(int n) { if (n == 9) throw n; }
+APART void many_calls(int n) {
+  try { WIDE(n), STEPS(n), STEPS(n + 6), STEPS(n + 12); } catch (int e) { printf("%d\\n", e); }
+}
+APART void many_arguments(int n) {
+  try { WIDE(n), WIDE(n + 1), WIDE(n + 2), WIDE(n + 3), WIDE(n + 4), WIDE(n + 5), step(n); }
+  catch (...) {}
+}
+APART void no_handler(int n) { WIDE(n), STEPS(n), STEPS(n + 6); }
+int main(int n, char **) { many_calls(n), many_arguments(n + 8), no_handler(n + 9); }
+"""
+
+
+def test_arguments_are_stored_only_where_pushes_would_cost_more_in_unwind_tables(
+    each_llvm, tmp_path
+):
+    (source := tmp_path / "a.cpp").write_text(_THROWING)
+    policies = (None, with_rules("* option store-arguments"))
+    before, after = (compile_under(policy, each_llvm, source) for policy in policies)
+    changed = [name for name, code in code_of(before).items() if code_of(after)[name] != code]
+    assert changed == ["many_calls"]
+    outputs, sizes = [], []
+    for content in (before, after):
+        (tmp_path / "a.o").write_bytes(content)
+        run(each_llvm.clang, "a.o", "-lstdc++", "-o", "app", cwd=tmp_path)
+        outputs.append(run(tmp_path / "app"))
+        sizes.append(stored_bytes(tmp_path / "a.o"))
+    assert sizes[1] < sizes[0]
+    assert outputs[1] == outputs[0]
+    assert "\n9\n" in outputs[0]
 
 
 def test_a_functions_own_rule_wins_over_that_for_every_function(each_llvm, tmp_path):

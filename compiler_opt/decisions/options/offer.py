@@ -17,6 +17,7 @@ _OURS: _Table = [
     ("tiny-code-model", ("aarch64",), ()),
     ("rerun-oz", _ALL, ("x86", "arm", "riscv", "other")),
     ("no-plt", ("x86", "aarch64"), ("x86",)),
+    ("store-arguments", ("x86",), ("x86",)),
     ("save-restore", ("riscv",), ("riscv",)),
     ("merge-functions", _ALL, ()),
 ]

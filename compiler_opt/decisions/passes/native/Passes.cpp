@@ -2,6 +2,7 @@
 
 #include "Keys.h"
 #include "Pipeline.h"
+#include "PushedArguments.h"
 #include "Safety.h"
 #include "Server.h"
 #include "llvm/ADT/PostOrderIterator.h"
@@ -176,6 +177,8 @@ void applyChoices(Function &F, const Choices &Own, PassRunner &Runner) {
   std::string Added = Own.lookup("add"), Skipped = Own.lookup("skip");
   if (!Added.empty() && !Runner.run(F, Added))
     warnOnce("not adding " + Added + ", since this LLVM lacks one of them");
+  if (request()->hasOption("store-arguments") && losesByPushingArguments(F))
+    Skipped += Skipped.empty() ? "x86-cf-opt" : ",x86-cf-opt";
   if (Skipped.empty())
     return;
   F.addFnAttr(SkipAttribute, Skipped);
