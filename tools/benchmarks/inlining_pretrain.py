@@ -78,10 +78,11 @@ RECIPES = {"inlining": _pooled, "inlining-standard": _standard}
 
 def for_shipping(policy: Policy) -> Policy:
     """Names projects as their users' corpora would be named, and reused runs without their path."""
-    settings = policy.metadata["gin"]
+    settings, corpora = policy.metadata["gin"], policy.metadata["projects"]
+    machines = sorted({name.partition("@")[2].partition("-")[0] for name in corpora})
     shipped = policy.with_metadata(
-        target=", ".join(policy.presets) or policy.metadata["target"],
-        projects=sorted({name.partition("@")[0] for name in policy.metadata["projects"]}),
+        target=", ".join(policy.presets or machines),
+        projects=sorted({name.partition("@")[0] for name in corpora}),
         gin={**settings, _REUSE: [Path(run).name for run in settings[_REUSE]]},
     )
     for word in json.dumps(store.describe(shipped)).split('"'):
