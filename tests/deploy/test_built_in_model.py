@@ -94,7 +94,9 @@ def test_the_pretrained_aot_object_matches_python_on_every_row(
 ):
     words = ["--policy_path=pretrained", "--format=aot", "--output_dir=the model"]
     printed = cli("export_policy", *words, cwd=tmp_path).stdout
-    options = [word for word in shlex.split(printed) if word.startswith("-D")]
+    said, _, advice = printed.partition("Configure LLVM with:")
+    assert "limits are left behind" in said
+    options = [word for word in shlex.split(advice) if word.startswith("-D")]
     policy = store.load_policy(store.PRETRAINED_DIR / "inlining-standard")
     assert decide_in_llvm(build_as_llvm_does(llvm22, options, tmp_path)) == expected(policy, trace)
 
