@@ -1,9 +1,10 @@
 """Builds csmith programs under random rules of every kind that `tune` may try, and runs them.
 
 Programs take the machines, and no, full and thin LTO, in turn. Each must print what its plain build
-does. Every other policy is built with LLVM's machine verifier on, if the plain build passes that.
-A policy on which LLVM itself fails is counted apart, since a search drops those. The exit status is
-1 if any output differs or the verifier objects, and those programs are kept with their rules.
+does. Every other policy is built with LLVM's machine verifier on, if the plain build passes that;
+where it objects, the program is built without it and run too. A policy on which LLVM itself fails
+is counted apart, since a search drops those. The exit status is 1 if any output differs or the
+verifier objects, and those programs are kept with their rules.
 """
 
 from __future__ import annotations
@@ -46,6 +47,7 @@ _SETTINGS = [(target, build) for build in targets.BUILDS for target in _MACHINES
 _FOLDER = Path(targets.__file__).parent
 _RUNNING = process.Limits(seconds=20)
 _FAULTS = DIFFER, INVALID = "DIFFER", "INVALID MACHINE CODE"
+FAILED = "LLVM failed"
 
 
 def random_rules(
@@ -120,6 +122,34 @@ class Subject:
         return ["main", *(f"{self.csmith.source.name}:{symbol}" for symbol in own)]
 
 
+def verifier_objects(error: ProcessError) -> bool:
+    """The verifier lists the function before its complaint, and an error keeps only first lines."""
+    return "# Machine code for function" in str(error)
+
+
+def judge(
+    subject: Subject, rules: tuple[Rule, ...], verifies: bool, plain: bytes, expected: str
+) -> tuple[str, str]:
+    """Returns the verdict on one policy, and its detail."""
+    try:
+        binary = subject.binary(rules, verifies)
+    except ProcessError as error:
+        detail = " ".join(str(error).splitlines()[:3])[:300]
+        if not (verifies and verifier_objects(error)):
+            return FAILED, detail
+        unverified, output = judge(subject, rules, False, plain, expected)
+        if unverified == DIFFER:
+            return DIFFER, output
+        return INVALID, f"{detail} (with no verifier: {unverified})"
+    try:
+        output = subject.output(binary)
+    except ProcessError:
+        output = "it does not end"
+    if output != expected:
+        return DIFFER, output
+    return "no change" if binary == plain else "agree, verified" if verifies else "agree", output
+
+
 def check(subject: Subject, offers: Sequence[Offer], count: int) -> list[str]:
     """Returns a verdict for each of `count` policies, which the program's seed decides."""
     try:
@@ -131,20 +161,9 @@ def check(subject: Subject, offers: Sequence[Offer], count: int) -> list[str]:
         raise SystemExit(f"The plain build of {subject.csmith.source} does not run: {expected}")
     verdicts = []
     for index in range(count):
-        rules, verifies = random_rules(offers, subject.functions(), rng), index % 2 == 0
-        try:
-            binary = subject.binary(rules, verifies and can_verify)
-        except ProcessError as error:
-            verdict = INVALID if "machine code error" in str(error) else "LLVM failed"
-            detail = " ".join(str(error).splitlines()[:3])[:300]
-        else:
-            try:
-                detail = subject.output(binary)
-            except ProcessError:
-                detail = "it does not end"
-            verdict = "agree, verified" if verifies and can_verify else "agree"
-            verdict = DIFFER if detail != expected else "no change" if binary == plain else verdict
-        if verdict in (*_FAULTS, "LLVM failed"):
+        rules = random_rules(offers, subject.functions(), rng)
+        verdict, detail = judge(subject, rules, can_verify and index % 2 == 0, plain, expected)
+        if verdict in (*_FAULTS, FAILED):
             listing = subject.csmith.source.with_name(f"rules-{index}.txt")
             listing.write_text(format_rules(rules))
             print(f"{verdict}: {subject.target.name}, {subject.build}, {listing}: {detail}")
