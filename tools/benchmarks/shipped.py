@@ -28,7 +28,7 @@ from pathlib import Path
 
 from shipped_programs import report, steps
 from shipped_programs.recipes import BENCHMARK, DEVELOPMENT, PROGRAMS
-from shipped_programs.targets import BUILDS
+from shipped_programs.targets import TUNED_BUILDS
 from workbench import Workbench
 
 from compiler_opt.core import files
@@ -46,7 +46,8 @@ def parse(words: list[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("step", nargs="?", default="all", choices=("all", *STEPS, "check"))
     add("names", nargs="*", help=f"Default: {' '.join(eight)}. To develop on: {' '.join(others)}.")
-    add("--build", choices=BUILDS, default="lean", help="Full LTO (default), ThinLTO or no LTO.")
+    builds = "Full LTO (default), ThinLTO, no LTO, or full LTO with -g."
+    add("--build", choices=TUNED_BUILDS, default="lean", help=builds)
     add("--label", default="default", help="Keeps one tuning run apart from the others.")
     add("--seconds", type=float, default=300, help="tune's budget a program. Default: 300.")
     add("--thorough", action="store_true", help="Also verify with -g, and 1 and 4 link threads.")

@@ -22,7 +22,7 @@ from shipped_programs.building import BuildFolder, plugin_flags
 from shipped_programs.commands import cpu_seconds, run
 from shipped_programs.fetching import require_packages
 from shipped_programs.program import Program
-from shipped_programs.targets import BUILDS, FIXED_OPTIONS
+from shipped_programs.targets import FIXED_OPTIONS, TUNED_BUILDS
 
 Record = dict[str, Any]
 
@@ -100,8 +100,8 @@ class Subject:
                 record["fixed_options_bytes"] = baseline.link(f"{name}-fixed", FIXED_OPTIONS)
             self.keep("prepare", record)
         if not (self.folder / "corpus/extraction_report.json").exists():
-            paths = ["--input=compile_commands.json", "--output_dir=corpus"]
-            run(self.folder, *command("extract_corpus", *paths, *self.bench.flags))
+            flags = ["--input=compile_commands.json", "--output_dir=corpus", "--keep_debug_info"]
+            run(self.folder, *command("extract_corpus", *flags, *self.bench.flags))
         files.write_text(self.folder / "link.txt", shlex.join(baseline.link_command(name)) + "\n")
         if self.program.check:
             words = [sys.executable, str(_SCRIPT), "check", f"--root={self.bench.root}", name]
@@ -248,7 +248,7 @@ class Subject:
         return self.run_folder / "rebuilt" / self.program.name
 
     def build_in(self, folder: Path) -> BuildFolder:
-        return BuildFolder(folder, self.program, BUILDS[self.build], self.bench.toolchain)
+        return BuildFolder(folder, self.program, TUNED_BUILDS[self.build], self.bench.toolchain)
 
     def _record_path(self, step: str) -> Path:
         return (self.folder if step == "prepare" else self.run_folder) / f"{step}.json"

@@ -1,4 +1,4 @@
-"""The machines that programs are built for, and the three ways to build."""
+"""The machines that programs are built for, and the ways to build."""
 
 from __future__ import annotations
 
@@ -69,6 +69,8 @@ BUILDS = {
     "thin": Build(f"{_LEAN} -flto=thin", f"{_LEAN_LINK} -flto=thin"),
     "plain": Build(_PLAIN, _PLAIN_LINK),
 }
+# Debug information changes stock clang's code, so a build with it is tuned on its own.
+TUNED_BUILDS = {**BUILDS, "debug": Build(f"{_LEAN} -flto -g", f"{_LEAN_LINK} -flto -g")}
 
 # What anyone can add to a lean link, with no search. Tuning has to beat these.
 FIXED_OPTIONS = (
