@@ -2,7 +2,7 @@
 
 A file goes by its name. If another has that name, it takes as many of its folders as tell the two
 apart. If none do, as when make compiles each from its own folder, it is NAME+SYMBOL, after the
-first in byte order of the symbols that it alone defines. plugin/native/Keys.cpp is the other end.
+first in byte order of the symbols that it alone defines. native/plugin/Keys.cpp is the other end.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The network that makes each function's choices. plugin/native/Choices.cpp applies it."""
+"""The network that makes each function's choices. native/policy/Choices.cpp applies it."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """Rules that vouch for the files that a link shows its script not to place.
 
 A compile cannot see the linker script, so it moves no code of freestanding files without such a
-rule (plugin/native/Placement.h). They follow from the link, so no search or checkpoint holds them.
+rule (native/safety/Placement.h). They follow from the link, so no search or checkpoint holds them.
 """
 
 from __future__ import annotations

@@ -14,14 +14,14 @@ from compiler_opt.llvm import native, process
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.plugin import wire
 
-_HERE = Path(__file__).parent
+_SOURCES = Path(__file__).parents[1] / "native"
 
 # Those that this process has built or, as a Dask worker, has been sent.
 TRAINING_PLUGINS: dict[Toolchain, Path] = {}
 
 
 def _object(toolchain: Toolchain) -> Path:
-    folders = [_HERE / "native", *sorted(_HERE.parent.glob("decisions/*/native"))]
+    folders = sorted(path for path in _SOURCES.rglob("*") if path.is_dir())
     # Fused multiply-adds would make decisions depend on the machine that built the plugin.
     flags = ["-c", "-O2", "-fPIC", "-DNDEBUG", "-ffp-contract=off", "-fvisibility-inlines-hidden"]
     return native.build(toolchain, "plugin.o", folders, [*native.llvm_flags(toolchain), *flags])
@@ -66,7 +66,7 @@ def link_plugin(toolchain: Toolchain, request: wire.Request, output: Path) -> No
         process.run(
             [toolchain.tool("llvm-objcopy"), f"--weaken-symbols={listed}", compiled, weakened]
         )
-        check = [f"-DBUILT_FOR_LLVM={toolchain.major}", str(_HERE / "VersionCheck.cpp")]
+        check = [f"-DBUILT_FOR_LLVM={toolchain.major}", str(_SOURCES / "VersionCheck.cpp")]
         _link(toolchain, constants, [*check, str(weakened), "-ldl"], output)
 
 

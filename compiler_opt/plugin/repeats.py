@@ -1,4 +1,4 @@
-"""The instruction sequences that a module repeats. native/Repeats.h says what they are for."""
+"""The instruction sequences that a module repeats. Repeats.h says what they are for."""
 
 from __future__ import annotations
 

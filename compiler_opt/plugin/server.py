@@ -1,4 +1,4 @@
-"""Runs clang or lld with the training plugin. native/Server.h is the other end."""
+"""Runs clang or lld with the training plugin. Server.h is the other end."""
 
 from __future__ import annotations
 

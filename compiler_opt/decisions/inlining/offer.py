@@ -1,7 +1,7 @@
 """What inlining offers to tuning.
 
 Either answer for a call assumes that both ends are ordinary and have no place of their own, and
-that nothing needs the constants that inlining brings. plugin/native/InliningDependence.h finds the
+that nothing needs the constants that inlining brings. native/safety/InliningDependence.h finds the
 calls where that may not hold, and those get LLVM's answer.
 """
 

@@ -1,4 +1,4 @@
-"""Inlining's part of the plugin's requests and logs. native/Protocol.h is the other end."""
+"""Inlining's part of the plugin's requests and logs. Protocol.h is the other end."""
 
 from __future__ import annotations
 

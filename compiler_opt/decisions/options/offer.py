@@ -1,7 +1,7 @@
 """The options worth trying on a whole program, and what each assumes. native/ applies them.
 
-None reaches a module that a linker script may place unseen (plugin/native/Placement.h). Ours pass
-over the functions that are not ordinary (plugin/native/Ordinary.h). policy/retired.py has those
+None reaches a module that a linker script may place unseen (native/safety/Placement.h). Ours pass
+over the functions that are not ordinary (native/safety/Ordinary.h). policy/retired.py has those
 whose assumptions cannot be checked.
 """
 

@@ -1,6 +1,6 @@
 """The passes that a function can skip or add, and how it can be laid out and scheduled.
 
-native/ applies the choices, to ordinary functions alone (plugin/native/Ordinary.h) that do not call
+native/ applies the choices, to ordinary functions alone (native/safety/Ordinary.h) that do not call
 setjmp. The numbers are priors: the bytes that a move saves in a kilobyte of code.
 """
 

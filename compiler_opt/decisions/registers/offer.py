@@ -1,7 +1,7 @@
-"""The steps that a function's register priorities can take. native/Priorities.cpp applies them.
+"""The steps that a function's register priorities can take. Priorities.cpp applies them.
 
 The allocator is right in any order. It could only fail to find the registers for a large statement
-of assembly, and a function with one is not ordinary (plugin/native/Ordinary.h).
+of assembly, and a function with one is not ordinary (native/safety/Ordinary.h).
 """
 
 from __future__ import annotations
