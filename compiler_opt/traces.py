@@ -21,9 +21,9 @@ from compiler_opt.core.episode import Episode
 from compiler_opt.core.errors import FormatError
 from compiler_opt.core.savings import final_reward
 from compiler_opt.core.spec import Spec
-from compiler_opt.decisions.inlining import training_log
-from compiler_opt.decisions.inlining.spec import PROBLEM, inlining_spec
+from compiler_opt.policy.inlining import PROBLEM, inlining_spec
 from compiler_opt.policy.lite import LOGITS
+from compiler_opt.problems.inlining import training_log
 
 _VERSION = 1
 _REWARD = "reward"

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from inlining_programs import make_corpus, misjudged
 
+from compiler_opt.compiler import server
+from compiler_opt.compiler.elf import ElfFile
 from compiler_opt.core.deadline import NEVER
-from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.spec import heuristic_policy
 from compiler_opt.executors.inline import InlineExecutor
-from compiler_opt.llvm.elf import ElfFile
 from compiler_opt.llvm.process import DEFAULT_LIMITS
-from compiler_opt.plugin import server
+from compiler_opt.policy.inlining import heuristic_policy
 from compiler_opt.policy.policy import Overrides, Safety
 from compiler_opt.policy.rules import Rule
+from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.workflows.project import ProjectConfig
 from compiler_opt.workflows.tune import TuneConfig, tune
 

@@ -24,16 +24,16 @@ from conformance import transformations, verifier
 from conformance.random_rules import random_rules
 from csmith_programs import CsmithProgram, terminating_programs
 
+from compiler_opt.compiler import elf, server
+from compiler_opt.compiler.plugin_build import training_plugin
 from compiler_opt.core.errors import ProcessError
-from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.spec import heuristic_policy
-from compiler_opt.flips.search import Offer
-from compiler_opt.llvm import elf, process
+from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import find_toolchain
-from compiler_opt.plugin import server
-from compiler_opt.plugin.build import training_plugin
+from compiler_opt.policy.inlining import heuristic_policy
 from compiler_opt.policy.policy import Overrides, Safety
 from compiler_opt.policy.rules import Rule, format_rules
+from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.search.search import SearchSpace
 from compiler_opt.workflows import kinds
 
 _BOARD = ("-M", "mps2-an386", "-nodefaults", "-display", "none", "-semihosting", "-kernel")
@@ -130,7 +130,7 @@ def judge(
     return "no change" if binary == plain else "agree, verified" if verifies else "agree", output
 
 
-def check(subject: Subject, offers: Sequence[Offer], count: int) -> list[str]:
+def check(subject: Subject, spaces: Sequence[SearchSpace], count: int) -> list[str]:
     """Returns a verdict for each of `count` policies, which the program's seed decides."""
     try:
         plain, can_verify = subject.binary(None, verifies=True), True
@@ -141,7 +141,7 @@ def check(subject: Subject, offers: Sequence[Offer], count: int) -> list[str]:
         raise SystemExit(f"The plain build of {subject.csmith.source} does not run: {expected}")
     verdicts = []
     for index in range(count):
-        rules = random_rules(offers, subject.functions(), rng)
+        rules = random_rules(spaces, subject.functions(), rng)
         verdict, detail = judge(subject, rules, can_verify and index % 2 == 0, plain, expected)
         if verdict in (*_FAULTS, FAILED):
             listing = subject.csmith.source.with_name(f"rules-{index}.txt")
@@ -151,9 +151,9 @@ def check(subject: Subject, offers: Sequence[Offer], count: int) -> list[str]:
     return verdicts
 
 
-def _offers(runner: CompilationRunner, target: targets.Target) -> list[Offer]:
+def _spaces(runner: CompilationRunner, target: targets.Target) -> list[SearchSpace]:
     architecture = kinds.architecture(target.flags.split()[0].removeprefix("--target="))
-    return transformations.offers(runner, architecture)
+    return transformations.search_spaces(runner, architecture)
 
 
 def main() -> None:
@@ -168,12 +168,12 @@ def main() -> None:
         if emulator and not shutil.which(emulator[0]):
             raise SystemExit(f"There is no {emulator[0]}. On Debian, install {target.packages}.")
     runner = CompilationRunner.create(find_toolchain(flags.clang_path), "plugin")
-    offers = {target: _offers(runner, target) for target in _MACHINES}
+    spaces = {target: _spaces(runner, target) for target in _MACHINES}
     programs = terminating_programs(runner.toolchain, flags.root_dir, flags.first_seed)
     totals = collections.Counter[str]()
     for csmith in itertools.islice(programs, flags.programs):
         target, build = _SETTINGS[csmith.seed % len(_SETTINGS)]
-        verdicts = check(Subject(csmith, runner, target, build), offers[target], flags.policies)
+        verdicts = check(Subject(csmith, runner, target, build), spaces[target], flags.policies)
         totals.update(verdicts)
         if all(verdict.startswith(("agree", "no change")) for verdict in verdicts):
             shutil.rmtree(csmith.source.parent)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from absl import flags
 
 from compiler_opt.cli import common_flags, configuration, study_arms
-from compiler_opt.studies.study_results import DEFAULT_CPU_SECONDS
+from compiler_opt.train.studies.study_results import DEFAULT_CPU_SECONDS
 
 common_flags.define_path("root_dir", "Where to write results.json, report.html and every policy.")
 common_flags.define_project(link=True)
@@ -37,7 +37,7 @@ FLAGS = flags.FLAGS
 
 def run(arguments: list[str]) -> None:
     deadline, root = common_flags.deadline(), common_flags.path("root_dir")
-    from compiler_opt.studies import study_report
+    from compiler_opt.train.studies import study_report
     from compiler_opt.workflows.compare_rewards import CompareConfig, compare_rewards
 
     setup = study_arms.read_setup(FLAGS.arms, FLAGS.gin_files, FLAGS.gin_bindings)

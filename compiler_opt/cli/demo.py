@@ -14,12 +14,12 @@ from pathlib import Path
 from absl import flags
 
 from compiler_opt.cli import common_flags, configuration
+from compiler_opt.compiler.plugin_build import training_plugin
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.savings import percent_saved
 from compiler_opt.corpus import samples
 from compiler_opt.executors.spawn import available_cores
 from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
-from compiler_opt.plugin.build import training_plugin
 from compiler_opt.workflows import demo
 from compiler_opt.workflows.export import ExportConfig, export
 from compiler_opt.workflows.extract import ExtractConfig, extract

@@ -16,12 +16,12 @@ from absl import flags
 
 from compiler_opt.cli import common_flags
 from compiler_opt.cli.main import HOW_TO_GET_TENSORFLOW
+from compiler_opt.compiler import channel
+from compiler_opt.compiler.link import link_objects
+from compiler_opt.compiler.protocol import Mode, feature_names
 from compiler_opt.core.errors import CompilerOptError, FormatError, ToolchainError
-from compiler_opt.decisions.inlining import channel
-from compiler_opt.decisions.inlining.protocol import Mode, feature_names
 from compiler_opt.export.plugin import built_for
 from compiler_opt.llvm import process
-from compiler_opt.llvm.link import link_objects
 from compiler_opt.llvm.toolchain import (
     OLDEST_LLVM,
     Toolchain,
@@ -29,6 +29,7 @@ from compiler_opt.llvm.toolchain import (
     install_hint,
     installed_toolchains,
 )
+from compiler_opt.policy.inlining import DEFAULT_FEATURE
 
 common_flags.define_clang_path()
 flags.DEFINE_string("plugin_path", None, "A policy.so to try in each compiler, and nothing else.")
@@ -122,7 +123,7 @@ def _check_plugin(toolchain: Toolchain) -> str:
 
 
 def _check_channel(toolchain: Toolchain) -> str:
-    if channel.DEFAULT_FEATURE in channel.feature_names(toolchain):
+    if DEFAULT_FEATURE in channel.feature_names(toolchain):
         return "PPO, traces and evaluation on LLVM's own features, with no headers"
     return (
         "runs policies on LLVM's own features, but reports the heuristic's answer wrongly; "

@@ -21,7 +21,7 @@ def run(arguments: list[str]) -> None:
     deadline, config = common_flags.deadline(), common_flags.read(ExplainConfig)
     with common_flags.executor() as executor:
         results = explain_policy(config, executor, deadline)
-    from compiler_opt.studies import explanation_report
+    from compiler_opt.train.studies import explanation_report
 
     explanation_report.print_summary(results)
     print(f"\nDetails: {config.output_dir / 'report.html'}")

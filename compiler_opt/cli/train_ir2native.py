@@ -21,8 +21,8 @@ common_flags.define_time_budget(None)
 
 def run(arguments: list[str]) -> None:
     deadline, root = common_flags.deadline(), common_flags.path("root_dir")
-    from compiler_opt.studies import estimator_report
-    from compiler_opt.train.ir2native import Ir2NativeConfig
+    from compiler_opt.train.studies import estimator_report
+    from compiler_opt.train.studies.estimator_fitting import Ir2NativeConfig
     from compiler_opt.workflows.train_ir2native import EstimatorConfig, train_ir2native
 
     classes = {"Inlining": InliningSetup, "Ir2Native": Ir2NativeConfig}

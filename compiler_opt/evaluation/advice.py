@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from compiler_opt.compiler import elf
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import CompilerOptError, OutOfTimeError
 from compiler_opt.core.executor import Executor, Failure
@@ -21,7 +22,6 @@ from compiler_opt.evaluation.link_command import LinkCommand
 from compiler_opt.evaluation.objective import Objective
 from compiler_opt.evaluation.recorded_binary import RecordedBinary
 from compiler_opt.evaluation.sizes import Build, Builder
-from compiler_opt.llvm import elf
 
 _LOG = logging.getLogger(__name__)
 _SECTIONS = ("-ffunction-sections", "-fdata-sections")

@@ -6,13 +6,13 @@ import logging
 import re
 from collections.abc import Sequence
 
+from compiler_opt.compiler import stored_sections
+from compiler_opt.compiler.stored_sections import Difference
 from compiler_opt.core.errors import CorpusError, FormatError, ProcessError
 from compiler_opt.corpus.capture.recompile import OTHER_ASSEMBLER, USES_TIME
 from compiler_opt.evaluation.recorded_binary import RecordedBinary, shown
 from compiler_opt.evaluation.recorded_link import command_of
 from compiler_opt.evaluation.sizes import Builder
-from compiler_opt.llvm import stored_sections
-from compiler_opt.llvm.stored_sections import Difference
 
 _LOG = logging.getLogger(__name__)
 _LISTED = 5

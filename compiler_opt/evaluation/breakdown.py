@@ -8,13 +8,13 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from compiler_opt.compiler import elf
+from compiler_opt.compiler.elf_layout import Layout, Piece
 from compiler_opt.evaluation import names
 from compiler_opt.evaluation.call_changes import CallGraph, Row, note_changes
 from compiler_opt.evaluation.calls import direct_calls
 from compiler_opt.evaluation.names import Key
 from compiler_opt.evaluation.sizes import Build
-from compiler_opt.llvm import elf
-from compiler_opt.llvm.elf_layout import Layout, Piece
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.policy.rules import EVERY, INLINE, KEEP, Rule
 

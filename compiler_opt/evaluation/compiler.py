@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import Protocol
 
+from compiler_opt.compiler.wire import Request
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.llvm.process import Limits
 from compiler_opt.llvm.toolchain import Toolchain
-from compiler_opt.plugin.wire import Request
 from compiler_opt.policy.lite import AnyPolicy
 from compiler_opt.policy.policy import Policy
 
 
 class Compiler(Protocol):
-    """`decisions.inlining.runner.CompilationRunner` is one."""
+    """`problems.inlining.runner.CompilationRunner` is one."""
 
     @property
     def toolchain(self) -> Toolchain: ...

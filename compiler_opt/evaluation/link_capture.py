@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
+from compiler_opt.compiler import captured_link, server
+from compiler_opt.compiler.plugin_build import training_plugin
 from compiler_opt.core.errors import ToolchainError
 from compiler_opt.corpus import words
 from compiler_opt.corpus.capture import preload, wrapper
 from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.evaluation.link_command import LinkCommand
-from compiler_opt.llvm import captured_link
-from compiler_opt.plugin import server
-from compiler_opt.plugin.build import training_plugin
 
 
 def capture_link(

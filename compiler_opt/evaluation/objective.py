@@ -6,9 +6,9 @@ import dataclasses
 import fnmatch
 from collections.abc import Sequence
 
+from compiler_opt.compiler import elf
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.evaluation.sizes import Build
-from compiler_opt.llvm import elf
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import re
 
-from compiler_opt.llvm.elf_image import NOBITS, NOTE, Definition, Image, Section
+from compiler_opt.compiler.elf_image import NOBITS, NOTE, Definition, Image, Section
 
 _TEXT = ".text"
 # What linkers make with no script.

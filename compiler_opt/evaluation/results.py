@@ -8,13 +8,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from compiler_opt.compiler import elf
+from compiler_opt.compiler.size import native_size
 from compiler_opt.core import files
 from compiler_opt.core.savings import mean_percent_saved, percent_saved
 from compiler_opt.evaluation.breakdown import break_down
 from compiler_opt.evaluation.names import demangle
 from compiler_opt.evaluation.sizes import DEFAULT_LINK, Build, Sizes
-from compiler_opt.llvm import elf
-from compiler_opt.llvm.size import native_size
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.policy.lite import AnyPolicy
 

@@ -8,6 +8,15 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from compiler_opt.compiler.link import (
+    binary_sizes,
+    data_size,
+    is_static_binary,
+    is_static_code,
+    link_objects,
+)
+from compiler_opt.compiler.plugin_build import link_plugin
+from compiler_opt.compiler.size import native_size
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ProcessError
 from compiler_opt.core.executor import Executor, Failure, skip_failed
@@ -15,15 +24,6 @@ from compiler_opt.corpus.corpus import Corpus, Module
 from compiler_opt.corpus.description import NO_LTO
 from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.evaluation.link_command import LinkCommand
-from compiler_opt.llvm.link import (
-    binary_sizes,
-    data_size,
-    is_static_binary,
-    is_static_code,
-    link_objects,
-)
-from compiler_opt.llvm.size import native_size
-from compiler_opt.plugin.build import link_plugin
 from compiler_opt.policy.lite import AnyPolicy
 
 DEFAULT_LINK = "default"

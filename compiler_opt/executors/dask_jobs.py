@@ -107,7 +107,7 @@ class Jobs:
             self._backlog.finish(task, _packing_failure(error))
             return
         # One job at a time gets the hint, so that many on the same file spread out.
-        home = roster.homes.pop(next(iter(parcel.files.values()), ""), None)
+        home = roster.file_caches.pop(next(iter(parcel.files.values()), ""), None)
         near = [address for address in roster.usable if home and roster.caches.get(address) == home]
         where: dict[str, Any] = {"workers": near, "allow_other_workers": True}
         if roster.refusals:
@@ -180,7 +180,9 @@ class Jobs:
                 roster.refuse(address, str(cause))
                 self._backlog.put_first(task)
             else:
-                roster.homes |= dict.fromkeys(job.parcel.files.values(), roster.caches.get(address))
+                roster.file_caches |= dict.fromkeys(
+                    job.parcel.files.values(), roster.caches.get(address)
+                )
                 self._backlog.finish(task, outcome, seconds)
 
     def _retry(self, key: str) -> None:

@@ -19,7 +19,7 @@ class ClusterError(CompilerOptError):
 
 
 class Roster:
-    """Workers go by their addresses. `homes` gives, for a file's name, a cache that has it."""
+    """Workers go by their addresses. `file_caches` maps a file's name to a cache that has it."""
 
     def __init__(self, client: Any, settings: dask_worker.Settings) -> None:
         self._client = client
@@ -29,7 +29,7 @@ class Roster:
         self.settings = settings
         self.refusals: dict[str, str] = {}
         self.caches: dict[str, str] = {}
-        self.homes: dict[str, str | None] = {}
+        self.file_caches: dict[str, str | None] = {}
 
     @property
     def usable(self) -> set[str]:
@@ -67,7 +67,7 @@ class Roster:
                 dask_worker.describe_cache, self.settings, workers=[address]
             )
             self.caches[address], names = said[address]
-            self.homes.update(dict.fromkeys(names, self.caches[address]))
+            self.file_caches.update(dict.fromkeys(names, self.caches[address]))
         except Exception as error:
             # A worker that left in mid-answer needs no refusing.
             if address in await self._client.nthreads():

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from compiler_opt.compiler import plugin_build
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ProcessError, ToolchainError
 from compiler_opt.core.executor import Failure
@@ -24,7 +25,6 @@ from compiler_opt.executors import pickling
 from compiler_opt.executors.file_cache import FileCache, name_for
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
-from compiler_opt.plugin import build as plugin
 
 CLANG_VARIABLE = "COMPILER_OPT_CLANG"
 
@@ -73,7 +73,7 @@ class Parcel:
         llvm_size = thing.llvm_size and shutil.which(thing.llvm_size)
         ours = dataclasses.replace(thing, clang=_find_clang(thing, banner), llvm_size=llvm_size)
         if built:
-            plugin.TRAINING_PLUGINS[ours] = Path(copies[str(built)])
+            plugin_build.TRAINING_PLUGINS[ours] = Path(copies[str(built)])
         return ours
 
 
@@ -91,7 +91,10 @@ def pack(call: Any) -> Parcel:
     modules = [thing for thing in things if isinstance(thing, Module)]
     commands = {module: module.stored_command() for module in modules}
     compilers = {
-        thing: (_banner(thing.clang, _version_of(thing.clang)), plugin.TRAINING_PLUGINS.get(thing))
+        thing: (
+            _banner(thing.clang, _version_of(thing.clang)),
+            plugin_build.TRAINING_PLUGINS.get(thing),
+        )
         for thing in things
         if isinstance(thing, Toolchain)
     }

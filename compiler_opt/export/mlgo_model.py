@@ -16,11 +16,11 @@ from tf_agents.trajectories import policy_step, time_step, trajectory
 
 from compiler_opt.core import files
 from compiler_opt.core.errors import FormatError, SpecMismatchError
-from compiler_opt.decisions.inlining.built_in import why_not_built_in
-from compiler_opt.decisions.inlining.spec import PROBLEM
 from compiler_opt.export import upstream_network
 from compiler_opt.export.saved_model import POLICY_SPECS, SIGNATURE, write_saved_model
 from compiler_opt.policy import lite
+from compiler_opt.policy.built_in import why_not_built_in
+from compiler_opt.policy.inlining import PROBLEM
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.vocabulary import write_vocabulary
 

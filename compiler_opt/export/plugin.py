@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from compiler_opt.compiler.plugin_build import link_plugin
 from compiler_opt.core import files
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.llvm.toolchain import Toolchain
-from compiler_opt.plugin.build import link_plugin
 from compiler_opt.policy.lite import AnyPolicy
+from compiler_opt.problems.inlining.runner import CompilationRunner
 
 
 def export_plugin(policy: AnyPolicy, toolchain: Toolchain, output_dir: Path) -> Path:

@@ -13,10 +13,10 @@ from tf_agents.trajectories import policy_step
 from tf_agents.trajectories.time_step import TimeStep
 
 from compiler_opt.core import files
-from compiler_opt.decisions.inlining.built_in import why_not_built_in
-from compiler_opt.decisions.inlining.spec import PROBLEM
 from compiler_opt.export import upstream_network
 from compiler_opt.policy import lite, store
+from compiler_opt.policy.built_in import why_not_built_in
+from compiler_opt.policy.inlining import PROBLEM
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from compiler_opt.decisions.inlining.built_in import LLVM_FEATURES
+from compiler_opt.policy.built_in import LLVM_FEATURES
 from compiler_opt.policy.policy import Layer, Policy
 from compiler_opt.policy.scaling import Scaling
 

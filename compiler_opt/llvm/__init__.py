@@ -1,1 +1,1 @@
-"""Finds and drives the user's LLVM tools."""
+"""Finds the user's LLVM tools, and runs them."""

@@ -10,12 +10,12 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.agents.behavioral_cloning import behavioral_cloning_agent
 
-from compiler_opt import networks
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.errors import TrainingError
 from compiler_opt.core.spec import Spec
 from compiler_opt.policy.policy import Layer, Policy, Safety
 from compiler_opt.policy.scaling import Scaling, ScalingKind
+from compiler_opt.train import networks
 
 _NOISE_ROWS = 4096
 

@@ -14,20 +14,19 @@ from typing import Any, cast
 
 import numpy as np
 
+from compiler_opt.compiler.protocol import Mode
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
-from compiler_opt.decisions.inlining.kind import FlipSampling, Inlining
-from compiler_opt.decisions.inlining.labels import Labelled, label
-from compiler_opt.decisions.inlining.protocol import Mode
-from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.spec import inlining_spec
-from compiler_opt.flips.label_store import LabelStore
-from compiler_opt.flips.labels import LabelJob
-from compiler_opt.flips.measurements import Measurements
-from compiler_opt.flips.unit import LinkedUnit
 from compiler_opt.policy import store
+from compiler_opt.policy.inlining import DEFAULT_FEATURE, inlining_spec
 from compiler_opt.policy.policy import Policy
+from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.search.decisions.inlining.kind import FlipSampling, Inlining
+from compiler_opt.search.decisions.inlining.labels import Labelled, label
+from compiler_opt.search.label_store import LabelStore
+from compiler_opt.search.labels import LabelJob
+from compiler_opt.search.measurements import Measurements
+from compiler_opt.search.unit import TrainingUnit
 from compiler_opt.train.fitting import Fitter
 from compiler_opt.train.function_choices import FunctionChoices, FunctionChoicesConfig, as_episode
 from compiler_opt.train.learner import Setting, Work
@@ -88,7 +87,7 @@ class CounterfactualLearner:
         is_for_plugin = DEFAULT_FEATURE in self._spec.features
         self._linked = setting.link(start) if setting.link and is_for_plugin else None
         self._functions: FunctionChoices | None = None
-        tasks = cast(Sequence[Module | LinkedUnit], setting.tasks)
+        tasks = cast(Sequence[Module | TrainingUnit], setting.tasks)
         if self._linked:
             tasks, network = self._linked.units, start and start.functions
             self._functions = FunctionChoices(config.functions, self._linked, network, setting.seed)
@@ -120,7 +119,7 @@ class CounterfactualLearner:
         for task, seed in zip(tasks, seeds, strict=True):
             calls = LabelJob(kind, task, sampling.compiles, sampling.min_flips_per_kilobyte, seed)
             choices = None
-            if self._functions and policy and isinstance(task, LinkedUnit):
+            if self._functions and policy and isinstance(task, TrainingUnit):
                 choices = self._functions.job(runner, task, policy, seed)
             jobs.append((calls, choices, traced))
         return Work(label, jobs, [task.label for task in tasks])

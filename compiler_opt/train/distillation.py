@@ -16,16 +16,16 @@ from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import TrainingError
 from compiler_opt.core.executor import Executor, skip_failed
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.teacher_labels import (
+from compiler_opt.policy.lite import AnyPolicy
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.scaling import Scaling
+from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.problems.inlining.teacher_labels import (
     STUDENT_SPEC,
     TeacherJob,
     TeacherLabels,
     ask_teacher,
 )
-from compiler_opt.policy.lite import AnyPolicy
-from compiler_opt.policy.policy import Policy
-from compiler_opt.policy.scaling import Scaling
 from compiler_opt.train.cloning import Cloner
 
 _LOG = logging.getLogger(__name__)

@@ -16,12 +16,11 @@ from tf_agents.agents.dqn import dqn_agent
 from tf_agents.trajectories import policy_step, time_step, trajectory
 from tf_agents.utils import common
 
-from compiler_opt import networks
 from compiler_opt.core.episode import Episode
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
-from compiler_opt.train import learner
+from compiler_opt.train import learner, networks
 from compiler_opt.train.learner import Setting, StepRewards, Work
 from compiler_opt.train.warm_start import scaled, starting_network
 

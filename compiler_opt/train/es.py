@@ -16,7 +16,7 @@ from compiler_opt.core.savings import final_reward
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
-from compiler_opt.rollout import PairedEpisodes, PairedRollout, roll_out_pair
+from compiler_opt.problems.rollout import PairedEpisodes, PairedRollout, roll_out_pair
 from compiler_opt.train import learner
 from compiler_opt.train.cloning import CloningConfig, clone_episodes
 from compiler_opt.train.learner import Setting, Work

@@ -8,10 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
-from compiler_opt.flips.measurements import Measurements
 from compiler_opt.policy.ensemble import joined
 from compiler_opt.policy.policy import Layer, Policy
 from compiler_opt.policy.scaling import Scaling
+from compiler_opt.search.measurements import Measurements
 from compiler_opt.train.cloning import Cloner
 
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from compiler_opt.core.episode import Episode
 from compiler_opt.evaluation.compiler import Compiler
-from compiler_opt.flips.function_labels import FunctionLabelJob
-from compiler_opt.flips.function_network import action_of, function_spec
-from compiler_opt.flips.linked_project import LinkedProjects
-from compiler_opt.flips.measurements import Measurements
-from compiler_opt.flips.unit import LinkedUnit
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.rules import OPTION
+from compiler_opt.search.function_labels import FunctionLabelJob
+from compiler_opt.search.function_network import action_of, function_spec
+from compiler_opt.search.linked_project import LinkedProjects
+from compiler_opt.search.measurements import Measurements
+from compiler_opt.search.unit import TrainingUnit
 from compiler_opt.train.fitting import Fitter
 from compiler_opt.train.warm_start import starting_network
 
@@ -56,7 +56,7 @@ class FunctionChoices:
         self.rows = Measurements.of(self.spec)
 
     def job(
-        self, compiler: Compiler, unit: LinkedUnit, policy: Policy, seed: int
+        self, compiler: Compiler, unit: TrainingUnit, policy: Policy, seed: int
     ) -> FunctionLabelJob:
         common = {r.kind: r.choice for r in self._presets[unit.target] if r.kind != OPTION}
         request, compiles = compiler.request(policy), self._config.compiles

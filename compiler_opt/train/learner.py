@@ -11,9 +11,9 @@ import numpy as np
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.problem import Problem, Task
 from compiler_opt.core.savings import final_reward
-from compiler_opt.flips.linked_project import LinkedProjects
 from compiler_opt.policy.policy import Policy
-from compiler_opt.rollout import Rollout, roll_out
+from compiler_opt.problems.rollout import Rollout, roll_out
+from compiler_opt.search.linked_project import LinkedProjects
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,13 +16,13 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.agents.ppo import ppo_agent
 
-from compiler_opt import networks
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.spec import Spec
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling, ScalingKind
 from compiler_opt.policy.vocabulary import read_vocabulary
+from compiler_opt.train import networks
 from compiler_opt.train.cloning import CloningConfig, clone_episodes
 from compiler_opt.train.learner import (
     Setting,

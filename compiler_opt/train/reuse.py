@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from compiler_opt.core.spec import Spec
-from compiler_opt.flips.measurements import Measurements, read_measurements
+from compiler_opt.search.measurements import Measurements, read_measurements
 
 # Each run's projects are numbered from a multiple of this, clear of every other's.
 _PROJECTS_PER_RUN = 10_000

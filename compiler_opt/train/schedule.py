@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.flips.unit import LinkedUnit
+from compiler_opt.search.unit import TrainingUnit
 
 # Starting a compiler costs about as much as compiling this much bitcode.
 _START_UP_BYTES = 40_000
@@ -17,9 +17,11 @@ _START_UP_BYTES = 40_000
 _SAMPLED_MODULES = 200
 
 
-def compile_cost(module: Module | LinkedUnit) -> int:
+def compile_cost(module: Module | TrainingUnit) -> int:
     """Estimates the work in a module, in bytes of bitcode. A clock would not be reproducible."""
-    size = module.bitcode_bytes if isinstance(module, LinkedUnit) else module.bitcode.stat().st_size
+    size = (
+        module.bitcode_bytes if isinstance(module, TrainingUnit) else module.bitcode.stat().st_size
+    )
     return _START_UP_BYTES + size
 
 
@@ -31,7 +33,7 @@ class ProjectSchedule:
     """
 
     def __init__(
-        self, modules: Sequence[Module | LinkedUnit], bytes_per_round: int, seed: int
+        self, modules: Sequence[Module | TrainingUnit], bytes_per_round: int, seed: int
     ) -> None:
         by_project = collections.defaultdict(list)
         for module in modules:
@@ -51,7 +53,7 @@ class ProjectSchedule:
         # Staggered, so that projects with less than a module a round take turns.
         self._phases = np.cumsum(self._rates) - self._rates
 
-    def modules(self, round_index: int) -> list[Module | LinkedUnit]:
+    def modules(self, round_index: int) -> list[Module | TrainingUnit]:
         """Returns the round's modules, the slowest first so that none holds up the rest."""
         chosen = []
         paces = zip(self.projects.values(), self._rates, self._phases, strict=True)

@@ -11,9 +11,8 @@ import numpy as np
 from compiler_opt import traces
 from compiler_opt.core.errors import FormatError
 from compiler_opt.core.ownership import require_ours
-from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
-from compiler_opt.decisions.inlining.spec import PROBLEM
 from compiler_opt.export.mlgo_model import write_trained_policy
+from compiler_opt.policy.inlining import DEFAULT_FEATURE, PROBLEM
 from compiler_opt.policy.policy import Policy, Safety
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.policy.vocabulary import read_vocabulary, write_vocabulary

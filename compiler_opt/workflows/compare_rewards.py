@@ -15,15 +15,15 @@ from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.ownership import require_ours
 from compiler_opt.core.run_folder import open_run
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.link_inputs import OBJECTS
 from compiler_opt.evaluation.validation import Split
-from compiler_opt.studies import study_report, study_results
-from compiler_opt.studies.estimator_run import EstimatorRun
-from compiler_opt.studies.link_judge import LinkJudge
-from compiler_opt.studies.study import Arm, Study, StudyConfig
-from compiler_opt.train.ir2native import Ir2NativeConfig
+from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.train.learner import Setting
+from compiler_opt.train.studies import study_report, study_results
+from compiler_opt.train.studies.estimator_fitting import Ir2NativeConfig
+from compiler_opt.train.studies.estimator_run import EstimatorRun
+from compiler_opt.train.studies.link_judge import LinkJudge
+from compiler_opt.train.studies.study import Arm, Study, StudyConfig
 from compiler_opt.workflows import outputs
 from compiler_opt.workflows.inlining_setup import FINAL, IR2NATIVE, InliningSetup, kept_limits
 from compiler_opt.workflows.problem_setup import Recipe

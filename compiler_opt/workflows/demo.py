@@ -11,12 +11,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from compiler_opt.compiler import elf
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import OutOfTimeError, ToolchainError, TrainingError
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.ownership import beside, matching, require_ours, under
 from compiler_opt.corpus import claims, samples
-from compiler_opt.llvm import elf, process
+from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.workflows import outputs
 from compiler_opt.workflows.problem_setup import TrainConfig

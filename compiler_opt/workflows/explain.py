@@ -11,10 +11,10 @@ from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import CorpusError, OutOfTimeError
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.ownership import require_ours
-from compiler_opt.decisions.inlining.disagreements import DisagreementJob, measure_disagreements
 from compiler_opt.evaluation.results import compare
-from compiler_opt.studies.explanation import explain
-from compiler_opt.studies.sweep import interleaved, successes
+from compiler_opt.train.studies.disagreements import DisagreementJob, measure_disagreements
+from compiler_opt.train.studies.explanation import explain
+from compiler_opt.train.studies.sweep import interleaved, successes
 from compiler_opt.workflows import outputs, policies
 from compiler_opt.workflows.project import ProjectConfig
 
@@ -64,7 +64,7 @@ def explain_policy(
     }
     files.write_json(output_dir / "results.json", "compiler-opt explanation", 1, results)
     # Matplotlib is slow to import, which --help is spared.
-    from compiler_opt.studies import explanation_report
+    from compiler_opt.train.studies import explanation_report
 
     explanation_report.write_report(results, output_dir)
     return results

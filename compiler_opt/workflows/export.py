@@ -15,10 +15,10 @@ from compiler_opt.core.errors import ConfigError, SpecMismatchError
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.ownership import require_ours
 from compiler_opt.core.savings import percent_saved
-from compiler_opt.decisions.inlining.built_in import why_not_built_in
 from compiler_opt.export.plugin import export_plugin, write_cmake_module
 from compiler_opt.llvm.toolchain import Toolchain, installed_toolchains
 from compiler_opt.policy import store
+from compiler_opt.policy.built_in import why_not_built_in
 from compiler_opt.policy.lite import AnyPolicy, LitePolicy, with_weights
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.rules import INLINE, KEEP, NONE

@@ -15,12 +15,12 @@ from compiler_opt.core.problem import Judge
 from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.edits import FlagEdits
-from compiler_opt.decisions.inlining.dense import EstimatedRunner, MeasuredRunner
-from compiler_opt.decisions.inlining.ir2native import Estimator, load_estimator
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.validation import LinkedSizeJudge, SplitConfig
 from compiler_opt.policy.policy import Policy, Safety
+from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.train.schedule import compile_cost
+from compiler_opt.train.studies.dense import EstimatedRunner, MeasuredRunner
+from compiler_opt.train.studies.ir2native import Estimator, load_estimator
 from compiler_opt.workflows.linked_training import LinkedTraining
 from compiler_opt.workflows.policies import HOW_TO_EXPORT, starting_policy
 from compiler_opt.workflows.problem_setup import Prepared, TrainConfig

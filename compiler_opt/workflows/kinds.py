@@ -10,18 +10,18 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from compiler_opt.compiler import server, wire
 from compiler_opt.core.errors import ConfigError, did_you_mean
-from compiler_opt.decisions.inlining.offer import offer as inlining
-from compiler_opt.decisions.options.offer import offer as options
-from compiler_opt.decisions.passes.offer import offer as passes
-from compiler_opt.decisions.registers.offer import offer as registers
-from compiler_opt.flips.search import Offer, Situation
 from compiler_opt.llvm.process import DEFAULT_LIMITS
 from compiler_opt.llvm.toolchain import Toolchain
-from compiler_opt.plugin import server, wire
+from compiler_opt.search.decisions.inlining.space import search_space as inlining
+from compiler_opt.search.decisions.options import search_space as options
+from compiler_opt.search.decisions.passes.space import search_space as passes
+from compiler_opt.search.decisions.registers import search_space as registers
+from compiler_opt.search.search import SearchContext, SearchSpace
 
 # From the coarsest to the finest.
-KINDS: dict[str, Callable[[Situation], Offer]] = {
+KINDS: dict[str, Callable[[SearchContext], SearchSpace]] = {
     "options": options,
     "inlining": inlining,
     "passes": passes,
@@ -60,12 +60,14 @@ def lacking(toolchain: Toolchain, choices: Sequence[tuple[str, str]]) -> list[tu
     return [choice for choice, is_lacking in zip(choices, flags, strict=True) if is_lacking]
 
 
-def offers(names: Sequence[str], situation: Situation) -> tuple[list[Offer], list[str]]:
+def search_spaces(
+    names: Sequence[str], context: SearchContext
+) -> tuple[list[SearchSpace], list[str]]:
     """Returns what the named kinds offer and this LLVM has; and what it lacks, which is logged."""
-    found = [make(situation) for name, make in KINDS.items() if name in names]
+    found = [make(context) for name, make in KINDS.items() if name in names]
     choices = [(option.kind, option.word) for each in found for option in each.options]
     choices += [(move.kind, move.word) for each in found for move in each.moves if move.word]
-    toolchain = situation.compiler.toolchain
+    toolchain = context.compiler.toolchain
     missing = lacking(toolchain, choices)
     whole = {kind for kind, _ in choices} - {k for k, word in choices if (k, word) not in missing}
     skipped = [*sorted(whole), *(f"{kind} {word}" for kind, word in missing if kind not in whole)]

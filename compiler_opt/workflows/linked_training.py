@@ -12,16 +12,16 @@ from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ConfigError, OutOfTimeError
 from compiler_opt.core.executor import Executor
 from compiler_opt.corpus.corpus import Corpus
-from compiler_opt.decisions.inlining.spec import heuristic_policy
 from compiler_opt.evaluation.objective import Objective
 from compiler_opt.evaluation.validation import SplitConfig
-from compiler_opt.flips import linked_project
-from compiler_opt.flips.function_network import action_of
-from compiler_opt.flips.linked_project import LinkedProjects, StoredSizeJudge
-from compiler_opt.flips.options import preset
-from compiler_opt.flips.program import Program
-from compiler_opt.flips.search import Offer, Situation
+from compiler_opt.policy.inlining import heuristic_policy
 from compiler_opt.policy.policy import Policy, Safety
+from compiler_opt.search import linked_project
+from compiler_opt.search.function_network import action_of
+from compiler_opt.search.linked_project import LinkedProjects, StoredSizeJudge
+from compiler_opt.search.options import preset
+from compiler_opt.search.program import Program
+from compiler_opt.search.search import SearchContext, SearchSpace
 from compiler_opt.workflows import kinds
 from compiler_opt.workflows.project import Project
 
@@ -49,10 +49,10 @@ class LinkedTraining:
         _LOG.info("Linking %d projects, to see what their links keep.", len(programs))
         probes = linked_project.side_by_side(Program.probe, programs, count)
         by_target = {target: program for (target, _), program in zip(probes, programs, strict=True)}
-        offers = {target: self._offers(by_target[target]) for target in sorted(by_target)}
+        spaces = {target: self._spaces(by_target[target]) for target in sorted(by_target)}
         presets = {
-            target: preset([option for offer in own for option in offer.options])
-            for target, own in offers.items()
+            target: preset([option for space in own for option in space.options])
+            for target, own in spaces.items()
         }
         presets = {**(start.presets if start else {}), **presets}
         plain = dataclasses.replace(heuristic_policy(), safety=self._safety, presets=presets)
@@ -72,9 +72,9 @@ class LinkedTraining:
             raise ConfigError("The links keep no function of the corpora. Check --link_command.")
         moves = {
             action_of(move): move
-            for own in offers.values()
-            for offer in own
-            for move in offer.moves
+            for own in spaces.values()
+            for space in own
+            for move in space.moves
             if move.is_learned and action_of(move)
         }
         return LinkedProjects(found, plain, probes[0][1], list(moves.values()))
@@ -91,8 +91,10 @@ class LinkedTraining:
         program.safety = self._safety
         return program
 
-    def _offers(self, program: Program) -> Sequence[Offer]:
+    def _spaces(self, program: Program) -> Sequence[SearchSpace]:
         compiler = program.compiler
         architecture = kinds.architecture(compiler.target(program.corpus.modules[0]))
-        situation = Situation(compiler, architecture, heuristic_policy(), None, allow_slower=False)
-        return kinds.offers(list(kinds.KINDS), situation)[0]
+        context = SearchContext(
+            compiler, architecture, heuristic_policy(), None, allow_slower=False
+        )
+        return kinds.search_spaces(list(kinds.KINDS), context)[0]

@@ -13,10 +13,10 @@ from compiler_opt.core import files, run_folder
 from compiler_opt.core.errors import FormatError
 from compiler_opt.core.ownership import Outputs, Recogniser, beside, head, json_of, matching, under
 from compiler_opt.corpus import claims
-from compiler_opt.decisions.inlining import ir2native
 from compiler_opt.evaluation import rendering, stored_link
-from compiler_opt.flips import measurements
 from compiler_opt.policy import lite, store
+from compiler_opt.search import measurements
+from compiler_opt.train.studies import ir2native
 
 SAVED_POLICY = "saved_policy"
 PREVIOUS_RULES = "previous-rules.txt"

@@ -6,9 +6,8 @@ import logging
 from pathlib import Path
 
 from compiler_opt.core.executor import Executor
-from compiler_opt.decisions.inlining.channel import DEFAULT_FEATURE
-from compiler_opt.decisions.inlining.spec import inlining_spec
 from compiler_opt.policy import lite, store
+from compiler_opt.policy.inlining import DEFAULT_FEATURE, inlining_spec
 from compiler_opt.policy.policy import Policy
 from compiler_opt.workflows.project import Project
 

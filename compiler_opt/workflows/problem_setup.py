@@ -10,8 +10,8 @@ from typing import Any, Protocol
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.problem import Judge, Problem, Task
-from compiler_opt.flips.linked_project import LinkedProjects
 from compiler_opt.policy.policy import Policy, Safety
+from compiler_opt.search.linked_project import LinkedProjects
 from compiler_opt.workflows.project import ProjectConfig
 
 DEFAULT_SECONDS = 600

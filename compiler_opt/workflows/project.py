@@ -17,7 +17,6 @@ from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.executor import Executor
 from compiler_opt.corpus.corpus import Corpus, Module, check_usable, load_corpora
 from compiler_opt.corpus.edits import FlagEdits
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.link_command import LinkCommand
 from compiler_opt.evaluation.sizes import Build, Builder
 from compiler_opt.evaluation.stored_link import load_link
@@ -25,6 +24,7 @@ from compiler_opt.evaluation.validation import Split, SplitConfig
 from compiler_opt.llvm.process import DEFAULT_LIMITS, Limits
 from compiler_opt.llvm.toolchain import Toolchain, find_toolchain
 from compiler_opt.policy.lite import AnyPolicy
+from compiler_opt.problems.inlining.runner import CompilationRunner
 
 DATA_PATH = "A corpus, or a folder of corpora, one a project."
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from compiler_opt.core.errors import ConfigError
-from compiler_opt.decisions.inlining.kind import FlipSampling
 from compiler_opt.evaluation.validation import SplitConfig
-from compiler_opt.studies.study import StudyConfig
+from compiler_opt.search.decisions.inlining.kind import FlipSampling
 from compiler_opt.train.cloning import CloningConfig
 from compiler_opt.train.counterfactual import CounterfactualConfig
 from compiler_opt.train.dqn import DqnConfig
 from compiler_opt.train.es import EsConfig
 from compiler_opt.train.function_choices import FunctionChoicesConfig
-from compiler_opt.train.ir2native import Ir2NativeConfig
 from compiler_opt.train.ppo import PpoConfig
+from compiler_opt.train.studies.estimator_fitting import Ir2NativeConfig
+from compiler_opt.train.studies.study import StudyConfig
 from compiler_opt.workflows.inlining_setup import IR2NATIVE, InliningSetup
 from compiler_opt.workflows.pass_order_setup import PassOrderSetup
 from compiler_opt.workflows.problem_setup import Recipe

@@ -15,10 +15,10 @@ from compiler_opt.core.run_folder import Checkpoint, RunFolder
 from compiler_opt.core.savings import percent_saved
 from compiler_opt.corpus.capture.report import count
 from compiler_opt.evaluation.objective import Objective
-from compiler_opt.flips.carried import KEPT, Carried
-from compiler_opt.flips.vouching import vouching_for
 from compiler_opt.policy import rules, store
 from compiler_opt.policy.policy import Policy
+from compiler_opt.search.previous_result import KEPT, PreviousResult
+from compiler_opt.search.vouching import vouching_for
 from compiler_opt.workflows.outputs import PREVIOUS_RULES, SAVED_POLICY
 from compiler_opt.workflows.tuning_run import TuningRun
 
@@ -76,7 +76,7 @@ class SavedResult:
         self._floor = self._noted.get("percent_saved")
         return True
 
-    def carry_over(self, checkpoint: Checkpoint | None) -> Carried | None:
+    def carry_over(self, checkpoint: Checkpoint | None) -> PreviousResult | None:
         """Returns the policy if it has anything that the checkpoint does not."""
         policy = self.policy
         if policy is None or self.is_that_of(checkpoint):
@@ -88,7 +88,7 @@ class SavedResult:
         listed = policy.overrides.rules
         files.write_text(self._root / PREVIOUS_RULES, rules.format_rules(listed))
         _LOG.info("Going on from %s in %s.", count(len(listed), "rule"), self._root / SAVED_POLICY)
-        return Carried(policy)
+        return PreviousResult(policy)
 
     def update(
         self, policy: Policy, run: TuningRun, objective: Objective, is_counted: bool
@@ -103,7 +103,9 @@ class SavedResult:
         if is_counted and run.is_repeatable:
             noted |= {"run": run.folder.digest, "round": run.rounds}
         files_needed = (
-            run.program.vouched if run.referee.best.build is not run.referee.baseline.build else ()
+            run.program.vouched
+            if run.verifier.best.build is not run.verifier.baseline.build
+            else ()
         )
         policy = vouching_for(policy, files_needed).with_metadata(tuning=noted)
         if self._floor is None or _percent(run) >= self._floor:
@@ -116,14 +118,14 @@ class SavedResult:
         if self.policy and self._floor is not None and _percent(run) < self._floor:
             policy = dataclasses.replace(self.policy, safety=run.start.safety)
             (linked,) = run.program.link([policy], NEVER)
-            with run.referee.guarding():
-                run.referee.offer(linked, KEPT, NEVER)
+            with run.verifier.guarding():
+                run.verifier.submit(linked, KEPT, NEVER)
             run.is_repeatable = False
         self._floor = None
 
 
 def _percent(run: TuningRun) -> float:
-    return percent_saved(cost=run.referee.best.cost, baseline=run.referee.baseline.cost)
+    return percent_saved(cost=run.verifier.best.cost, baseline=run.verifier.baseline.cost)
 
 
 def _digest(policy: Policy) -> str:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from compiler_opt.compiler.plugin_build import training_plugin
 from compiler_opt.core import files
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ConfigError, OutOfTimeError
@@ -32,7 +33,6 @@ from compiler_opt.evaluation.results import write_results
 from compiler_opt.evaluation.stored_link import StoredLink
 from compiler_opt.executors.local import LocalExecutor
 from compiler_opt.llvm.toolchain import find_toolchain
-from compiler_opt.plugin.build import training_plugin
 from compiler_opt.workflows import kinds, outputs, shrink_state
 from compiler_opt.workflows.export import Exported, write_plugin
 from compiler_opt.workflows.project import Project, corpus_identity
@@ -111,9 +111,9 @@ def shrink(
             tuning, project, notes = _capture(config.tuning, binary, local, checking)
         functions = outline(project.corpora[0], project.runner.toolchain, local, checking)
         now = _state(tuning, binary, project, functions.digests, before)
-        carried = shrink_state.carry_over(root, policy, before, now, functions)
+        previous = shrink_state.carry_over(root, policy, before, now, functions)
         # If this run is cut short, the next must still know what changed.
-        is_edit = carried is not None and carried.edited is not None
+        is_edit = previous is not None and previous.edited is not None
         (before if is_edit else now).save(root)
         if deadline == NEVER and not tuning.num_rounds:
             deadline = Deadline.after(DEFAULT_SECONDS)
@@ -128,7 +128,7 @@ def shrink(
         ending = deadline.earlier_by(min(reserved, deadline.remaining() / 2))
         check = functools.partial(check_baseline, binary, builder, notes)
         tuned = tune(
-            tuning, executor, ending if math.isfinite(deadline.at) else NEVER, carried, check
+            tuning, executor, ending if math.isfinite(deadline.at) else NEVER, previous, check
         )
         now.seconds += time.monotonic() - began
         now.save(root)

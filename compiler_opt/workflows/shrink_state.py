@@ -13,10 +13,10 @@ from compiler_opt.core.errors import FormatError, LaterFormatError
 from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.corpus.capture.report import count
 from compiler_opt.corpus.outline import Outline
-from compiler_opt.flips.carried import Carried
 from compiler_opt.policy import rules
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.rules import EVERY, INLINE, KEEP, Rule
+from compiler_opt.search.previous_result import PreviousResult
 
 FOLDER = "shrink"
 
@@ -71,7 +71,7 @@ def digest(*values: object) -> str:
 
 def carry_over(
     root: Path, policy: Policy | None, before: State, now: State, functions: Outline
-) -> Carried | None:
+) -> PreviousResult | None:
     """Returns what of `policy` to go on from. It deletes checkpoints that no longer apply."""
     is_same = (before.settings, before.code) == (now.settings, now.code)
     folder = RunFolder(root)
@@ -92,12 +92,12 @@ def carry_over(
         lines = "".join(f"\n  {rule}" for rule in stale[:_LISTED])
         _LOG.info("Dropped %s whose function is not there:%s", count(len(stale), "rule"), lines)
     if is_same or before.settings != now.settings:
-        return Carried(policy)
+        return PreviousResult(policy)
     edited = sorted(n for n, code in now.functions.items() if before.functions.get(n) != code)
     names = f": {', '.join(edited[:_LISTED])}" + ", ..." * (len(edited) > _LISTED) if edited else ""
     _LOG.info("%s changed%s", count(len(edited), "function"), names or ".")
     spare = max(before.seconds, _LEAST_SPARE_SECONDS)
-    return Carried(policy, frozenset(edited), functions.callers, spare)
+    return PreviousResult(policy, frozenset(edited), functions.callers, spare)
 
 
 def _is_stale(rule: Rule, functions: Outline) -> bool:

@@ -20,8 +20,8 @@ from compiler_opt.core.executor import Executor
 from compiler_opt.core.ownership import require_our_file
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.policy import lite
-from compiler_opt.rollout import Rollout, roll_out
-from compiler_opt.studies.sweep import successes
+from compiler_opt.problems.rollout import Rollout, roll_out
+from compiler_opt.train.studies.sweep import successes
 from compiler_opt.workflows import outputs, policies
 from compiler_opt.workflows.inlining_setup import FINAL, InliningSetup
 from compiler_opt.workflows.project import ProjectConfig

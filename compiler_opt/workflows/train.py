@@ -17,9 +17,9 @@ from compiler_opt.core.executor import Executor
 from compiler_opt.core.ownership import require_ours
 from compiler_opt.core.run_folder import open_run
 from compiler_opt.export.mlgo_model import write_trained_policy
-from compiler_opt.flips.function_network import PROBLEM as FUNCTIONS
-from compiler_opt.flips.measurements import write_measurements
 from compiler_opt.policy.policy import Policy
+from compiler_opt.search.function_network import PROBLEM as FUNCTIONS
+from compiler_opt.search.measurements import write_measurements
 from compiler_opt.train.counterfactual import CounterfactualLearner
 from compiler_opt.train.learner import Setting
 from compiler_opt.train.loop import Progress, Trainer

@@ -12,10 +12,10 @@ from compiler_opt.core import files
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.run_folder import open_run
-from compiler_opt.decisions.inlining.ir2native import FILE_NAME, save_estimator
-from compiler_opt.studies import estimator_report
-from compiler_opt.studies.estimator_run import EstimatorRun
-from compiler_opt.train.ir2native import Ir2NativeConfig
+from compiler_opt.train.studies import estimator_report
+from compiler_opt.train.studies.estimator_fitting import Ir2NativeConfig
+from compiler_opt.train.studies.estimator_run import EstimatorRun
+from compiler_opt.train.studies.ir2native import FILE_NAME, save_estimator
 from compiler_opt.workflows import outputs
 from compiler_opt.workflows.inlining_setup import InliningSetup
 from compiler_opt.workflows.project import ProjectConfig

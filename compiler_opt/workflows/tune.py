@@ -19,13 +19,13 @@ from compiler_opt.evaluation.objective import Objective
 from compiler_opt.evaluation.report import write_report
 from compiler_opt.evaluation.results import write_results
 from compiler_opt.executors.metered import MeteredExecutor
-from compiler_opt.flips.carried import Carried
-from compiler_opt.flips.measurements import add_measurements
-from compiler_opt.flips.program import Linked, Program
-from compiler_opt.flips.user_tests import UncheckedError
-from compiler_opt.flips.vouching import vouching_for
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Policy, Safety
+from compiler_opt.search.measurements import add_measurements
+from compiler_opt.search.previous_result import PreviousResult
+from compiler_opt.search.program import LinkResult, Program
+from compiler_opt.search.user_tests import UncheckedError
+from compiler_opt.search.vouching import vouching_for
 from compiler_opt.workflows import kinds, outputs, policies
 from compiler_opt.workflows.project import Project, ProjectConfig, corpus_identity
 from compiler_opt.workflows.saved_result import SavedResult
@@ -68,8 +68,8 @@ class Tuned:
     """
 
     policy: Policy
-    baseline: Linked
-    best: Linked
+    baseline: LinkResult
+    best: LinkResult
     objective: Objective
     results: dict[str, Any]
     is_exhausted: bool
@@ -79,7 +79,7 @@ def tune(
     config: TuneConfig,
     executor: Executor,
     deadline: Deadline = NEVER,
-    carried: Carried | None = None,
+    previous: PreviousResult | None = None,
     on_baseline: Callable[[bytes], object] | None = None,
 ) -> Tuned:
     """Writes saved_policy/ whenever it improves, and results.json and report.html at the end.
@@ -124,17 +124,17 @@ def tune(
     ):
         checkpoint, saved = folder.load(), SavedResult.read(root)
         if config.num_rounds and saved.will_come_again(folder, checkpoint):
-            carried = None
+            previous = None
         else:
-            carried = carried or saved.carry_over(checkpoint)
-        start = carried.policy if carried else start
+            previous = previous or saved.carry_over(checkpoint)
+        start = previous.policy if previous else start
         # The first release set no limits, and its run is not to lose what it found.
-        is_unlimited = folder.predates("--sections") or (carried and not start.safety)
+        is_unlimited = folder.predates("--sections") or (previous and not start.safety)
         limits = _NO_LIMITS if is_unlimited else start.safety or Safety()
         start = dataclasses.replace(vouching_for(start, ()), safety=_safety(config, limits))
 
         def save(run: TuningRun) -> Policy:
-            policy = run.referee.policy.with_metadata(
+            policy = run.verifier.policy.with_metadata(
                 **project.provenance(), tuned_on=[corpus.name]
             )
             return saved.update(policy, run, objective, is_counted=bool(config.num_rounds))
@@ -144,16 +144,16 @@ def tune(
             metered,
             folder,
             start,
-            start_is_default=is_pretrained and not carried,
+            start_is_default=is_pretrained and not previous,
             decisions=config.decisions,
             allow_slower=config.allow_slower,
             check=check,
             seed=config.seed,
             on_best=save,
-            carried=carried,
+            previous=previous,
             guided=config.guided,
             checkpoint=checkpoint,
-            is_repeatable=not carried or saved.is_that_of(checkpoint),
+            is_repeatable=not previous or saved.is_that_of(checkpoint),
         )
         try:
             run.begin(deadline)
@@ -174,7 +174,7 @@ def tune(
         add_measurements(root, run.tuner.measurements(), corpus.name)
         write_results(results, root)
         write_report(results, root)
-    return Tuned(policy, run.referee.baseline, run.referee.best, objective, results, is_exhausted)
+    return Tuned(policy, run.verifier.baseline, run.verifier.best, objective, results, is_exhausted)
 
 
 def _safety(config: TuneConfig, old: Safety) -> Safety:

@@ -14,8 +14,8 @@ def tuning_results(
     run: TuningRun, policy: Policy, objective: Objective, cpu_seconds: float
 ) -> dict[str, Any]:
     """`cpu_seconds` is what this command's jobs took. The counts include any earlier command's."""
-    referee, tuner, toolchain = run.referee, run.tuner, run.program.compiler.toolchain
-    before, after, trials = referee.baseline, referee.best, tuner.trials
+    verifier, tuner, toolchain = run.verifier, run.tuner, run.program.compiler.toolchain
+    before, after, trials = verifier.baseline, verifier.best, tuner.trials
     grown = [
         {"name": name, "baseline": old.frame, "policy": new.frame}
         for name, old in before.functions.items()
@@ -39,19 +39,19 @@ def tuning_results(
             "starting_linked_bytes": run.starting.linked_bytes,
             "rounds": tuner.rounds,
             "compiles": tuner.compiles,
-            "links": referee.links,
+            "links": verifier.links,
             "flips": sum(trials.values()),
             "trials": sum(trials.values()),
             "cpu_seconds": cpu_seconds,
             "seconds": dict(tuner.seconds),
             "kinds": {
-                kind: {"bytes_saved": referee.saved[kind], "trials": trials.get(kind, 0)}
-                for kind in dict.fromkeys([*referee.saved, *trials])
+                kind: {"bytes_saved": verifier.saved[kind], "trials": trials.get(kind, 0)}
+                for kind in dict.fromkeys([*verifier.saved, *trials])
             },
             "left_alone": sum(f.is_kept_fast for f in before.functions.values() if f.size),
             "functions": sum(f.size > 0 for f in before.functions.values()),
             "nothing_to_try": [k for k in tuner.exhausted if not trials.get(k, 1)],
-            "dropped": referee.dropped,
+            "dropped": verifier.dropped,
             "skipped": run.skipped,
         },
     }

@@ -15,21 +15,21 @@ from compiler_opt.core.errors import OutOfTimeError
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.run_folder import Checkpoint, RunFolder
 from compiler_opt.core.savings import percent_saved
-from compiler_opt.decisions.inlining.spec import heuristic_policy
 from compiler_opt.evaluation.check_command import CheckCommand
 from compiler_opt.evaluation.sizes import Sizes
-from compiler_opt.flips.carried import KEPT, Carried, salvage
-from compiler_opt.flips.flip_search import FlipSearch
-from compiler_opt.flips.function_search import FunctionSearch
-from compiler_opt.flips.options import with_defaults
-from compiler_opt.flips.program import Linked, Program
-from compiler_opt.flips.referee import Referee
-from compiler_opt.flips.search import Offer, Option, Situation
-from compiler_opt.flips.tuner import Stage, Tuner
-from compiler_opt.flips.user_tests import UncheckedError, UserTests
 from compiler_opt.policy import store
+from compiler_opt.policy.inlining import heuristic_policy
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.policy.rules import EVERY, OPTION, Rule, edited
+from compiler_opt.search.flip_search import FlipSearch
+from compiler_opt.search.function_search import FunctionSearch
+from compiler_opt.search.options import with_defaults
+from compiler_opt.search.previous_result import KEPT, PreviousResult, salvage
+from compiler_opt.search.program import LinkResult, Program
+from compiler_opt.search.search import Option, SearchContext, SearchSpace
+from compiler_opt.search.tuner import Stage, Tuner
+from compiler_opt.search.user_tests import UncheckedError, UserTests
+from compiler_opt.search.verifier import LinkVerifier
 from compiler_opt.workflows import kinds
 
 # What the report calls the bytes that the starting policy saves.
@@ -63,7 +63,7 @@ class TuningRun:
     check: CheckCommand | None
     seed: int
     on_best: Callable[[TuningRun], object]
-    carried: Carried | None = None
+    previous: PreviousResult | None = None
     guided: bool = True
     checkpoint: Checkpoint | None = None
     is_repeatable: bool = True
@@ -81,8 +81,8 @@ class TuningRun:
             self.decisions = [name for name in self.decisions if name == "inlining"]
             rule = Rule(EVERY, OPTION, "steer-compiles")
             plain, self.start = _with_rule(plain, rule), _with_rule(self.start, rule)
-        offers, self.skipped = kinds.offers(self.decisions, self._situation(plain))
-        options = [option for offer in offers for option in offer.options]
+        spaces, self.skipped = kinds.search_spaces(self.decisions, self._context(plain))
+        options = [option for space in spaces for option in space.options]
 
         checkpoint = self.checkpoint
         is_suggested = not checkpoint and (
@@ -90,13 +90,13 @@ class TuningRun:
         )
         first = self.start
         if checkpoint:
-            first = self.start if self.carried else self._resumed(checkpoint[1])
+            first = self.start if self.previous else self._resumed(checkpoint[1])
             _LOG.info("Resuming after round %d.", checkpoint[0]["rounds"])
         elif is_suggested:
             first = self._suggested(plain, options)
         is_kept = self._link_first(plain, first, is_suggested, checkpoint, deadline)
 
-        self.tuner = self._tuner(offers, options)
+        self.tuner = self._tuner(spaces, options)
         if checkpoint:
             self._restore(*checkpoint)
         elif is_suggested and is_kept:
@@ -121,22 +121,22 @@ class TuningRun:
     def _link_first(
         self, plain: Policy, first: Policy, is_suggested: bool, resumes: object, deadline: Deadline
     ) -> bool:
-        """Makes the referee. Returns whether `first` is now its best."""
+        """Makes the verifier. Returns whether `first` is now its best."""
         # Rules that are carried over are checked however little time there is.
-        baseline, linked = self.program.link_baseline(first, NEVER if self.carried else deadline)
+        baseline, linked = self.program.link_baseline(first, NEVER if self.previous else deadline)
         tests = UserTests(self.check, baseline.build.binary, deadline) if self.check else None
-        self.referee = referee = Referee(self.program, baseline, plain, tests)
+        self.verifier = verifier = LinkVerifier(self.program, baseline, plain, tests)
         self.starting = baseline.build.sizes
-        if isinstance(linked, Linked) and not resumes:
+        if isinstance(linked, LinkResult) and not resumes:
             self.starting = linked.build.sizes
-        if self.carried or resumes:
-            Carried(first).offer(referee, linked, deadline)
+        if self.previous or resumes:
+            PreviousResult(first).reverify(verifier, linked, deadline)
             return False
         self.on_best(self)
         is_options = is_suggested and self.start_is_default and not self.guided
-        verdict = referee.offer(linked, OPTION if is_options else START, deadline, is_suggested)
+        verdict = verifier.submit(linked, OPTION if is_options else START, deadline, is_suggested)
         if verdict and not is_suggested and first.overrides.rules:
-            salvage(referee, first, linked, verdict, deadline)
+            salvage(verifier, first, linked, verdict, deadline)
         elif verdict and not self.start_is_default:
             _LOG.info(
                 "Tuning starts from LLVM's own choices, as %s with the policy.", verdict.reason
@@ -144,44 +144,44 @@ class TuningRun:
         return verdict is None
 
     def _restore(self, record: dict, arrays: dict) -> None:
-        referee = self.referee
+        verifier = self.verifier
         self.tuner.restore(record, arrays)
         if "searches" in record:
             self.starting = Sizes(**record["starting"])
         # The rules may have been edited since.
-        if (total := referee.baseline.cost - referee.best.cost) != referee.saved.total():
-            referee.saved = collections.Counter({KEPT: total})
+        if (total := verifier.baseline.cost - verifier.best.cost) != verifier.saved.total():
+            verifier.saved = collections.Counter({KEPT: total})
 
     def search(self, deadline: Deadline, num_rounds: int | None) -> bool:
         """Returns whether it ended because nothing was left to try."""
-        if self.carried and self.carried.edited is not None:
-            focus = self.carried.focus(self.referee.best)
+        if self.previous and self.previous.edited is not None:
+            focus = self.previous.focus(self.verifier.best)
             self.tuner.focus_on(focus)
             is_done = not focus or self._rounds(deadline, num_rounds)
             self.tuner.focus_on(None)
-            if not (is_done and self.carried.spare_seconds < deadline.remaining() < math.inf):
+            if not (is_done and self.previous.spare_seconds < deadline.remaining() < math.inf):
                 _LOG.info("Only what changed was searched. Run this again to search the rest.")
                 return is_done
         return self._rounds(deadline, num_rounds)
 
     def _rounds(self, deadline: Deadline, num_rounds: int | None) -> bool:
-        tuner, referee = self.tuner, self.referee
+        tuner, verifier = self.tuner, self.verifier
         step = tuner.fixed_round if num_rounds else tuner.timed_round
         with _until_out_of_time():
             while num_rounds is None or tuner.rounds < num_rounds:
                 if not step(deadline):
-                    return deadline.remaining() > 3 * referee.link_seconds
+                    return deadline.remaining() > 3 * verifier.link_seconds
                 self.on_best(self)
                 record, arrays = tuner.state()
                 record["starting"] = dataclasses.asdict(self.starting)
                 self.folder.save(
-                    tuner.rounds, record, arrays | store.pack_policy("policy", referee.policy)
+                    tuner.rounds, record, arrays | store.pack_policy("policy", verifier.policy)
                 )
                 self.is_repeatable = True
-                saved = percent_saved(cost=referee.best.cost, baseline=referee.baseline.cost)
+                saved = percent_saved(cost=verifier.best.cost, baseline=verifier.baseline.cost)
                 _LOG.info(
                     "Round %d: %s trials, linked to %s bytes, %.2f%% saved",
-                    *(tuner.rounds, f"{sum(tuner.trials.values()):,}", f"{referee.best.cost:,}"),
+                    *(tuner.rounds, f"{sum(tuner.trials.values()):,}", f"{verifier.best.cost:,}"),
                     saved,
                 )
         return False
@@ -198,27 +198,27 @@ class TuningRun:
     def _pretrained(self) -> Policy | None:
         return store.load_policy(store.PRETRAINED) if self.guided else None
 
-    def _situation(self, policy: Policy) -> Situation:
+    def _context(self, policy: Policy) -> SearchContext:
         compiler = self.program.compiler
         network = dataclasses.replace(policy, overrides=Overrides())
         guide = None if compiler.has_network(policy) else self._pretrained
         architecture = kinds.architecture(compiler.target(self.program.corpus.modules[0]))
-        return Situation(compiler, architecture, network, guide, self.allow_slower)
+        return SearchContext(compiler, architecture, network, guide, self.allow_slower)
 
-    def _tuner(self, offers: Sequence[Offer], options: Sequence[Option]) -> Tuner:
-        program, frames, policy = self.program, self.referee.max_frames, self.referee.policy
+    def _tuner(self, spaces: Sequence[SearchSpace], options: Sequence[Option]) -> Tuner:
+        program, frames, policy = self.program, self.verifier.max_frames, self.verifier.policy
         stages = []
-        # Flips are made under the network that was kept, which `offers` could not know.
+        # Flips are made under the network that was kept, which `spaces` could not know.
         for name in self._names():
-            if flips := (offer := kinds.KINDS[name](self._situation(policy))).flips:
+            if flips := (space := kinds.KINDS[name](self._context(policy))).flips:
                 search = FlipSearch(*flips, self.executor, frames, program.collects_garbage)
-                stages.append(Stage(search, offer.share, _FLIP_LINKS, _FLIP_LINKS))
-        if moves := [move for offer in offers for move in offer.moves]:
+                stages.append(Stage(search, space.share, _FLIP_LINKS, _FLIP_LINKS))
+        if moves := [move for space in spaces for move in space.moves]:
             guide = policy.functions or (self._pretrained and self._pretrained.functions)
             functions = FunctionSearch(moves, program, self.executor, frames, guide)
             stages.append(Stage(functions, 1.0, _FUNCTION_LINKS, 3 * _FUNCTION_LINKS))
         workers = self.executor.num_workers
-        return Tuner(self.referee, options, stages, workers, self.seed)
+        return Tuner(self.verifier, options, stages, workers, self.seed)
 
 
 @contextlib.contextmanager

@@ -9,9 +9,9 @@ from worker_jobs import act, baseline, script, wait_until, when
 
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import CorpusError, ProcessError
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.executors.dask_executor import DaskConfig, DaskExecutor
 from compiler_opt.executors.local import LocalExecutor
+from compiler_opt.problems.inlining.runner import CompilationRunner
 
 START = {
     "local": lambda: LocalExecutor(1),

@@ -19,12 +19,12 @@ from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.edits import FlagEdits
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.executors import dask_roster
 from compiler_opt.executors.dask_executor import DaskConfig, DaskExecutor, Tls
 from compiler_opt.executors.dask_roster import ClusterError
 from compiler_opt.executors.inline import InlineExecutor
+from compiler_opt.problems.inlining.runner import CompilationRunner
 
 
 def join(cluster, **options):

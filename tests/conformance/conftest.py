@@ -2,7 +2,7 @@
 
 import pytest
 
-from compiler_opt.decisions.inlining.runner import CompilationRunner
+from compiler_opt.problems.inlining.runner import CompilationRunner
 
 
 @pytest.fixture(scope="session")

@@ -7,11 +7,11 @@ import shutil
 import pytest
 from builds import capture, compile_corpus, database, reasons, run, size, write
 
+from compiler_opt.compiler.elf import ElfFile
 from compiler_opt.core.errors import ConfigError, CorpusError
 from compiler_opt.corpus import bitcode
 from compiler_opt.corpus.capture import archive
 from compiler_opt.corpus.corpus import load_corpora
-from compiler_opt.llvm.elf import ElfFile
 
 EMBED = ["-Xclang", "-fembed-bitcode=all"]
 UNOPTIMISED = ["-emit-llvm", "-Xclang", "-disable-llvm-passes"]

@@ -1,8 +1,8 @@
 import pytest
 from inlining_programs import constant_policy
 
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.export.plugin import export_plugin
+from compiler_opt.problems.inlining.runner import CompilationRunner
 
 
 @pytest.fixture(scope="session")

@@ -10,8 +10,8 @@ import pytest
 from deploying import copy_project, run, size
 from inlining_programs import constant_policy, misjudged
 
-from compiler_opt.decisions.inlining.protocol import Mode, make_request
-from compiler_opt.plugin import build
+from compiler_opt.compiler import plugin_build as build
+from compiler_opt.compiler.protocol import Mode, make_request
 from compiler_opt.policy.store import save_policy
 from compiler_opt.workflows.export import write_plugin
 

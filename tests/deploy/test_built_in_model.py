@@ -11,13 +11,13 @@ import pytest
 from deploying import run
 from inlining_programs import TEMPLATES, arbitrary_policy, make_corpus, misjudged
 
+from compiler_opt.compiler import channel
 from compiler_opt.core.errors import ConfigError, FormatError, SpecMismatchError
-from compiler_opt.decisions.inlining import channel
-from compiler_opt.decisions.inlining.built_in import LLVM_FEATURES
-from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.spec import heuristic_policy, inlining_spec
 from compiler_opt.policy import lite, store
+from compiler_opt.policy.built_in import LLVM_FEATURES
+from compiler_opt.policy.inlining import heuristic_policy, inlining_spec
 from compiler_opt.policy.policy import Overrides
+from compiler_opt.problems.inlining.runner import CompilationRunner
 
 RUNTIME = (
     "tensorflow/compiler/tf2xla/xla_compiled_cpu_function.cc",

@@ -8,12 +8,12 @@ import unicorn
 from deploying import run, size
 from inlining_programs import make_corpus, misjudged
 
+from compiler_opt.compiler.link import is_static_binary, is_static_code
 from compiler_opt.corpus.corpus import load_corpora
 from compiler_opt.evaluation.results import compare
 from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.export.plugin import export_plugin
-from compiler_opt.llvm.link import is_static_binary, is_static_code
 from compiler_opt.policy.store import load_policy
 
 TARGETS = ("thumbv7m-none-eabi", "aarch64-linux-gnu", "riscv32-unknown-elf")

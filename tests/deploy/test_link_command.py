@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from inlining_programs import make_corpus, misjudged
 from tuned_programs import with_rules
 
+from compiler_opt.compiler.elf import ElfFile
 from compiler_opt.core.errors import CompilerOptError
 from compiler_opt.corpus import words
 from compiler_opt.corpus.corpus import load_corpora
@@ -18,7 +19,6 @@ from compiler_opt.corpus.extract import extract_database
 from compiler_opt.evaluation.link_command import LinkCommand
 from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.executors.inline import InlineExecutor
-from compiler_opt.llvm.elf import ElfFile
 from compiler_opt.llvm.process import DEFAULT_LIMITS
 from compiler_opt.policy.store import save_policy
 
@@ -199,7 +199,7 @@ def test_under_gnu_ld_only_a_policy_for_it_steers_the_compiles(runner, always, t
 
 
 def test_an_lld_that_cannot_load_the_policy_is_an_error(llvm19, always, tmp_path):
-    from compiler_opt.decisions.inlining.runner import CompilationRunner
+    from compiler_opt.problems.inlining.runner import CompilationRunner
 
     corpus = make_corpus(tmp_path, llvm19, {"a.c": misjudged("a", 1)})
     command = LinkCommand.parse("clang-19 -shared -flto --ld-path=ld.lld-22", tmp_path)

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from inlining_programs import misjudged
 
+from compiler_opt.compiler.elf import ElfFile
 from compiler_opt.core.errors import ConfigError, FormatError
 from compiler_opt.evaluation.stored_link import StoredLink
 from compiler_opt.executors.inline import InlineExecutor
-from compiler_opt.llvm.elf import ElfFile
 from compiler_opt.policy.store import save_policy
 from compiler_opt.workflows.evaluate import EvaluateConfig, evaluate
 from compiler_opt.workflows.extract import ExtractConfig, extract

@@ -11,18 +11,18 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from inlining_programs import FLAGS, make_corpus, misjudged
 
+from compiler_opt.compiler import wire
+from compiler_opt.compiler.elf import ElfFile
+from compiler_opt.compiler.protocol import Mode, make_request, read_log
+from compiler_opt.compiler.server import serving
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.errors import FormatError, SpecMismatchError
 from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.core.spec import Spec
-from compiler_opt.decisions.inlining import training_log
-from compiler_opt.decisions.inlining.protocol import Mode, make_request, read_log
-from compiler_opt.llvm.elf import ElfFile
-from compiler_opt.plugin import wire
-from compiler_opt.plugin.server import serving
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.policy.scaling import Scaling
+from compiler_opt.problems.inlining import training_log
 
 SPEC = Spec("inlining", ("a", "b"), ("keep", "inline"))
 POLICY = Policy(

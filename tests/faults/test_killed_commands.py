@@ -13,8 +13,8 @@ from tiny_training import read_until, start
 from worker_jobs import processes_under, script, wait_until
 
 from compiler_opt.corpus.corpus import load_corpora
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.policy import store
+from compiler_opt.problems.inlining.runner import CompilationRunner
 
 
 @pytest.fixture

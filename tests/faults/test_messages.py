@@ -16,8 +16,8 @@ from compiler_opt.cli import configuration
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.errors import ConfigError, TrainingError
 from compiler_opt.core.run_folder import open_run
-from compiler_opt.decisions.inlining.spec import inlining_spec
 from compiler_opt.executors.inline import InlineExecutor
+from compiler_opt.policy.inlining import inlining_spec
 from compiler_opt.workflows import settings
 from compiler_opt.workflows.explain import ExplainConfig, explain_policy
 from compiler_opt.workflows.export import ExportConfig, export

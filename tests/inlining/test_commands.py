@@ -11,10 +11,10 @@ from inlining_programs import constant_policy, make_corpus, misjudged
 from compiler_opt.cli import configuration
 from compiler_opt.cli.main import COMMANDS
 from compiler_opt.core.errors import ConfigError
-from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.spec import inlining_spec
+from compiler_opt.policy.inlining import inlining_spec
 from compiler_opt.policy.policy import Safety
 from compiler_opt.policy.store import load_policy, save_policy
+from compiler_opt.problems.inlining.runner import CompilationRunner
 
 
 @pytest.fixture(scope="module")

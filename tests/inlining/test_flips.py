@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 from inlining_programs import constant_policy
 
-from compiler_opt.decisions.inlining.kind import FlipSampling, Inlining
-from compiler_opt.decisions.inlining.plan import InliningPlan
-from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.flips.attribution import attribute
-from compiler_opt.flips.flip import pack
-from compiler_opt.flips.labels import LabelJob, measure_flips
-from compiler_opt.flips.probe import probing
-from compiler_opt.flips.sharing import TERM, SharingCounts, Term
-from compiler_opt.flips.unit import TranslationUnit
 from compiler_opt.policy.policy import Overrides
+from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.search.attribution import attribute
+from compiler_opt.search.decisions.inlining.kind import FlipSampling, Inlining
+from compiler_opt.search.decisions.inlining.plan import InliningPlan
+from compiler_opt.search.flip import pack
+from compiler_opt.search.labels import LabelJob, measure_flips
+from compiler_opt.search.probe import probing
+from compiler_opt.search.sharing import TERM, SharingCounts, Term
+from compiler_opt.search.unit import TranslationUnit
 
 
 @pytest.fixture(scope="module")

@@ -6,12 +6,12 @@ from inlining_programs import constant_policy, make_corpus
 
 from compiler_opt.core.deadline import NEVER
 from compiler_opt.core.run_folder import open_run
-from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.spec import heuristic_policy
 from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.evaluation.validation import LinkedSizeJudge, SplitConfig
 from compiler_opt.executors.inline import InlineExecutor
+from compiler_opt.policy.inlining import heuristic_policy
 from compiler_opt.policy.store import save_policy
+from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.train.counterfactual import CounterfactualConfig
 from compiler_opt.train.learner import Setting
 from compiler_opt.train.loop import Trainer

@@ -12,13 +12,13 @@ from inlining_programs import (
     misjudged,
 )
 
+from compiler_opt.compiler.elf import ElfFile
+from compiler_opt.compiler.link import link_objects
 from compiler_opt.core.errors import ProcessError, SpecMismatchError, ToolchainError
-from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.spec import heuristic_policy, inlining_spec
 from compiler_opt.export.plugin import export_plugin
-from compiler_opt.llvm.elf import ElfFile
-from compiler_opt.llvm.link import link_objects
+from compiler_opt.policy.inlining import heuristic_policy, inlining_spec
 from compiler_opt.policy.policy import Overrides
+from compiler_opt.problems.inlining.runner import CompilationRunner
 
 
 @pytest.mark.parametrize("features", ["standard", "extended"])

@@ -1,8 +1,8 @@
 """The size cache must tell apart any two functions whose code may differ."""
 
-from compiler_opt.decisions.inlining.protocol import Mode, make_request
-from compiler_opt.flips.snapshot import FUNCTION
-from compiler_opt.plugin.server import serving
+from compiler_opt.compiler.protocol import Mode, make_request
+from compiler_opt.compiler.server import serving
+from compiler_opt.search.snapshot import FUNCTION
 
 TEMPLATE = """
 target triple = "x86_64-unknown-linux-gnu"

@@ -10,9 +10,9 @@ from inlining_programs import arbitrary_policy
 from compiler_opt import traces
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.spec import Spec
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.export.saved_model import write_saved_model
 from compiler_opt.policy.store import load_policy
+from compiler_opt.problems.inlining.runner import CompilationRunner
 
 
 def assert_same(first, second):

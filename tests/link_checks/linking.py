@@ -2,8 +2,8 @@
 
 import subprocess
 
+from compiler_opt.compiler.elf_image import Image
 from compiler_opt.evaluation.link_checks.checks import LinkChecks
-from compiler_opt.llvm.elf_image import Image
 
 TARGETS = {
     "x86-64": ["--target=x86_64-linux-gnu", "-fno-pic"],

@@ -5,9 +5,9 @@ from inlining_programs import misjudged
 from linking import SCRIPT, TARGETS
 from tuned_programs import FLAGS, LLD, Built, stored_bytes, with_rules
 
+from compiler_opt.compiler.elf_image import Image
 from compiler_opt.evaluation.link_checks.references import has_relocations
 from compiler_opt.evaluation.link_command import LinkCommand
-from compiler_opt.llvm.elf_image import Image
 from compiler_opt.policy.store import save_policy
 from compiler_opt.workflows.export import write_plugin
 

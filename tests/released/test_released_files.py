@@ -7,10 +7,10 @@ import pytest
 from released_runs import DATA, TRAIN, TUNE, estimates, outcome, read, summary
 
 from compiler_opt.corpus.corpus import load_corpora
-from compiler_opt.decisions.inlining.ir2native import load_estimator
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.policy.store import PRETRAINED_DIR, load_policy, save_policy
+from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.train.studies.ir2native import load_estimator
 from compiler_opt.workflows.project import ProjectConfig
 from compiler_opt.workflows.tune import TuneConfig, tune
 

@@ -14,8 +14,8 @@ from compiler_opt.cli.configuration import load_recipe
 from compiler_opt.corpus.corpus import load_corpora
 from compiler_opt.evaluation.stored_link import StoredLink
 from compiler_opt.executors.inline import InlineExecutor
-from compiler_opt.flips.measurements import read_measurements
 from compiler_opt.policy.store import load_policy, save_policy, to_arrays
+from compiler_opt.search.measurements import read_measurements
 from compiler_opt.workflows.problem_setup import TrainConfig
 from compiler_opt.workflows.project import ProjectConfig
 from compiler_opt.workflows.shrink_state import State

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 from inlining_programs import make_corpus, misjudged
 
+from compiler_opt.compiler.plugin_build import training_plugin
 from compiler_opt.core import files
 from compiler_opt.core.errors import ConfigError
-from compiler_opt.plugin.build import training_plugin
 
 # Root gives up its right to ignore permissions, and so meets them as any user does.
 AS_USER = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all"]

@@ -2,8 +2,8 @@ import pytest
 from inlining_programs import TEMPLATES, make_corpus, misjudged
 
 from compiler_opt.corpus.corpus import load_corpora
-from compiler_opt.decisions.inlining.ir2native import load_estimator
-from compiler_opt.decisions.inlining.runner import CompilationRunner
+from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.train.studies.ir2native import load_estimator
 
 _STATEMENTS = (
     "x = (x + p[{n}]) ^ p[{n} + 1];",

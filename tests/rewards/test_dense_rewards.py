@@ -8,19 +8,19 @@ import pytest
 from inlining_programs import constant_policy, make_corpus, misjudged
 
 from compiler_opt import traces
+from compiler_opt.compiler.protocol import Mode, make_request, read_log
+from compiler_opt.compiler.server import serving
 from compiler_opt.core import files
 from compiler_opt.core.errors import FormatError, SpecMismatchError
-from compiler_opt.decisions.inlining import ir2native
-from compiler_opt.decisions.inlining.dense import EstimatedRunner, MeasuredRunner
-from compiler_opt.decisions.inlining.ir2native import Estimator, load_estimator, save_estimator
-from compiler_opt.decisions.inlining.kind import Inlining
-from compiler_opt.decisions.inlining.protocol import Mode, make_request, read_log
-from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.flips.probe import probing
-from compiler_opt.flips.unit import TranslationUnit
-from compiler_opt.plugin.server import serving
 from compiler_opt.policy.policy import Overrides, Policy
 from compiler_opt.policy.scaling import Scaling
+from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.search.decisions.inlining.kind import Inlining
+from compiler_opt.search.probe import probing
+from compiler_opt.search.unit import TranslationUnit
+from compiler_opt.train.studies import ir2native
+from compiler_opt.train.studies.dense import EstimatedRunner, MeasuredRunner
+from compiler_opt.train.studies.ir2native import Estimator, load_estimator, save_estimator
 
 # The passes between decisions find nothing to simplify here, so only inlining changes the module.
 # `leaf` is in a comdat, whose deletion LLVM does not report, and `kept` is never deleted.

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from compiler_opt.decisions.inlining.dense import EstimatedRunner
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.policy import store
 from compiler_opt.train.dqn import DqnConfig
 from compiler_opt.train.es import EsConfig, signed_ranks
 from compiler_opt.train.learner import Setting
+from compiler_opt.train.studies.dense import EstimatedRunner
 
 
 def train(learner, rounds):

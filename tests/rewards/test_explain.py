@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from inlining_programs import make_corpus
 
-from compiler_opt.decisions.inlining.spec import inlining_spec
+from compiler_opt.policy.inlining import inlining_spec
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.policy.store import save_policy
-from compiler_opt.studies.explanation import feature_importances
+from compiler_opt.train.studies.explanation import feature_importances
 
 
 def threshold_policy(features, weights, bias):

@@ -11,7 +11,7 @@ from compiler_opt.core.errors import ConfigError
 from compiler_opt.evaluation.stored_link import StoredLink
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.policy.store import PRETRAINED
-from compiler_opt.studies.link_judge import LinkJudge
+from compiler_opt.train.studies.link_judge import LinkJudge
 from compiler_opt.workflows import policies
 from compiler_opt.workflows.compare_rewards import CompareConfig, compare_rewards
 from compiler_opt.workflows.evaluate import EvaluateConfig, evaluate

@@ -13,10 +13,10 @@ from compiler_opt.core.errors import ConfigError, ProcessError, TrainingError
 from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.executors.metered import MeteredExecutor
-from compiler_opt.studies import study_results
-from compiler_opt.studies.equal_cpu import Run, train_equally
-from compiler_opt.studies.significance import welch_p_value
 from compiler_opt.train.learner import Work
+from compiler_opt.train.studies import study_results
+from compiler_opt.train.studies.equal_cpu import Run, train_equally
+from compiler_opt.train.studies.significance import welch_p_value
 from compiler_opt.workflows.registry import CONFIGS
 from compiler_opt.workflows.settings import resolved
 

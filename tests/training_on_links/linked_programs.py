@@ -49,7 +49,7 @@ def store_link(built, corpus=None):
 
 def train_briefly(project, root, reuse=(), **settings):
     # TensorFlow takes seconds to import, which the tests that do not train are spared.
-    from compiler_opt.decisions.inlining.kind import FlipSampling
+    from compiler_opt.search.decisions.inlining.kind import FlipSampling
     from compiler_opt.train.counterfactual import CounterfactualConfig
     from compiler_opt.train.function_choices import FunctionChoicesConfig
     from compiler_opt.workflows.inlining_setup import InliningSetup

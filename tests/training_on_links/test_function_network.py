@@ -7,15 +7,15 @@ import pytest
 from linked_programs import PROGRAM, choosing, network, preset
 from tuned_programs import FLAGS, compile_under, run, with_rules
 
+from compiler_opt.compiler import server
 from compiler_opt.core.spec import Spec
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.export.plugin import export_plugin
-from compiler_opt.flips.function_network import LOG, logged_choices, logged_features
 from compiler_opt.llvm.process import DEFAULT_LIMITS
-from compiler_opt.plugin import server
 from compiler_opt.policy.policy import Policy, Safety
 from compiler_opt.policy.rules import name_key
 from compiler_opt.policy.scaling import Scaling
+from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.search.function_network import LOG, logged_choices, logged_features
 
 COMMON = ("* skip early-machinelicm", "* schedule 25:1")
 BY_HAND = network(

@@ -13,11 +13,11 @@ from tuned_programs import FLAGS, LLD, Built, run, stored_bytes, work
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.evaluation.validation import SplitConfig
 from compiler_opt.executors.inline import InlineExecutor
-from compiler_opt.flips.label_store import LabelStore
-from compiler_opt.flips.measurements import read_measurements
 from compiler_opt.policy.policy import Policy, Safety
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.policy.store import load_policy, save_policy
+from compiler_opt.search.label_store import LabelStore
+from compiler_opt.search.measurements import read_measurements
 from compiler_opt.workflows.export import ExportConfig, export
 from compiler_opt.workflows.linked_training import LinkedTraining
 from compiler_opt.workflows.project import ProjectConfig

@@ -8,13 +8,13 @@ from inlining_programs import misjudged
 from linked_programs import PROGRAM, choosing, preset
 from tuned_programs import FLAGS, Built, compile_under, output_of, run, with_rules
 
-from compiler_opt.decisions.inlining.runner import CompilationRunner
+from compiler_opt.compiler import server
+from compiler_opt.compiler.elf import ElfFile
+from compiler_opt.compiler.plugin_build import training_plugin
 from compiler_opt.export.plugin import export_plugin
-from compiler_opt.llvm.elf import ElfFile
 from compiler_opt.llvm.process import DEFAULT_LIMITS
-from compiler_opt.plugin import server
-from compiler_opt.plugin.build import training_plugin
 from compiler_opt.policy import store
+from compiler_opt.problems.inlining.runner import CompilationRunner
 
 LISTED = {
     "x86-64": "--target=x86_64-linux-gnu",

@@ -10,9 +10,9 @@ from tuned_programs import Built
 
 from compiler_opt.core import files
 from compiler_opt.core.errors import FormatError
-from compiler_opt.decisions.inlining.spec import is_guarded_heuristic
-from compiler_opt.flips.measurements import add_measurements, read_measurements
+from compiler_opt.policy.inlining import is_guarded_heuristic
 from compiler_opt.policy.policy import Policy
+from compiler_opt.search.measurements import add_measurements, read_measurements
 from compiler_opt.workflows.project import ProjectConfig
 
 

@@ -3,15 +3,15 @@
 import pytest
 from tuned_programs import Built, with_rules
 
+from compiler_opt.compiler.protocol import Mode
 from compiler_opt.core.deadline import NEVER
-from compiler_opt.decisions.inlining.kind import Inlining
-from compiler_opt.decisions.inlining.protocol import Mode
 from compiler_opt.evaluation.objective import Objective
 from compiler_opt.executors.inline import InlineExecutor
-from compiler_opt.flips.link_model import LinkModel
-from compiler_opt.flips.probe import probing
-from compiler_opt.flips.program import Program
 from compiler_opt.policy.rules import name_key
+from compiler_opt.search.decisions.inlining.kind import Inlining
+from compiler_opt.search.link_model import LinkModel
+from compiler_opt.search.probe import probing
+from compiler_opt.search.program import Program
 from compiler_opt.workflows.project import ProjectConfig
 
 _SOURCE = """

@@ -6,8 +6,8 @@ import pytest
 from inlining_programs import misjudged
 from tuned_programs import FLAGS, Built, compile_under, stored_bytes, with_rules, work
 
+from compiler_opt.compiler.elf import ElfFile
 from compiler_opt.export.plugin import export_plugin
-from compiler_opt.llvm.elf import ElfFile
 from compiler_opt.policy import store
 
 THUMB = "--target=thumbv7m-none-eabi"

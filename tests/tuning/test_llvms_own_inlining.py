@@ -6,7 +6,7 @@ import pytest
 from inlining_programs import constant_policy
 from tuned_programs import compile_under, run, with_rules
 
-from compiler_opt.decisions.inlining.spec import heuristic_policy
+from compiler_opt.policy.inlining import heuristic_policy
 
 _PRINTF = "int printf(const char *, ...); volatile int cell = 3;\n"
 _LARGE = 'for (int i = 0; i < cell; i++) printf("%d %d\\n", i * x, cell ^ i); return x + cell;'

@@ -3,11 +3,11 @@
 import pytest
 from tuned_programs import compile_under, with_rules, work
 
-from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.spec import heuristic_policy
-from compiler_opt.decisions.passes.offer import ADDED
-from compiler_opt.flips.search import Situation
+from compiler_opt.policy.inlining import heuristic_policy
 from compiler_opt.policy.retired import is_retired
+from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.search.decisions.passes.space import ADDED
+from compiler_opt.search.search import SearchContext
 from compiler_opt.workflows import kinds
 
 SLOW = {"-enable-machine-outliner=always", "drop-jump-tables", "lower-switch"}
@@ -15,9 +15,9 @@ SLOW = {"-enable-machine-outliner=always", "drop-jump-tables", "lower-switch"}
 
 def words(toolchain, triple, allow_slower):
     runner, architecture = CompilationRunner.create(toolchain), kinds.architecture(triple)
-    situation = Situation(runner, architecture, heuristic_policy(), None, allow_slower)
-    offers, _ = kinds.offers(list(kinds.KINDS), situation)
-    return {choice.word for offer in offers for choice in (*offer.options, *offer.moves)}
+    context = SearchContext(runner, architecture, heuristic_policy(), None, allow_slower)
+    spaces, _ = kinds.search_spaces(list(kinds.KINDS), context)
+    return {choice.word for space in spaces for choice in (*space.options, *space.moves)}
 
 
 @pytest.mark.parametrize("triple", ["x86_64-linux", "aarch64-linux", "thumbv7em", "riscv32"])
@@ -50,8 +50,10 @@ def test_loops_are_spared_the_outliner_unless_slower_code_is_allowed(llvm22):
 def test_the_layout_option_that_depends_on_g_is_offered_only_where_ours_is_lacking(llvm19, llvm22):
     def options(toolchain):
         runner = CompilationRunner.create(toolchain)
-        offer = kinds.KINDS["options"](Situation(runner, "x86", heuristic_policy(), None, False))
-        return [option.word for option in offer.options]
+        space = kinds.KINDS["options"](
+            SearchContext(runner, "x86", heuristic_policy(), None, False)
+        )
+        return [option.word for option in space.options]
 
     offered = map(options, (llvm19, llvm22))
     assert ["-apply-ext-tsp-for-size" in each for each in offered] == [True, False]

@@ -6,11 +6,11 @@ import re
 import pytest
 from tuned_programs import FLAGS, LLD, compile_under, run, with_rules
 
-from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.flips.probe import measure_code
+from compiler_opt.compiler import server
+from compiler_opt.compiler.plugin_build import training_plugin
 from compiler_opt.llvm.process import DEFAULT_LIMITS
-from compiler_opt.plugin import server
-from compiler_opt.plugin.build import training_plugin
+from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.search.probe import measure_code
 
 SAVE_RESTORE = with_rules("* option save-restore", "* placement default")
 SPARE_LOOPS = with_rules("* option spare-loops", "* placement default")

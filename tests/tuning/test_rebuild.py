@@ -3,8 +3,8 @@
 import pytest
 from tuned_programs import FLAGS, Built, output_of, run, stored_bytes
 
+from compiler_opt.compiler.elf import ElfFile
 from compiler_opt.executors.inline import InlineExecutor
-from compiler_opt.llvm.elf import ElfFile
 from compiler_opt.workflows.export import ExportConfig, export
 
 

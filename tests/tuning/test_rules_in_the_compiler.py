@@ -7,10 +7,10 @@ import pytest
 from inlining_programs import constant_policy
 from tuned_programs import code_of, compile_under, run, stored_bytes, with_rules, work
 
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.policy.policy import Safety
 from compiler_opt.policy.store import load_policy
+from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.workflows.export import ExportConfig, export
 from compiler_opt.workflows.project import ProjectConfig
 

@@ -13,13 +13,13 @@ from compiler_opt.core.errors import ConfigError, ProcessError
 from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.evaluation.check_command import CheckCommand
 from compiler_opt.executors.inline import InlineExecutor
-from compiler_opt.flips import carried, user_tests
-from compiler_opt.flips.tuner import Tuner
-from compiler_opt.flips.user_tests import UncheckedError, UserTests
 from compiler_opt.llvm.process import Limits
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Overrides
 from compiler_opt.policy.rules import Rule, edited
+from compiler_opt.search import previous_result, user_tests
+from compiler_opt.search.tuner import Tuner
+from compiler_opt.search.user_tests import UncheckedError, UserTests
 from compiler_opt.workflows.project import ProjectConfig
 from compiler_opt.workflows.shrink import ShrinkConfig, shrink
 from compiler_opt.workflows.tune import TuneConfig
@@ -175,7 +175,7 @@ def test_saved_rules_that_there_is_no_time_to_sort_out_are_left(
     built, finished, tmp_path, monkeypatch
 ):
     shutil.copytree(finished / "saved_policy", tmp_path / "saved_policy")
-    monkeypatch.setattr(carried, "_SALVAGE_LINKS", 1)
+    monkeypatch.setattr(previous_result, "_SALVAGE_LINKS", 1)
     check = script(tmp_path, 'if [ $n -eq 1 ]; then cp "$1" "$0.bin"; fi; cmp "$1" "$0.bin"')
     with pytest.raises(UncheckedError, match="rules that still hold"):
         built.tune(tmp_path, deadline=Deadline.after(0), check_command=check, **QUICK)

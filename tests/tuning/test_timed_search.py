@@ -10,13 +10,13 @@ import small_program
 from tuned_programs import Built, output_of, run, with_rules
 
 from compiler_opt.core.deadline import Deadline
-from compiler_opt.flips.flip_search import FlipSearch
-from compiler_opt.flips.function_search import FunctionSearch
-from compiler_opt.flips.program import Linked, Program
-from compiler_opt.flips.referee import Referee
-from compiler_opt.flips.search import Change, Option, Proposal, apply_changes
-from compiler_opt.flips.tuner import Stage, Tuner
 from compiler_opt.policy.rules import OPTION, Rule
+from compiler_opt.search.flip_search import FlipSearch
+from compiler_opt.search.function_search import FunctionSearch
+from compiler_opt.search.program import LinkResult, Program
+from compiler_opt.search.search import Change, Option, Proposal, apply_changes
+from compiler_opt.search.tuner import Stage, Tuner
+from compiler_opt.search.verifier import LinkVerifier
 from compiler_opt.workflows import tuning_run
 
 # So far ahead that whatever reads the real clock has all the time in the world.
@@ -31,7 +31,7 @@ class Clock:
         return self.now
 
 
-class Sized(Linked):
+class Sized(LinkResult):
     code_bytes = 0
 
 
@@ -57,11 +57,11 @@ class Scripted:
         self.name, self.trials, self.compiles, self.is_exhausted = name, {}, 0, False
         self._gains, self._clock, self._turns = list(gains), clock, turns
 
-    def propose(self, best, effort):
+    def propose(self, best, budget):
         if not self._gains:
             return None
-        self._clock.now += effort.seconds
-        self._turns.append((self.name, effort.seconds))
+        self._clock.now += budget.seconds
+        self._turns.append((self.name, budget.seconds))
         gain = self._gains.pop(0)
         rule = Rule(f"f{len(self._turns)}", "skip", self.name, gain)
         changes = [Change({self.name: gain}, [], added=[rule])] if gain else []
@@ -72,23 +72,23 @@ def tuner_for(coarse, fine, clock, turns, options=(), workers=1):
     links = Links(clock)
     # There is no binary to inspect.
     content = types.SimpleNamespace(links_again=False, violations=lambda linked: [])
-    with mock.patch("compiler_opt.flips.referee.Inspector", return_value=content):
-        referee = Referee(links, links.linked(with_rules()), with_rules(), None)
+    with mock.patch("compiler_opt.search.verifier.Inspector", return_value=content):
+        verifier = LinkVerifier(links, links.linked(with_rules()), with_rules(), None)
     stages = [
         Stage(Scripted("coarse", coarse, clock, turns), 0.3, 9, 9),
         Stage(Scripted("fine", fine, clock, turns), 1.0, 14, 42),
     ]
     offered = [Option(OPTION, word) for word in options]
-    return Tuner(referee, offered, stages, workers, 0, clock), referee
+    return Tuner(verifier, offered, stages, workers, 0, clock), verifier
 
 
 def search(budget, coarse, fine, options=(), workers=1):
-    """Returns each round of a search with its seconds, the referee, the tuner and the time."""
+    """Returns each round of a search with its seconds, the verifier, the tuner and the time."""
     clock, turns = Clock(), []
-    tuner, referee = tuner_for(coarse, fine, clock, turns, options, workers)
+    tuner, verifier = tuner_for(coarse, fine, clock, turns, options, workers)
     while tuner.timed_round(Deadline(START + budget)):
         assert tuner.rounds < 200
-    return turns, referee, tuner, clock.now - START
+    return turns, verifier, tuner, clock.now - START
 
 
 def names(turns):
@@ -97,10 +97,10 @@ def names(turns):
 
 @pytest.mark.parametrize("budget", [20, 100, 1000])
 def test_both_searches_get_a_turn_and_the_budget_is_used_but_not_passed(budget):
-    turns, referee, _, taken = search(budget, [100] * 99, [100] * 99)
+    turns, verifier, _, taken = search(budget, [100] * 99, [100] * 99)
     assert set(names(turns)) == {"c", "f"}
     assert budget - 2 <= taken <= budget
-    assert referee.baseline.cost - referee.best.cost == 100 * len(turns)
+    assert verifier.baseline.cost - verifier.best.cost == 100 * len(turns)
 
 
 def test_with_time_for_no_link_nothing_is_tried():
@@ -139,8 +139,8 @@ def test_options_get_a_tenth_of_the_time_first_and_the_rest_when_nothing_else_is
 
 def test_workers_that_a_link_leaves_idle_try_options():
     options = [*(f"-bad{index}" for index in range(18)), "-good"]
-    _, referee, _, _ = search(100, [100] * 99, [100] * 99, options, workers=2)
-    assert referee.saved[OPTION] == 10
+    _, verifier, _, _ = search(100, [100] * 99, [100] * 99, options, workers=2)
+    assert verifier.saved[OPTION] == 10
 
 
 def test_tune_with_only_a_budget_saves_bytes_in_every_search_and_resumes(
@@ -149,9 +149,9 @@ def test_tune_with_only_a_budget_saves_bytes_in_every_search_and_resumes(
     clock = Clock()
 
     def at_fixed_speed(propose):
-        def timed(search, best, effort):
-            clock.now += effort.seconds
-            return propose(search, best, dataclasses.replace(effort, seconds=None))
+        def timed(search, best, budget):
+            clock.now += budget.seconds
+            return propose(search, best, dataclasses.replace(budget, seconds=None))
 
         return timed
 

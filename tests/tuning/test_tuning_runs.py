@@ -13,9 +13,9 @@ from compiler_opt.cli.tuning import print_outcome
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ConfigError, OutOfTimeError
 from compiler_opt.executors.local import LocalExecutor
-from compiler_opt.flips.referee import Referee
-from compiler_opt.flips.tuner import Tuner
 from compiler_opt.policy.store import load_policy
+from compiler_opt.search.tuner import Tuner
+from compiler_opt.search.verifier import LinkVerifier
 
 _COLLECTED = """
 volatile int r[8];
@@ -128,7 +128,7 @@ def test_a_stop_leaves_the_best_policy_so_far(plain, monkeypatch, tmp_path):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Referee, "offer", interrupt)
+    monkeypatch.setattr(LinkVerifier, "submit", interrupt)
     with pytest.raises(KeyboardInterrupt):
         plain.tune(tmp_path)
     assert load_policy(tmp_path).overrides == best.overrides

@@ -5,8 +5,8 @@ from inlining_programs import misjudged
 from tuned_programs import FLAGS, SOURCES, Built, output_of, run, with_rules, work
 
 from compiler_opt.core.errors import ConfigError
-from compiler_opt.decisions.passes import offer as passes
 from compiler_opt.policy.store import load_policy
+from compiler_opt.search.decisions.passes import space as passes
 
 # Stands for tests that only one rule fails: they need this function not to be inlined away.
 NEEDS_HELPER = "grep -q helper_a_1 {binary}"

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compiler_opt.core.errors import FormatError
-from compiler_opt.decisions.inlining.training_log import read_training_log
 from compiler_opt.policy.vocabulary import read_vocabulary
+from compiler_opt.problems.inlining.training_log import read_training_log
 
 LOGITS = "CategoricalProjectionNetwork_logits"
 

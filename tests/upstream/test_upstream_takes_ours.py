@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from inlining_programs import FLAGS, TEMPLATES, arbitrary_policy, make_corpus
 
 from compiler_opt.corpus import command_file
-from compiler_opt.decisions.inlining.built_in import LLVM_FEATURES
-from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.spec import inlining_spec
+from compiler_opt.policy.built_in import LLVM_FEATURES
+from compiler_opt.policy.inlining import inlining_spec
 from compiler_opt.policy.vocabulary import read_vocabulary
+from compiler_opt.problems.inlining.runner import CompilationRunner
 
 
 @pytest.fixture(scope="module")

@@ -9,11 +9,11 @@ from inlining_programs import make_corpus, misjudged
 from compiler_opt.cli.configuration import load_recipe
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import OutOfTimeError
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.policy import store
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
+from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.train.cloning import CloningConfig, clone_episodes
 from compiler_opt.train.learner import Setting
 from compiler_opt.workflows.problem_setup import TrainConfig

@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 from inlining_programs import constant_policy
 
+from compiler_opt.compiler.size import native_size
 from compiler_opt.core.errors import FormatError, SpecMismatchError
 from compiler_opt.corpus.corpus import load_corpora
-from compiler_opt.decisions.inlining.kind import Inlining
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.export.plugin import export_plugin
-from compiler_opt.flips.probe import probing
-from compiler_opt.flips.unit import TranslationUnit
-from compiler_opt.llvm.size import native_size
 from compiler_opt.policy.store import load_policy
+from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.search.decisions.inlining.kind import Inlining
+from compiler_opt.search.probe import probing
+from compiler_opt.search.unit import TranslationUnit
 from compiler_opt.workflows import policies
 from compiler_opt.workflows.project import Project
 

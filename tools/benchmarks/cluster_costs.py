@@ -28,9 +28,9 @@ from workbench import tree_cpu_seconds
 
 from compiler_opt.core.executor import all_or_raise
 from compiler_opt.core.run_folder import RunFolder
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.executors.dask_executor import DaskConfig, DaskExecutor
 from compiler_opt.policy import store
+from compiler_opt.problems.inlining.runner import CompilationRunner
 
 CARRIED_TASKS = 500
 LOOPBACK = ("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0")

@@ -33,9 +33,9 @@ from workbench import Workbench
 
 from compiler_opt.core.errors import CompilerOptError
 from compiler_opt.core.savings import mean_percent_saved, percent_saved
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.llvm.toolchain import find_toolchain
 from compiler_opt.policy import store
+from compiler_opt.problems.inlining.runner import CompilationRunner
 
 PARTS = ("sizes", "plain", "builds", "time")
 _MEAN = "Geometric mean"

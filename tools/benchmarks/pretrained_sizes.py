@@ -13,18 +13,18 @@ from pathlib import Path
 from shipped_programs.steps import Record, Subject
 from workbench import Workbench
 
+from compiler_opt.compiler import wire
+from compiler_opt.compiler.plugin_build import training_plugin
 from compiler_opt.core.deadline import NEVER
 from compiler_opt.core.errors import CompilerOptError
 from compiler_opt.core.executor import Failure
 from compiler_opt.corpus.corpus import Corpus, load_corpora
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.link_command import LinkCommand
 from compiler_opt.evaluation.objective import Objective
 from compiler_opt.evaluation.sizes import Builder
-from compiler_opt.flips.program import Program
-from compiler_opt.plugin import wire
-from compiler_opt.plugin.build import training_plugin
 from compiler_opt.policy.policy import Policy
+from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.search.program import Program
 from compiler_opt.workflows.project import corpus_identity
 
 

@@ -19,10 +19,10 @@ import psutil
 from compiler_opt.core import files
 from compiler_opt.corpus import samples
 from compiler_opt.corpus.corpus import Corpus, load_corpora
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.executors.local import LocalExecutor
 from compiler_opt.llvm.toolchain import Toolchain
+from compiler_opt.problems.inlining.runner import CompilationRunner
 
 Sizes = dict[str, int]
 

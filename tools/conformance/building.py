@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from compiler_opt.compiler import server, wire
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain
-from compiler_opt.plugin import server, wire
 from conformance import verifier
 from conformance.machines import LTO_FLAGS, Configuration
 from conformance.program import Program

@@ -16,8 +16,8 @@ from pathlib import Path
 from shipped_programs.fetching import require_packages
 
 from compiler_opt.core.errors import CompilerOptError
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.llvm.toolchain import find_toolchain
+from compiler_opt.problems.inlining.runner import CompilationRunner
 from conformance import catalogue, torture
 from conformance.comparison import Trial, run_trial
 from conformance.machines import CONFIGURATIONS

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from compiler_opt.decisions.inlining.runner import CompilationRunner
 from compiler_opt.policy import rules
+from compiler_opt.problems.inlining.runner import CompilationRunner
 from conformance import transformations
 from conformance.building import Build, BuildError, Outcome, Steering, Workshop
 from conformance.machines import Configuration

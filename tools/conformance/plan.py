@@ -8,7 +8,7 @@ import fnmatch
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from compiler_opt.decisions.inlining.runner import CompilationRunner
+from compiler_opt.problems.inlining.runner import CompilationRunner
 from conformance import catalogue, transformations
 from conformance.comparison import Trial
 from conformance.machines import CONFIGURATIONS, MACHINES, Configuration

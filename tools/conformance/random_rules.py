@@ -7,21 +7,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from compiler_opt.decisions.passes import ir_skipping
-from compiler_opt.flips.move import Edit, Move
-from compiler_opt.flips.search import Offer
 from compiler_opt.policy.rules import EVERY, INLINE, KEEP, OPTION, Rule
+from compiler_opt.search.decisions.passes import ir_skipping
+from compiler_opt.search.move import Edit, Move
+from compiler_opt.search.search import SearchSpace
 
 
 def random_rules(
-    offers: Sequence[Offer], functions: Sequence[str], rng: np.random.Generator
+    spaces: Sequence[SearchSpace], functions: Sequence[str], rng: np.random.Generator
 ) -> tuple[Rule, ...]:
     """Returns about half of the options, and for most functions a few words of each kind."""
-    options = [option for offer in offers for option in offer.options]
+    options = [option for space in spaces for option in space.options]
     rules = [Rule(EVERY, OPTION, o.word) for o in options if o.kind == OPTION and rng.integers(2)]
     moves = collections.defaultdict(list)
     for move in (
-        *(move for offer in offers for move in offer.moves if move.word),
+        *(move for space in spaces for move in space.moves if move.word),
         *(Move(o.kind, o.word, Edit.APPEND, 0) for o in options if o.kind != OPTION),
         *(Move(ir_skipping.RULE_KIND, word, Edit.TOGGLE, 0) for word in ir_skipping.WORDS),
     ):

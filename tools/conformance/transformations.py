@@ -10,17 +10,17 @@ from pathlib import Path
 
 import numpy as np
 
+from compiler_opt.compiler.plugin_build import training_plugin
+from compiler_opt.compiler.protocol import Mode
 from compiler_opt.core.errors import FormatError
-from compiler_opt.decisions.inlining.protocol import Mode
-from compiler_opt.decisions.inlining.runner import CompilationRunner
-from compiler_opt.decisions.inlining.spec import heuristic_policy
-from compiler_opt.decisions.passes import ir_skipping
-from compiler_opt.flips.move import Edit
-from compiler_opt.flips.search import Offer, Situation
-from compiler_opt.plugin.build import training_plugin
 from compiler_opt.policy import store
+from compiler_opt.policy.inlining import heuristic_policy
 from compiler_opt.policy.policy import Overrides, Policy, Safety
 from compiler_opt.policy.rules import EVERY, INLINE, KEEP, OPTION, Rule, edited
+from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.search.decisions.passes import ir_skipping
+from compiler_opt.search.move import Edit
+from compiler_opt.search.search import SearchContext, SearchSpace
 from compiler_opt.workflows import kinds
 from conformance.building import Steering
 from conformance.random_rules import random_rules
@@ -122,22 +122,24 @@ def _reloaded(policy: Policy) -> Policy:
         return store.load_policy(folder)
 
 
-def offers(runner: CompilationRunner, family: str, allow_slower: bool = True) -> list[Offer]:
-    situation = Situation(runner, family, heuristic_policy(), None, allow_slower)
-    return kinds.offers(list(kinds.KINDS), situation)[0]
+def search_spaces(
+    runner: CompilationRunner, family: str, allow_slower: bool = True
+) -> list[SearchSpace]:
+    context = SearchContext(runner, family, heuristic_policy(), None, allow_slower)
+    return kinds.search_spaces(list(kinds.KINDS), context)[0]
 
 
 @functools.cache
 def on_offer(runner: CompilationRunner, family: str) -> Transformations:
-    usual, slower = offers(runner, family, allow_slower=False), offers(runner, family)
-    listed = [option for offer in (*usual, *slower) for option in offer.options]
+    usual, slower = search_spaces(runner, family, allow_slower=False), search_spaces(runner, family)
+    listed = [option for space in (*usual, *slower) for option in space.options]
     options = [(option.kind, option.word) for option in listed]
     milder = [(option.kind, option.in_preset) for option in listed if option.in_preset]
-    first = [(o.kind, o.word) for offer in usual for o in offer.options if o.is_default]
+    first = [(o.kind, o.word) for space in usual for o in space.options if o.is_default]
     moves = [
         (move.kind, move.word + ":1" * (move.edit is Edit.RESEED))
-        for offer in slower
-        for move in offer.moves
+        for space in slower
+        for move in space.moves
         if move.word
     ]
     moves += [(ir_skipping.RULE_KIND, word) for word in ir_skipping.WORDS]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from compiler_opt.llvm import native
+from compiler_opt.compiler import native
 from compiler_opt.llvm.toolchain import Toolchain
 
 # A folder in which linkers note their commands, even those that a compiler runs.

@@ -7,12 +7,12 @@ import os
 import re
 from pathlib import Path
 
+from compiler_opt.compiler import elf
 from compiler_opt.core.errors import CorpusError, FormatError
 from compiler_opt.corpus import bitcode, options, words
 from compiler_opt.corpus.capture.build import ObjectEntry, SourceEntry
 from compiler_opt.corpus.capture.job import Capture, Job
 from compiler_opt.corpus.options import Option, Role
-from compiler_opt.llvm import elf
 
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
 # The machines x86-64, x86, ARM64 and Thumb.

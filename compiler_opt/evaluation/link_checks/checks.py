@@ -5,12 +5,12 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterable
 
+from compiler_opt.compiler.elf_image import Image
 from compiler_opt.evaluation.link_checks.dynamic import DynamicCheck
 from compiler_opt.evaluation.link_checks.sections import SectionCheck
 from compiler_opt.evaluation.link_checks.symbols import Entities, lasting_name
 from compiler_opt.evaluation.link_checks.unwinding import UnwindCheck
 from compiler_opt.evaluation.link_checks.violation import Violation
-from compiler_opt.llvm.elf_image import Image
 
 
 class LinkChecks:

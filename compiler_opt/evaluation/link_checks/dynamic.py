@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from compiler_opt.compiler.elf_image import DYNAMIC, DYNSYM, FUNC, REL, RELA, Image, text_at
 from compiler_opt.evaluation.link_checks.violation import Violation
-from compiler_opt.llvm.elf_image import DYNAMIC, DYNSYM, FUNC, REL, RELA, Image, text_at
 
 _LOCAL, _WEAK = 0, 2
 _VERDEF, _VERNEED, _VERSYM = 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF

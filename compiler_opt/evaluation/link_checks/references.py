@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from compiler_opt.compiler import elf_image
+from compiler_opt.compiler.arm_exidx import EXIDX
+from compiler_opt.compiler.elf_image import REL, RELA, Image, Section
 from compiler_opt.evaluation.link_checks.symbols import Entities, Entity
 from compiler_opt.evaluation.placement import Placement
-from compiler_opt.llvm import elf_image
-from compiler_opt.llvm.arm_exidx import EXIDX
-from compiler_opt.llvm.elf_image import REL, RELA, Image, Section
 
 _ARM_ABS32 = 2
 _UNWIND_TABLES = (".eh_frame", ".gcc_except_table", ".ARM.extab")
@@ -58,12 +58,14 @@ def references(
     seen = set()
     for table in _tables(image):
         home, rows = image.sections[table.info], image.relocations(table)
-        homes = symbols.homes[rows.symbols]
-        crosses = (rows.symbols != 0) & (homes != home.number)
+        section_numbers = symbols.section_numbers[rows.symbols]
+        crosses = (rows.symbols != 0) & (section_numbers != home.number)
         content = image.content(home)
-        for row in np.flatnonzero(crosses & (is_special[homes] | is_special[home.number])).tolist():
+        for row in np.flatnonzero(
+            crosses & (is_special[section_numbers] | is_special[home.number])
+        ).tolist():
             place, symbol, kind = int(rows.places[row]), rows.symbols[row], rows.kinds[row]
-            section, label = image.sections[homes[row]], symbols.names[symbol]
+            section, label = image.sections[section_numbers[row]], symbols.names[symbol]
             address = int(symbols.addresses[symbol])
             if symbols.kinds[symbol] == elf_image.SECTION:
                 label = ""

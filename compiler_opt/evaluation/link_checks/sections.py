@@ -9,11 +9,11 @@ import collections
 import itertools
 from collections.abc import Collection, Iterator, Mapping
 
+from compiler_opt.compiler.elf_image import Image
 from compiler_opt.evaluation.link_checks.references import End, has_relocations, references
 from compiler_opt.evaluation.link_checks.symbols import Entities, Entity
 from compiler_opt.evaluation.link_checks.violation import Violation
 from compiler_opt.evaluation.placement import Placement
-from compiler_opt.llvm.elf_image import Image
 
 _References = Mapping[tuple[End, End], int]
 # A source's name and section, and a target's.

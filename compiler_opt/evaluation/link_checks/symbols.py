@@ -8,8 +8,8 @@ import functools
 import re
 from typing import NamedTuple
 
+from compiler_opt.compiler.elf_image import Image, Section
 from compiler_opt.evaluation.names import source_name
-from compiler_opt.llvm.elf_image import Image, Section
 
 # The outliner's functions, and the linkers' own.
 _GENERATED = re.compile(r"OUTLINED_FUNCTION|__\w+Thunk_|__\w+_(veneer|from_arm|from_thumb)$")

@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
+from compiler_opt.compiler import elf_image
+from compiler_opt.compiler.arm_exidx import ExceptionIndex
+from compiler_opt.compiler.branches import INDIRECT, find_branches
+from compiler_opt.compiler.eh_frame import EhFrame, Row
+from compiler_opt.compiler.elf_image import Image
 from compiler_opt.evaluation.link_checks.symbols import Entities, Entity
 from compiler_opt.evaluation.link_checks.violation import Violation
-from compiler_opt.llvm import elf_image
-from compiler_opt.llvm.arm_exidx import ExceptionIndex
-from compiler_opt.llvm.branches import INDIRECT, find_branches
-from compiler_opt.llvm.eh_frame import EhFrame, Row
-from compiler_opt.llvm.elf_image import Image
 
 # By its number in DWARF.
 _STACK_POINTER = {elf_image.X86_64: 7, elf_image.I386: 4, elf_image.AARCH64: 31, elf_image.RISCV: 2}

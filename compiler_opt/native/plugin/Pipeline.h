@@ -3,8 +3,8 @@
 #ifndef COMPILER_OPT_PIPELINE_H
 #define COMPILER_OPT_PIPELINE_H
 
+#include "BuildContext.h"
 #include "Choices.h"
-#include "Circumstances.h"
 #include "llvm/Passes/PassBuilder.h"
 
 namespace compiler_opt {

@@ -2,7 +2,7 @@
 // reads no environment variable, and no file but a link's own scripts. Without
 // one, it serves training.
 
-#include "Circumstances.h"
+#include "BuildContext.h"
 #include "Keys.h"
 #include "Pipeline.h"
 #include "Server.h"

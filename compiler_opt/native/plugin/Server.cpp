@@ -1,5 +1,5 @@
 #include "Server.h"
-#include "Circumstances.h"
+#include "BuildContext.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/xxhash.h"

@@ -1,5 +1,5 @@
 #include "FunctionFeatures.h"
-#include "Circumstances.h"
+#include "BuildContext.h"
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/IntrinsicInst.h"
@@ -207,7 +207,7 @@ const std::vector<std::string> &functionFeatureNames() {
 #define APPEND(Name) Names.push_back(#Name);
     FUNCTION_FIELDS(APPEND)
 #undef APPEND
-    appendCircumstanceNames(Names);
+    appendBuildContextNames(Names);
     return Names;
   }();
   return Names;
@@ -219,7 +219,7 @@ std::vector<int64_t> functionFeatures(Function &F) {
 #define APPEND(Name) Values.push_back(C.Name);
   FUNCTION_FIELDS(APPEND)
 #undef APPEND
-  appendCircumstances(F, Values);
+  appendBuildContext(F, Values);
   return Values;
 }
 

@@ -1,5 +1,5 @@
 #include "InliningDependence.h"
-#include "Circumstances.h"
+#include "BuildContext.h"
 #include "Ordinary.h"
 #include "Placement.h"
 #include "llvm/ADT/SetVector.h"

@@ -1,5 +1,5 @@
 #include "Ordinary.h"
-#include "Circumstances.h"
+#include "BuildContext.h"
 #include "Server.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/InlineAsm.h"

@@ -1,5 +1,5 @@
 #include "Placement.h"
-#include "Circumstances.h"
+#include "BuildContext.h"
 #include "Keys.h"
 #include "LinkerScript.h"
 #include "Server.h"

@@ -1,5 +1,5 @@
 #include "Measure.h"
-#include "Circumstances.h"
+#include "BuildContext.h"
 #include "CodeGeneration.h"
 #include "Fingerprint.h"
 #include "Keys.h"

@@ -1,1 +1,1 @@
-"""Moved to `compiler_opt.decisions.inlining`."""
+"""Inlining for size, as a problem for reinforcement learning."""

@@ -11,8 +11,8 @@ import collections
 import re
 from collections.abc import Collection
 
+from compiler_opt.compiler import elf
 from compiler_opt.core.errors import ProcessError
-from compiler_opt.llvm import elf
 from compiler_opt.problems.pass_order.worker import Worker
 
 # By the words of native/Constructs.cpp. The first that holds is the one that is reported.

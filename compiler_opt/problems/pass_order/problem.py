@@ -26,7 +26,7 @@ from compiler_opt.problems.pass_order.binding import SEQUENCES, EpisodeConfig
 from compiler_opt.problems.pass_order.env import PassOrderEnv
 from compiler_opt.problems.pass_order.features import STEPS_LEFT
 from compiler_opt.problems.pass_order.objective import BYTES
-from compiler_opt.rollout import Rollout, roll_out
+from compiler_opt.problems.rollout import Rollout, roll_out
 
 _KEPT_SEQUENCES = 4
 

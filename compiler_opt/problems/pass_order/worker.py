@@ -11,8 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+from compiler_opt.compiler import native
 from compiler_opt.core.errors import ProcessError
-from compiler_opt.llvm import native, process
+from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.problems.pass_order.objective import Sizes
 

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
+from compiler_opt.compiler.elf import ElfFile
 from compiler_opt.core import files
 from compiler_opt.llvm import process
-from compiler_opt.llvm.elf import ElfFile
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.problems.superopt import registers
 from compiler_opt.problems.superopt.cost import Cost

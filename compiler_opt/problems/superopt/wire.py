@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from compiler_opt.llvm import native
+from compiler_opt.compiler import native
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.problems.superopt import isa
 from compiler_opt.problems.superopt.cost import OPERATORS, TERMS, Cost

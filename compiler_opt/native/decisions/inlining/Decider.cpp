@@ -56,7 +56,7 @@ Decider::Decider(const Request &R, Log *Output, FunctionAnalysisManager &FAM,
   Names.push_back("inlining_default");
   if (IsExtended) {
     appendExtendedNames(Names);
-    appendCircumstanceNames(Names);
+    appendBuildContextNames(Names);
   }
   for (StringRef Name : Net.Features) {
     Columns.push_back(find(Names, Name) - Names.begin());
@@ -240,7 +240,7 @@ void Decider::appendExtended(CallBase &Call, const Heuristic &Default,
   };
   describeSite(Call, WasRefusedIn, Site);
   appendExtendedValues(Site, Callee, Caller, Values);
-  appendCircumstances(*Call.getCalledFunction(), Values);
+  appendBuildContext(*Call.getCalledFunction(), Values);
   C.CalleeSize = Callee.code_size;
 }
 

@@ -1,1 +1,0 @@
-"""Options for the whole program, and running -Oz again."""

@@ -1,1 +1,0 @@
-"""The order in which the register allocator takes each function's live ranges."""

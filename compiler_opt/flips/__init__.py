@@ -1,1 +1,0 @@
-"""Flips many compiler decisions in one compile, and reads what each did from its functions."""

@@ -1,0 +1,1 @@
+"""What needs a whole link: options, flips, the schedule, and confirmation."""

@@ -1,0 +1,1 @@
+"""The kinds of decision, and the search space of each."""

@@ -1,0 +1,47 @@
+"""Labels a unit's call sites and functions, and keeps its episode if traces are wanted."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from compiler_opt.compiler import protocol
+from compiler_opt.core.episode import Episode
+from compiler_opt.policy.policy import Overrides
+from compiler_opt.problems.rollout import Rollout, roll_out
+from compiler_opt.search.decisions.inlining.kind import Inlining
+from compiler_opt.search.function_labels import FunctionLabelJob, measure_choices
+from compiler_opt.search.labels import LabelJob, Labels, measure_flips
+from compiler_opt.search.measurements import Measurements
+from compiler_opt.search.probe import probing
+from compiler_opt.search.unit import TrainingUnit
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Labelled:
+    label: str
+    calls: Labels
+    choices: Measurements | None
+    episodes: Sequence[Episode]
+
+
+def label(job: tuple[LabelJob, FunctionLabelJob | None, bool]) -> Labelled:
+    """The job's last part says whether to run an episode too."""
+    calls, choices, traced = job
+    return Labelled(
+        calls.module.label,
+        measure_flips(calls),
+        measure_choices(choices) if choices else None,
+        _episodes(calls) if traced else [],
+    )
+
+
+def _episodes(job: LabelJob) -> list[Episode]:
+    kind, task = job.kind, job.module
+    assert isinstance(kind, Inlining)
+    if not isinstance(task, TrainingUnit):
+        return roll_out(Rollout(kind.runner, task, kind.policy, None))
+    with probing(kind, task.unit) as prober:
+        snapshot = prober.probe(Overrides())
+    log = protocol.read_log(snapshot.log)
+    return [kind.runner.episode(task, log, snapshot.total, kind.policy, None)]

@@ -1,0 +1,72 @@
+"""The options worth trying on a whole program, and what each assumes. native/ applies them.
+
+None reaches a module that a linker script may place unseen (native/safety/Placement.h). Ours pass
+over the functions that are not ordinary (native/safety/Ordinary.h). policy/retired.py has those
+whose assumptions cannot be checked.
+"""
+
+from __future__ import annotations
+
+from compiler_opt.policy.rules import OPTION
+from compiler_opt.search.search import Option, SearchContext, SearchSpace
+
+_ALL = ("x86", "aarch64", "arm", "riscv", "other")
+_OUTLINING = ("aarch64", "arm", "riscv")
+
+# In the order of trial: the option, where it is on offer, and where it is among the first.
+_Table = list[tuple[str, tuple[str, ...], tuple[str, ...]]]
+_OURS: _Table = [
+    # LLVM's own pipeline. Its passes over the module must not move a placed variable, nor one
+    # that placed code uses, so those are pinned first.
+    ("rerun-oz", _ALL, ("x86", "arm", "riscv", "other")),
+    # Skips one optional pass, and assumes nothing.
+    ("store-arguments", ("x86",), ("x86",)),
+    # Assumes that t0 is free on entry, that the saved registers are the ABI's, and that no signal
+    # unwinds the routines. See SaveRestore.cpp and SharedRoutines.h.
+    ("save-restore", ("riscv",), ("riscv",)),
+]
+_LLVMS: _Table = [
+    # It moves constants out of their own sections, so it acts only under full LTO, where the
+    # plugin reads the linker scripts.
+    ("-global-merge-on-const", _OUTLINING, ("riscv",)),
+    # It reaches every function at -Oz, so all of a module's must pass maySharePrologues.
+    ("-homogeneous-prolog-epilog", ("aarch64",), ("aarch64",)),
+    # Lowers the threshold of a pass that always runs, which at -Oz is 2 already.
+    ("-tail-merge-size=1", _ALL, _ALL),
+    # These turn part of a pass off. That changes what the inliner sees, so they wait until no
+    # function of the module depends on its answers.
+    ("-enable-pre=false", _ALL, _ALL),
+    ("-enable-load-pre=false", _ALL, _ALL),
+    ("-disable-licm-promotion", _ALL, ()),
+]
+# It counts the directives that -g adds, so it only stands in where `layout` rules cannot apply.
+# It may put any block first, which only x86's unwind tables allow for.
+_LAYOUT: _Table = [("-apply-ext-tsp-for-size", ("x86",), ("x86",))]
+# It takes no instruction that uses the stack, bar a function's end. Its open wrong-code bugs are
+# for Windows (llvm-project 210009 and 213862), and tuning is for ELF.
+_SLOWER: _Table = [("-enable-machine-outliner=always", ("x86",), ("x86",))]
+
+# In a compile, it would take too long.
+_IN_PRESET = {"rerun-oz": "rerun-oz-in-link"}
+
+
+def search_space(context: SearchContext) -> SearchSpace:
+    target = context.architecture if context.architecture in _ALL else "other"
+    slower = _SLOWER if context.allow_slower else []
+    layout = _LAYOUT if context.compiler.toolchain.major < 21 else []
+    options = [
+        Option(
+            OPTION,
+            word,
+            is_default=target in first,
+            is_global=table is not _OURS,
+            in_preset=_IN_PRESET.get(word, ""),
+        )
+        for table in (slower, _OURS, layout, _LLVMS)
+        for word, targets, first in table
+        if target in targets
+    ]
+    # It only withholds blocks from the outliner, and passes over code with landing pads for BTI.
+    if target in _OUTLINING and not context.allow_slower:
+        options.append(Option(OPTION, "spare-loops", True, is_global=False, is_for_speed=True))
+    return SearchSpace(options=options)

@@ -1,0 +1,131 @@
+"""Measures, for many of a module's decisions at once, what the other answer would have cost."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+
+from compiler_opt.corpus.corpus import Module
+from compiler_opt.policy.policy import Overrides
+from compiler_opt.search.attribution import Measured, measure
+from compiler_opt.search.flip import pack
+from compiler_opt.search.kind import DecisionKind, Plan
+from compiler_opt.search.link_model import LinkModel
+from compiler_opt.search.probe import probing
+from compiler_opt.search.sharing import TERM, Term
+from compiler_opt.search.snapshot import Snapshot
+from compiler_opt.search.unit import TrainingUnit, TranslationUnit
+
+# A flip of many decisions is learned from this many of them.
+MAX_ROWS_PER_FLIP = 12
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LabelJob:
+    """One compile, and up to `compiles` with flips. Sparse ones, but the first, are skipped."""
+
+    kind: DecisionKind
+    module: Module | TrainingUnit
+    compiles: int
+    min_flips_per_kilobyte: float
+    seed: int
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Labels:
+    """Decisions, and the bytes that answering yes saves.
+
+    Attributes:
+      observations: float32 [rows, features].
+      terms: sharing.TERM records: each row's saving, function by function.
+      emitted: The shared functions that the module has.
+      used: The shared functions that it has or has copied.
+    """
+
+    project: str
+    observations: np.ndarray
+    terms: np.ndarray
+    emitted: np.ndarray
+    used: np.ndarray
+    num_flips: int
+    num_spoiled: int
+    num_compiles: int
+
+
+def measure_flips(job: LabelJob) -> Labels:
+    rng = np.random.default_rng(job.seed)
+    task = job.module
+    unit = task.unit if isinstance(task, TrainingUnit) else TranslationUnit(task)
+    with probing(job.kind, unit) as prober:
+        before = prober.probe(Overrides())
+        if isinstance(task, TrainingUnit):
+            prober.link = LinkModel(before, task.functions, task.collects_garbage)
+            before = prober.link(before)
+        plan = job.kind.plan(before)
+        flips = plan.flips()
+        batches = pack(job.kind.order(flips, job.kind.margins(before.log), rng), job.compiles)
+        # A compile's time goes with the bytes of code, plus about a kilobyte's worth to start.
+        worthwhile = job.min_flips_per_kilobyte * (1 + before.total / 1000)
+        batches[1:] = [batch for batch in batches[1:] if len(batch) >= worthwhile]
+        rows, num_flips = _Rows(job.kind, plan, rng), 0
+        for measured in measure(prober, plan, batches):
+            if measured.effect is not None:
+                rows.add(measured)
+                num_flips += 1
+    return Labels(
+        job.module.project,
+        np.concatenate(rows.observations).astype(np.float32),
+        np.array(rows.terms, TERM),
+        np.fromiter(before.shared, np.uint64),
+        np.fromiter({flip.subject for flip in flips} | before.shared, np.uint64),
+        num_flips,
+        sum(map(len, batches)) - num_flips,
+        1 + len(batches),
+    )
+
+
+class _Rows:
+    """Shares each flip's effect among its decisions."""
+
+    def __init__(self, kind: DecisionKind, plan: Plan, rng: np.random.Generator) -> None:
+        self._kind = kind
+        self._plan = plan
+        self._rng = rng
+        self._seen: dict[Snapshot, np.ndarray] = {}
+        self._count = 0
+        self.observations = [self._observed(plan.snapshot)[:0]]
+        self.terms: list[tuple[int, int, float, int]] = []
+
+    def _observed(self, snapshot: Snapshot) -> np.ndarray:
+        if snapshot not in self._seen:
+            self._seen[snapshot] = self._kind.observations(snapshot.log)
+        return self._seen[snapshot]
+
+    def add(self, measured: Measured) -> None:
+        flip, before, after = measured.flip, self._plan.snapshot, measured.after
+        savings = []
+        for function, growth in (measured.effect or {}).items():
+            toggled = (function in before.sizes) != (function in after.sizes)
+            term = Term.OWN
+            if function in before.shared or function in after.shared:
+                term = Term.SHARED
+                if toggled:
+                    term = Term.REMOVED if function in before.sizes else Term.REVIVED
+            savings.append((function, -growth if flip.action else growth, term, toggled))
+        sides = [(before, list(flip.rows), self._plan.places[list(flip.rows)].tolist())]
+        if savings and (same := self._plan.counterparts(flip, after))[0]:
+            sides.append((after, *same))
+        for snapshot, rows, places in sides:
+            chosen = np.arange(len(rows))
+            if len(rows) > MAX_ROWS_PER_FLIP:
+                chosen = self._rng.choice(chosen, MAX_ROWS_PER_FLIP, replace=False)
+            self.observations.append(self._observed(snapshot)[[rows[i] for i in chosen]])
+            containers = [self._plan.containers(places[i]) for i in chosen]
+            everyone = range(len(chosen))
+            for function, saving, term, toggled in savings:
+                bit = 0 if toggled else self._plan.bit(function)
+                inside = [index for index in everyone if containers[index] & bit] or everyone
+                each = saving / len(sides) / len(inside)
+                self.terms.extend((self._count + index, function, each, term) for index in inside)
+            self._count += len(chosen)

@@ -1,0 +1,226 @@
+"""Lets real links, the limit on frames and the user's own tests decide what a policy keeps."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Sequence
+
+from compiler_opt.core.deadline import NEVER, Deadline
+from compiler_opt.core.executor import Failure
+from compiler_opt.policy.policy import Overrides, Policy
+from compiler_opt.policy.rules import EVERY, KEEP, Rule
+from compiler_opt.search.inspector import Inspector
+from compiler_opt.search.program import LinkResult, Program
+from compiler_opt.search.search import Change, Option, Proposal, apply_changes
+from compiler_opt.search.user_tests import UserTests
+
+_LOG = logging.getLogger(__name__)
+# Links that halving may spend on a round that is only no smaller. A wrong one gets all it needs.
+_MAX_HALVINGS = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    """Why a link is not kept. `is_fault` is false if it is only no smaller, or too deep."""
+
+    reason: str
+    is_fault: bool = False
+    suspects: frozenset[str] = frozenset()
+
+
+class LinkVerifier:
+    """Holds the best link so far.
+
+    Attributes:
+      saved: The bytes that links have confirmed, by the kind of rule.
+      dropped: The rules that broke the build, a check or the user's tests, with the reason.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        baseline: LinkResult,
+        start: Policy,
+        tests: UserTests | None,
+    ) -> None:
+        """`start` must build just as the baseline does."""
+        assert start.safety is not None
+        self._program = program
+        self._tests = tests
+        self._inspector = Inspector(program, baseline)
+        self.baseline = baseline
+        self.best = dataclasses.replace(baseline, policy=start)
+        self.max_frames = {
+            name: function.frame + start.safety.max_frame_growth
+            for name, function in baseline.functions.items()
+            if function.size
+        }
+        self.saved: collections.Counter[str] = collections.Counter()
+        self.dropped: dict[str, str] = {}
+        self.links = 0
+
+    @property
+    def link_seconds(self) -> float:
+        """How long it takes to confirm a change: a link, and the user's tests."""
+        links = 2 if self._inspector.links_again else 1
+        return links * self.best.seconds + (self._tests.seconds if self._tests else 0)
+
+    @property
+    def policy(self) -> Policy:
+        assert self.best.policy is not None
+        return self.best.policy
+
+    def guarding(self) -> contextlib.AbstractContextManager[None]:
+        """Within this block it judges saved rules, which a flaky or slow test is not to cost."""
+        return self._tests.guarding() if self._tests else contextlib.nullcontext()
+
+    def link(self, rules: Sequence[Overrides], deadline: Deadline) -> list[LinkResult | Failure]:
+        policies = [dataclasses.replace(self.policy, overrides=each) for each in rules]
+        results = self._program.link(policies, deadline)
+        self.links += len(rules)
+        return results
+
+    def judge(self, linked: LinkResult | Failure, spares: bool = False) -> Verdict | None:
+        """Returns None if `linked` should be the new best.
+
+        With `spares`, a function that is to be kept fast must not have changed size.
+        """
+        if isinstance(linked, Failure):
+            return Verdict(f"the build fails: {linked.message.splitlines()[0]}", is_fault=True)
+        old, new = self.best.functions, linked.functions
+        # Padding can hide a gain, which a later one may then add to.
+        if (linked.cost, linked.code_bytes) >= (self.best.cost, self.best.code_bytes):
+            return Verdict("it is no smaller")
+        if spares and any(
+            f.is_kept_fast and name in new and new[name].size != f.size for name, f in old.items()
+        ):
+            return Verdict("it changes a function that is to be left alone")
+        if deep := self.overgrown(linked):
+            return Verdict("a frame grows too much", suspects=deep)
+        return self._fault(linked)
+
+    def _fault(self, linked: LinkResult) -> Verdict | None:
+        old, new = self.best.functions, linked.functions
+        if found := self._inspector.violations(linked):
+            named = frozenset(n for each in found for n in each.functions if n in old or n in new)
+            return Verdict(found[0].reason, is_fault=True, suspects=named)
+        if self._tests and (complaint := self._tests.complaint(linked.build.binary)):
+            return Verdict(complaint, is_fault=True)
+        return None
+
+    def overgrown(self, linked: LinkResult) -> frozenset[str]:
+        return frozenset(
+            name
+            for name, function in linked.functions.items()
+            if function.size and function.frame > self.max_frames.get(name, function.frame)
+        )
+
+    def submit(
+        self, linked: LinkResult | Failure, kind: str, deadline: Deadline, spares: bool = False
+    ) -> Verdict | None:
+        """Keeps a link of whole-program choices if it is better, mending its frames if need be."""
+        verdict = self.judge(linked, spares)
+        if verdict and verdict.suspects and isinstance(linked, LinkResult) and linked.policy:
+            # Nearly always, inlining has brought another function's locals into the frame.
+            rules = [Rule(name, KEEP, EVERY) for name in sorted(verdict.suspects)]
+            overrides = apply_changes(linked.policy.overrides, [Change({}, [], added=rules)])
+            policy = dataclasses.replace(linked.policy, overrides=overrides)
+            (linked,) = self._program.link([policy], deadline)
+            self.links += 1
+            verdict = self.judge(linked, spares)
+        if verdict is None:
+            assert isinstance(linked, LinkResult)
+            self._keep(linked, [Change({kind: 1}, [])])
+        return verdict
+
+    def settle(
+        self,
+        proposal: Proposal,
+        first: LinkResult | Failure,
+        deadline: Deadline,
+        sure_links: int = 0,
+        seeks_fault: bool = False,
+    ) -> bool:
+        """Keeps as many of the changes as links bear out. `first` is the link of them all.
+
+        It may make `sure_links` however late it is. Returns false if it ran out of time.
+        With `seeks_fault` it checks even a link that is no smaller, lest a guilty change that is
+        also costly take the others of its group with it.
+        """
+        kept: list[Change] = []
+        pending = collections.deque([list(proposal.changes)])
+        halvings, linked = 0, first
+        while pending:
+            group = pending.popleft()
+            if len(group) < len(proposal.changes):
+                ending, sure_links = NEVER if sure_links > 0 else deadline, sure_links - 1
+                if ending.remaining() < 1.2 * self.link_seconds:
+                    return False
+                (linked,) = self.link([proposal.rules(kept + group)], ending)
+            before, verdict = self.best, self.judge(linked)
+            if seeks_fault and verdict and not verdict.is_fault and isinstance(linked, LinkResult):
+                verdict = self._fault(linked) or verdict
+            if verdict is None:
+                assert isinstance(linked, LinkResult)
+                self._keep(linked, group)
+                kept += group
+            elif len(group) == 1:
+                if verdict.is_fault:
+                    self.drop(str(group[0]), verdict.reason)
+            elif innocent := _innocent(group, verdict, before, linked):
+                if verdict.is_fault:
+                    # The guilty are still to be told from the other suspects, and named.
+                    pending.appendleft([change for change in group if change not in innocent])
+                pending.appendleft(innocent)
+            elif verdict.is_fault or (halvings := halvings + 1) <= _MAX_HALVINGS // 2:
+                pending.extendleft([group[len(group) // 2 :], group[: len(group) // 2]])
+        return True
+
+    def credit(self, option: Option, saved: int) -> None:
+        """Notes, beside the rule that an option has just changed, what that saved."""
+        rules = tuple(
+            dataclasses.replace(rule, saved=rule.saved + saved)
+            if (rule.function, rule.kind) == (EVERY, option.kind)
+            and option.word in rule.choice.split(",")
+            else rule
+            for rule in self.policy.overrides.rules
+        )
+        overrides = dataclasses.replace(self.policy.overrides, rules=rules)
+        policy = dataclasses.replace(self.policy, overrides=overrides)
+        self.best = dataclasses.replace(self.best, policy=policy)
+
+    def drop(self, rules: str, reason: str) -> None:
+        _LOG.warning("Dropped `%s`: %s", rules, reason)
+        self.dropped[rules] = reason
+
+    def _keep(self, linked: LinkResult, changes: Sequence[Change]) -> None:
+        """Shares the link's gain among the kinds of rule as the measurements did."""
+        claims: collections.Counter[str] = collections.Counter()
+        for change in changes:
+            claims.update(change.gains)
+        left, unshared = self.best.cost - linked.cost, claims.total()
+        for kind, claim in claims.items():
+            share = round(left * claim / unshared) if claim else 0
+            self.saved[kind] += share
+            left, unshared = left - share, unshared - claim
+        self.best = linked
+
+
+def _innocent(
+    group: Sequence[Change], verdict: Verdict, before: LinkResult, after: LinkResult | Failure
+) -> list[Change]:
+    """Returns the changes that the link shows to be good; none if it shows all or none to be."""
+    if (verdict.is_fault and not verdict.suspects) or isinstance(after, Failure):
+        return []
+
+    def size(linked: LinkResult, change: Change) -> int:
+        return sum(linked.functions[n].size for n in change.functions if n in linked.functions)
+
+    if verdict.suspects:
+        good = [change for change in group if verdict.suspects.isdisjoint(change.functions)]
+    else:
+        good = [change for change in group if size(after, change) < size(before, change)]
+    return good if len(good) < len(group) else []
