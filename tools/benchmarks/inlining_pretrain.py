@@ -1,11 +1,11 @@
 """Makes the two inlining policies that ship, from the corpora of pretraining_set.py.
 
-    python tools/benchmarks/inlining_pretrain.py WORK_DIR [inlining] [inlining-standard]
+    python tools/benchmarks/inlining_pretrain.py WORK_DIR [inlining] [inlining-standard] [--lean]
 
 `inlining` takes three runs of ten minutes with different seeds, and a short one that learns from
 all that they measured. `inlining-standard` takes one run, on the corpora with no LTO. The runs are
 in WORK_DIR/runs, and a finished one is not made again. They go by the clock, so keep the machine
-idle.
+idle. With --lean, `inlining` learns from the set that has only full LTO links.
 """
 
 from __future__ import annotations
@@ -97,14 +97,17 @@ def main() -> None:
     )
     parser.add_argument("work_dir", type=Path)
     parser.add_argument("names", nargs="*", help="Default: both.")
+    parser.add_argument("--lean", action="store_true", help="Train `inlining` on the lean set.")
     parser.add_argument("--clang_path", default="clang-22")
     parser.add_argument("--num_workers", type=int, default=2)
     options = parser.parse_args()
     if unknown := set(options.names).difference(RECIPES):
         parser.error(f"There is no policy {min(unknown)}.")
+    if options.lean and options.names != ["inlining"]:
+        parser.error("--lean is for `inlining` alone.")
     toolchain = find_toolchain(options.clang_path)
     bench = Workbench(options.work_dir.absolute(), toolchain, options.num_workers)
-    data = pretraining_set.build(bench)
+    data = pretraining_set.build(bench, options.lean)
     for name in options.names or RECIPES:
         policy = for_shipping(store.load_policy(RECIPES[name](bench, data)))
         store.save_policy(policy, store.PRETRAINED_DIR / name)

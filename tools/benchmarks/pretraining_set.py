@@ -1,10 +1,12 @@
 """Builds the corpora that the pretrained policy learns from, each with its own link.
 
-    python tools/benchmarks/pretraining_set.py WORK_DIR
+    python tools/benchmarks/pretraining_set.py WORK_DIR [--lean]
 
 They come out in WORK_DIR/pretraining, as PROJECT@TARGET-BUILD. The projects are libraries, so each
 link stands in for a program: it keeps the functions that no other module uses, and leaves undefined
 whatever is not in the corpus. The binaries do not run.
+
+--lean makes another set, in WORK_DIR/pretraining-lean: full LTO only, and more of each project.
 """
 
 from __future__ import annotations
@@ -49,6 +51,15 @@ PROJECTS = {
     "riscv32-lean": "hoedown",
     "riscv32-plain": "lzma-sdk",
 }
+LEAN_PROJECTS = {
+    "x86-lean": "cmark-gfm libuv quickjs-libs c-ares libsodium wasm3 leveldb zxing re2",
+    "aarch64-lean": "tree-sitter c-ares chipmunk libastro upb quickjs-libs re2 cryptominisat "
+    "opencc zxing",
+    "thumb-lean": "cmark-gfm lzma-sdk wasm3 libastro upb chipmunk boringssl-tls jsonnet leveldb",
+    "riscv-lean": "boringssl-asn1 crfsuite libsodium tree-sitter libuv abseil sentencepiece "
+    "jsonnet",
+    "riscv32-lean": "hoedown lzma-sdk",
+}
 
 _NEWLIB = "libnewlib-dev"
 _TARGETS = {
@@ -78,7 +89,7 @@ _ROOTS = "roots.ld"
 _LINK = f"-nostdlib -Wl,--entry=0 -Wl,--unresolved-symbols=ignore-all {{objects}} {_ROOTS}"
 # A corpus takes sources until its objects hold this much code, but none that takes it past the
 # second figure. That keeps a link with LTO to a few seconds.
-_ENOUGH_BYTES, _MOST_BYTES = 38_000, 62_000
+_BYTES, _LEAN_BYTES = (38_000, 62_000), (120_000, 170_000)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,6 +101,8 @@ class _Part:
     target: Target
     build: Build
     start: float
+    enough_bytes: int
+    most_bytes: int
 
 
 class _Symbol(NamedTuple):
@@ -100,9 +113,10 @@ class _Symbol(NamedTuple):
     size: int
 
 
-def build(bench: Workbench) -> Path:
+def build(bench: Workbench, lean: bool = False) -> Path:
     """Returns the --data_path, and makes those of its corpora that are not there yet."""
-    folder, parts = bench.root / "pretraining", _parts()
+    folder = bench.root / ("pretraining-lean" if lean else "pretraining")
+    parts = _parts(LEAN_PROJECTS, _LEAN_BYTES) if lean else _parts(PROJECTS, _BYTES)
     folder.mkdir(parents=True, exist_ok=True)
     if others := {path.name for path in folder.iterdir()} - {part.name for part in parts}:
         raise CompilerOptError(f"{folder / min(others)} is not in the pretraining set. Remove it.")
@@ -121,9 +135,9 @@ def build(bench: Workbench) -> Path:
     return folder
 
 
-def _parts() -> list[_Part]:
+def _parts(table: dict[str, str], sizes: tuple[int, int]) -> list[_Part]:
     recipes = samples.load_recipes()
-    uses = [(project, way) for way, projects in PROJECTS.items() for project in projects.split()]
+    uses = [(project, way) for way, projects in table.items() for project in projects.split()]
     parts = []
     for project, way in uses:
         recipe, (machine, kind) = recipes[project], way.split("-")
@@ -131,7 +145,7 @@ def _parts() -> list[_Part]:
         target = _THUMB_LINUX if is_thumb_cxx else _TARGETS[machine]
         ways = [each for name, each in uses if name == project]
         start = ways.index(way) / len(ways)
-        parts.append(_Part(f"{project}@{way}", recipe, target, _BUILDS[kind], start))
+        parts.append(_Part(f"{project}@{way}", recipe, target, _BUILDS[kind], start, *sizes))
     return parts
 
 
@@ -155,9 +169,9 @@ def _extract(bench: Workbench, part: _Part, database: Path, staging: Path) -> No
             print(f"{part.name}: {entry['file']} does not compile.", flush=True)
             continue
         more = [*symbols, *_symbols(bench, added[0], staging)]
-        if _code_bytes(more) <= _MOST_BYTES:
+        if _code_bytes(more) <= part.most_bytes:
             taken, symbols = [*taken, entry], more
-        if _code_bytes(symbols) >= _ENOUGH_BYTES:
+        if _code_bytes(symbols) >= part.enough_bytes:
             break
     if not taken:
         raise CompilerOptError(f"No source suits {part.name}. Take it out of PROJECTS.")
@@ -199,12 +213,14 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("work_dir", type=Path)
+    parser.add_argument("--lean", action="store_true", help="Make the set of full LTO links.")
     parser.add_argument("--clang_path", default="clang-22")
     parser.add_argument("--num_workers", type=int, default=2)
     options = parser.parse_args()
     try:
         toolchain = find_toolchain(options.clang_path)
-        print(build(Workbench(options.work_dir.absolute(), toolchain, options.num_workers)))
+        bench = Workbench(options.work_dir.absolute(), toolchain, options.num_workers)
+        print(build(bench, options.lean))
     except CompilerOptError as error:
         raise SystemExit(str(error)) from None
 
