@@ -7,6 +7,7 @@ import numpy as np
 from compiler_opt.corpus.corpus import load_corpora
 from compiler_opt.corpus.extract import extract_database
 from compiler_opt.executors.inline import InlineExecutor
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
 
@@ -58,16 +59,16 @@ def make_corpus(folder, toolchain, sources, flags=FLAGS):
 
 def constant_policy(spec, inline):
     layer = (np.zeros((len(spec.features), 2), np.float32), np.float32([not inline, inline]))
-    return Policy(spec, Scaling.identity(len(spec.features)), (layer,))
+    return Policy(Network(spec, Scaling.identity(len(spec.features)), (layer,)))
 
 
 def arbitrary_policy(episode, spec, scaling):
     """A random network that inlines about half of the episode's call sites."""
     observations = episode.observations_for(spec)
-    policy = Policy.initial(spec, Scaling.fit(scaling, observations, 50), (16, 8), seed=1)
-    kernel, bias = policy.layers[-1]
-    logits = policy.logits(observations)
+    network = Network.initial(spec, Scaling.fit(scaling, observations, 50), (16, 8), seed=1)
+    kernel, bias = network.layers[-1]
+    logits = network.logits(observations)
     margins = np.unique(logits[:, 1] - logits[:, 0])
     middle = margins[len(margins) // 2 - 1 : len(margins) // 2 + 1].mean()
     last = (100 * kernel, np.float32([100 * middle, 0]) + bias)
-    return Policy(spec, policy.scaling, (*policy.layers[:-1], last))
+    return Policy(Network(spec, network.scaling, (*network.layers[:-1], last)))

@@ -1,6 +1,5 @@
 """A small program that runs, built as a user would, and tuned or given rules in process."""
 
-import dataclasses
 import shlex
 import subprocess
 from pathlib import Path
@@ -12,9 +11,8 @@ from compiler_opt.compiler.elf import ElfFile
 from compiler_opt.core.deadline import NEVER
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.llvm.process import DEFAULT_LIMITS
-from compiler_opt.policy.inlining import heuristic_policy
-from compiler_opt.policy.policy import Overrides, Safety
-from compiler_opt.policy.rules import Rule
+from compiler_opt.policy.policy import Policy, Safety
+from compiler_opt.policy.rules import Rule, Rules
 from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.workflows.project import ProjectConfig
 from compiler_opt.workflows.tune import TuneConfig, tune
@@ -103,7 +101,7 @@ def code_of(content):
 
 def with_rules(*lines, safety=Safety()):  # noqa: B008
     rules = tuple(sorted(Rule(*line.split()) for line in lines))
-    return dataclasses.replace(heuristic_policy(), overrides=Overrides(rules=rules), safety=safety)
+    return Policy(rules=Rules(named=rules), safety=safety)
 
 
 def compile_under(policy, toolchain, source, *flags):

@@ -29,12 +29,11 @@ from compiler_opt.compiler.plugin_build import training_plugin
 from compiler_opt.core.errors import ProcessError
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import find_toolchain
-from compiler_opt.policy.inlining import heuristic_policy
-from compiler_opt.policy.policy import Overrides, Safety
-from compiler_opt.policy.rules import Rule, format_rules
+from compiler_opt.policy.policy import Policy, Safety
+from compiler_opt.policy.rules import Rule, Rules, format_rules
 from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.search.decisions import kinds
 from compiler_opt.search.search import SearchSpace
-from compiler_opt.workflows import kinds
 
 _BOARD = ("-M", "mps2-an386", "-nodefaults", "-display", "none", "-semihosting", "-kernel")
 _MACHINES = {
@@ -79,8 +78,8 @@ class Subject:
         if rules is not None:
             plugin = training_plugin(toolchain)
             command += [f"-fpass-plugin={plugin}", f"-Wl,--load-pass-plugin={plugin}"]
-            policy = heuristic_policy()
-            policy = dataclasses.replace(policy, overrides=Overrides(rules=rules), safety=Safety())
+            policy = Policy()
+            policy = dataclasses.replace(policy, rules=Rules(named=rules), safety=Safety())
             if target == targets.CORTEX_M4:
                 policy = transformations.with_nothing_placed(policy)
             request |= self.runner.request(policy)

@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 
 from absl import flags
 
+from compiler_opt.compiler.routes import ROUTES
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.executor import Executor
 from compiler_opt.executors.local import LocalExecutor
 from compiler_opt.llvm.process import Limits
-from compiler_opt.problems.inlining.runner import ROUTES
 from compiler_opt.workflows.project import DATA_PATH, ProjectConfig
 
 FLAGS = flags.FLAGS

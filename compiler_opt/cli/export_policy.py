@@ -21,6 +21,12 @@ flags.DEFINE_string(
     ExportConfig.target_triple,
     "For aot: the machine that the compiler will run on.",
 )
+flags.DEFINE_integer(
+    "effort",
+    None,
+    "For plugin: how many trials it compiles, to keep the smallest. 0 makes none, and builds "
+    "fastest. Default: the policy's own.",
+)
 common_flags.define_project(link=True)
 flags.FLAGS["data_path"].help = "The corpus to distil on, if the format cannot hold the policy."
 flags.FLAGS["clang_path"].help = "Default: the LLVM that the policy knows, else the newest tested."

@@ -9,7 +9,7 @@ from compiler_opt.evaluation.rendering import counted
 from compiler_opt.evaluation.totals import parts_of_saving
 from compiler_opt.policy.policy import Safety
 from compiler_opt.policy.rules import INLINE
-from compiler_opt.workflows.kinds import KINDS
+from compiler_opt.search.decisions.kinds import KINDS
 from compiler_opt.workflows.tune import Tuned
 
 _LISTED_FRAMES = 3

@@ -18,6 +18,8 @@ from compiler_opt.core.errors import ToolchainError
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain, install_hint
 from compiler_opt.policy.inlining import DEFAULT_FEATURE
+from compiler_opt.policy.lite import AnyPolicy
+from compiler_opt.policy.network import sample_actions
 
 # Given the names of the features, returns the function that answers each row of them.
 Advisor = Callable[[tuple[str, ...]], Callable[[np.ndarray], int]]
@@ -98,6 +100,31 @@ def compile_interactively(
         content = output.read_bytes()
     observations = np.array(rows, np.int64).reshape(len(rows), len(names))
     return Exchange(content, names, observations, np.array(actions, np.int64))
+
+
+def compile_under(
+    policy: AnyPolicy | None,
+    seed: int | None,
+    toolchain: Toolchain,
+    arguments: Sequence[str],
+    limits: process.Limits,
+) -> Exchange:
+    """Answers as `policy` does, or the heuristic. With a seed, answers are sampled."""
+
+    def advisor(names: tuple[str, ...]) -> Callable[[np.ndarray], int]:
+        if policy is None:
+            default = names.index(DEFAULT_FEATURE)
+            return lambda row: int(row[default])
+        columns = [names.index(name) for name in policy.spec.features]
+        if seed is None:
+            return lambda row: int(policy.decide(row[None, columns])[0])
+        rng = np.random.default_rng(seed)
+        return lambda row: int(sample_actions(policy.logits(row[None, columns]), rng)[0])
+
+    with_default = DEFAULT_FEATURE in feature_names(toolchain)
+    return compile_interactively(
+        toolchain, arguments, advisor, with_default=with_default, limits=limits
+    )
 
 
 def _converse(

@@ -15,8 +15,8 @@ from compiler_opt.compiler.server import serving
 from compiler_opt.core.errors import ProcessError, ToolchainError
 from compiler_opt.core.spec import Spec
 from compiler_opt.llvm.toolchain import Toolchain, install_hint
-from compiler_opt.policy.inlining import is_guarded_heuristic
-from compiler_opt.policy.policy import Overrides, Policy
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rules import Rules
 
 DECISION = np.dtype(
     [
@@ -96,16 +96,16 @@ def read_log(message: wire.Message) -> Log:
 
 
 def make_request(
-    policy: Policy | None, mode: Mode, seed: int | None = None, overrides: Overrides | None = None
+    policy: Policy | None, mode: Mode, seed: int | None = None, overrides: Rules | None = None
 ) -> dict[str, bytes]:
-    """With a seed, answers are sampled. `overrides` take the place of the policy's own."""
+    """With a seed, answers are sampled. `rules` take the place of the policy's own."""
     if overrides is None:
-        overrides = policy.overrides if policy else Overrides()
+        overrides = policy.rules if policy else Rules()
     request = wire.rules(overrides, policy.safety if policy else None)
     if policy:
         request |= wire.learned(policy)
-    if policy and not is_guarded_heuristic(policy):
-        request |= wire.network("inlining", policy)
+    if policy and policy.network:
+        request |= wire.network("inlining", policy.network)
     if mode & Mode.LOG_NAMES:
         request["named"] = b""
     request["inlining.mode"] = wire.numbers([mode if seed is None else mode | Mode.SAMPLE])

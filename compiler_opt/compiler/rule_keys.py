@@ -5,8 +5,7 @@ from __future__ import annotations
 import functools
 import re
 
-from compiler_opt.policy.policy import Overrides
-from compiler_opt.policy.rules import EVERY, INLINE, KEEP, Rule, name_key
+from compiler_opt.policy.rules import EVERY, INLINE, KEEP, Rule, Rules, name_key
 
 _MASK = 2**64 - 1
 
@@ -40,13 +39,13 @@ def _key(rule: Rule) -> tuple[str, int]:
     return "sites", _mix(_mix(name_key(rule.function), name_key(callee)), int(number) - 1)
 
 
-def keyed_rules(overrides: Overrides) -> dict[str, dict[int, bool]]:
+def keyed_rules(rules: Rules) -> dict[str, dict[int, bool]]:
     """Returns the tables of Decider.h. A trial's keyed answers win over the named rules."""
     tables: dict[str, dict[int, bool]] = {"sites": {}, "callees": {}, "callers": {}}
-    for rule in overrides.rules:
+    for rule in rules.named:
         if rule.kind in (INLINE, KEEP):
             table, key = _key(rule)
             tables[table][key] = rule.kind == INLINE
-    tables["sites"].update(overrides.sites)
-    tables["callees"].update(overrides.callees)
+    tables["sites"].update(rules.sites)
+    tables["callees"].update(rules.callees)
     return tables

@@ -15,9 +15,10 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import numpy.typing as npt
 
-from compiler_opt.policy.policy import Overrides, Policy, Safety
+from compiler_opt.policy.network import Network
+from compiler_opt.policy.policy import Policy, Safety
 from compiler_opt.policy.retired import is_retired
-from compiler_opt.policy.rules import Rule, files_of
+from compiler_opt.policy.rules import Rule, Rules, files_of
 
 Request = Mapping[str, bytes]
 
@@ -43,30 +44,32 @@ def words(values: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{value}\0" for value in values))
 
 
-def network(kind: str, policy: Policy) -> dict[str, bytes]:
+def network(kind: str, net: Network) -> dict[str, bytes]:
     """Returns what Request::network reads."""
     parts = {
-        "features": words(policy.spec.features),
-        "actions": words(policy.spec.actions),
-        "scaling": numbers([_SCALINGS.index(policy.scaling.kind)]),
-        "table": policy.scaling.table.astype(np.float32).tobytes(),
-        "layers": numbers([len(policy.layers)]),
+        "features": words(net.spec.features),
+        "actions": words(net.spec.actions),
+        "scaling": numbers([_SCALINGS.index(net.scaling.kind)]),
+        "table": net.scaling.table.astype(np.float32).tobytes(),
+        "layers": numbers([len(net.layers)]),
     }
-    for index, layer in enumerate(policy.layers):
+    for index, layer in enumerate(net.layers):
         for name, array in zip(("kernel", "bias"), layer, strict=True):
             parts[f"{name}{index}"] = array.astype(np.float32).tobytes()
     return {f"{kind}.{name}": content for name, content in parts.items()}
 
 
 def learned(policy: Policy) -> dict[str, bytes]:
-    """Returns the network for functions and the presets, which every kind of decision reads."""
+    """Returns the network for functions, the presets and the effort."""
     request = network("functions", _less_retired(policy.functions)) if policy.functions else {}
+    if policy.effort:
+        request["effort"] = numbers([policy.effort])
     if policy.presets:
         request["presets"] = words(policy.presets)
     return request | {f"presets.{name}": _listed(own) for name, own in policy.presets.items()}
 
 
-def _less_retired(functions: Policy) -> Policy:
+def _less_retired(functions: Network) -> Network:
     """An action is a kind, a space, a sign and a word."""
     actions = functions.spec.actions
     parts = (action.partition(" ") for action in actions)
@@ -83,12 +86,12 @@ def _listed(some: Iterable[Rule]) -> bytes:
     return words(word for rule in some for word in (rule.function, rule.kind, rule.choice))
 
 
-def rules(overrides: Overrides, safety: Safety | None) -> dict[str, bytes]:
+def rules(rules: Rules, safety: Safety | None) -> dict[str, bytes]:
     """Returns the named rules and the limits, which every kind of decision reads."""
     request: dict[str, bytes] = {}
-    if overrides.rules:
-        request |= {"rules": _listed(overrides.rules), "named": b""}
-        request["rules.files"] = words(sorted(files_of(overrides.rules)))
+    if rules.named:
+        request |= {"rules": _listed(rules.named), "named": b""}
+        request["rules.files"] = words(sorted(files_of(rules.named)))
     if safety:
         request["safety.max_frame_growth"] = numbers([safety.max_frame_growth])
         if safety.keep_fast:

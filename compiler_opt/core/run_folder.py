@@ -18,9 +18,8 @@ from compiler_opt.core.errors import ConfigError, FormatError, LaterFormatError
 
 _LOG = logging.getLogger(__name__)
 _FORMAT = "compiler-opt run"
-# The version of run.json stands for the checkpoints beside it too. Version 2 has the state of
-# each of tuning's searches.
-_VERSION = 2
+# The version of run.json stands for the checkpoints beside it too.
+_VERSION = 3
 _MANIFEST = "run.json"
 _CHECKPOINT = f"round-{8 * '[0-9]'}.npz"
 _KEPT_CHECKPOINTS = 2
@@ -58,10 +57,6 @@ class RunFolder:
         self.was_begun = False
         self.digest = ""
         self._folder = root / "checkpoints"
-
-    def predates(self, setting: str) -> bool:
-        """Whether the run was begun by a release that did not have this part of its identity."""
-        return self.earlier is not None and setting not in self.earlier
 
     def _path(self, round_index: int) -> Path:
         return self._folder / f"round-{round_index:08d}.npz"

@@ -27,6 +27,7 @@ class Outline:
     digests: dict[str, str] = dataclasses.field(default_factory=dict)
     callers: dict[str, set[str]] = dataclasses.field(default_factory=dict)
     symbols: set[str] = dataclasses.field(default_factory=set)
+    file_names: dict[Module, str] = dataclasses.field(default_factory=dict)
 
     def has(self, name: str) -> bool:
         """Whether a rule's name may be a function, or a copy that the optimiser makes of one."""
@@ -42,7 +43,7 @@ def outline(
     jobs = [
         (toolchain.tool("llvm-dis"), module, files.get(module, "")) for module in corpus.modules
     ]
-    whole, digests = Outline(), collections.defaultdict(set)
+    whole, digests = Outline(file_names=files), collections.defaultdict(set)
     for part in executor.map(_outline, jobs, deadline):
         if isinstance(part, Failure):
             raise part.error

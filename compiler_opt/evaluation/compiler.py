@@ -1,41 +1,139 @@
-"""What building a project needs of whatever compiles its modules."""
+"""Compiles a corpus's modules under a policy, or under none."""
 
 from __future__ import annotations
 
-from typing import Protocol
+import contextlib
+import dataclasses
+import os
+import re
+import tempfile
+from pathlib import Path
+from typing import TypeVar
 
-from compiler_opt.compiler.wire import Request
+from compiler_opt.compiler import channel, protocol, routes
+from compiler_opt.compiler.protocol import Log, Mode
+from compiler_opt.compiler.server import compiler_command, run_once
+from compiler_opt.compiler.wire import Message, Request
+from compiler_opt.core.errors import ProcessError, SpecMismatchError, ToolchainError
+from compiler_opt.core.spec import Spec
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.llvm.process import Limits
-from compiler_opt.llvm.toolchain import Toolchain
-from compiler_opt.policy.lite import AnyPolicy
-from compiler_opt.policy.policy import Policy
+from compiler_opt.llvm import process
+from compiler_opt.llvm.toolchain import Toolchain, install_hint
+from compiler_opt.policy.inlining import ACTIONS
+from compiler_opt.policy.lite import AnyPolicy, LitePolicy, with_weights
+from compiler_opt.policy.rules import Rules
+
+_Self = TypeVar("_Self", bound="Compiler")
 
 
-class Compiler(Protocol):
-    """`problems.inlining.runner.CompilationRunner` is one."""
+@dataclasses.dataclass(frozen=True)
+class Compiler:
+    """A toolchain, and how policies reach it.
 
-    @property
-    def toolchain(self) -> Toolchain: ...
+    Attributes:
+      route: "plugin" or "channel".
+      spec: The features of a new network. Logs hold at least these.
+      ignores_placement: Whether to steer code that an unseen linker script may place, as no
+        exported plugin does. It is for learning, whose objects are only measured.
+    """
 
-    @property
-    def limits(self) -> Limits: ...
+    toolchain: Toolchain
+    route: str
+    spec: Spec
+    limits: process.Limits = process.DEFAULT_LIMITS
+    ignores_placement: bool = False
 
     def check(self, policy: AnyPolicy | None) -> None:
-        """Raises if it cannot follow `policy`."""
+        """Raises if `policy`, or following the heuristic, is beyond this compiler and route."""
+        if policy is not None and policy.spec.actions != ACTIONS:
+            raise SpecMismatchError(f"An inlining policy's actions are {ACTIONS}. Train it again.")
+        if self.uses_plugin(policy):
+            protocol.mode_for(self.toolchain, (policy or self).spec)
+        else:
+            routes.check_channel(self.toolchain, policy)
+
+    def uses_plugin(self, policy: AnyPolicy | None) -> bool:
+        return self.route == "plugin" and not isinstance(policy, LitePolicy)
 
     def require_plugin(self, purpose: str) -> None:
-        """Raises if it cannot use the plugin."""
+        if self.route != "plugin":
+            raise ToolchainError(
+                f"{purpose} needs the plugin route, and so LLVM's headers. "
+                + install_hint(self.toolchain.major)
+            )
 
-    def request(self, policy: AnyPolicy | None) -> Request:
-        """Returns what makes the plugin follow `policy`."""
+    def target(self, module: Module) -> str:
+        """Returns the triple that the module's command line names, or else the compiler's own."""
+        named = re.search(
+            r"(?:--target=|-target\0|-triple\0)([^\0]+)", "\0".join(module.arguments())
+        )
+        return named[1] if named else self.toolchain.target
 
-    def has_network(self, policy: Policy) -> bool:
-        """Whether `policy` departs from LLVM's heuristic anywhere but by its rules."""
+    def preset_target(self, module: Module) -> str | None:
+        """Returns what presets call the module's target; None if it does not compile."""
+        return next(iter(self._listed(module).words("target")), None)
 
-    def with_time_limit(self, seconds: float) -> Compiler: ...
+    def needs_vouching(self, module: Module) -> bool:
+        """Whether an exported plugin would take an unseen linker script to place the module."""
+        return bool(self._listed(module).words("placement.file"))
 
-    def target(self, module: Module) -> str: ...
+    def _listed(self, module: Module) -> Message:
+        command = compiler_command(self.toolchain, module.arguments())
+        with contextlib.suppress(ProcessError):
+            for report in run_once(command, {"list": b""}, self.limits)[1]:
+                return report.log
+        return Message()
+
+    def baseline(self, module: Module) -> bytes:
+        """Returns the object that the compiler makes with no policy, plugin or channel."""
+        command = [*self.toolchain.command, *module.arguments(), "-o"]
+        with tempfile.TemporaryDirectory() as scratch:
+            output = Path(scratch, "output.o")
+            process.run(
+                [*command, output],
+                shown=[*command, os.devnull],
+                limits=self.limits,
+                env={"CLANG_CRASH_DIAGNOSTICS_DIR": scratch},
+            )
+            return output.read_bytes()
 
     def output(self, module: Module, policy: AnyPolicy | None) -> bytes:
         """Returns what the compiler writes, which may be bitcode; with no policy, the baseline."""
+        if policy is None:
+            return self.baseline(module)
+        return self.exchange(module, policy, None).object_file
+
+    def request(
+        self,
+        policy: AnyPolicy | None,
+        extra: int = 0,
+        seed: int | None = None,
+        rules: Rules | None = None,
+    ) -> Request:
+        """Returns what makes the plugin follow `policy`, in any `extra` modes."""
+        mode = protocol.mode_for(self.toolchain, (policy or self).spec) | extra
+        request = protocol.make_request(with_weights(policy) if policy else None, mode, seed, rules)
+        return {**request, "placement.ignored": b""} if self.ignores_placement else request
+
+    def logged(
+        self, module: Module, policy: AnyPolicy | None, extra: int = 0, seed: int | None = None
+    ) -> tuple[bytes, Log]:
+        """Compiles once through the plugin."""
+        command = compiler_command(self.toolchain, module.arguments())
+        request = self.request(policy, Mode.LOG_DECISIONS | extra, seed)
+        content, reports = run_once(command, request, self.limits)
+        return content, protocol.read_log(reports[0].log if reports else Message())
+
+    def with_time_limit(self: _Self, seconds: float) -> _Self:
+        return dataclasses.replace(self, limits=dataclasses.replace(self.limits, seconds=seconds))
+
+    def exchange(
+        self, module: Module, policy: AnyPolicy | None, seed: int | None
+    ) -> channel.Exchange:
+        """Compiles by whichever route can follow `policy`. With a seed, answers are sampled."""
+        self.check(policy)
+        if not self.uses_plugin(policy):
+            arguments = module.arguments()
+            return channel.compile_under(policy, seed, self.toolchain, arguments, self.limits)
+        content, log = self.logged(module, policy, seed=seed)
+        return channel.Exchange(content, log.feature_names, log.observations, log.actions)

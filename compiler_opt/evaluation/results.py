@@ -37,7 +37,7 @@ def compare(
             "seen_in_training": name in seen,
             "link": build.link,
         }
-        breakdown[name] = break_down(baseline, build, policy.overrides.rules, toolchain)
+        breakdown[name] = break_down(baseline, build, policy.rules.named, toolchain)
         old_modules, old_functions = _break_down(baseline, toolchain)
         new_modules, new_functions = _break_down(build, toolchain)
         for module, sizes in old_modules.items():

@@ -18,7 +18,7 @@ from compiler_opt.core import files
 from compiler_opt.core.errors import FormatError, SpecMismatchError
 from compiler_opt.export import upstream_network
 from compiler_opt.export.saved_model import POLICY_SPECS, SIGNATURE, write_saved_model
-from compiler_opt.policy import lite
+from compiler_opt.policy import lite, store
 from compiler_opt.policy.built_in import why_not_built_in
 from compiler_opt.policy.inlining import PROBLEM
 from compiler_opt.policy.policy import Policy
@@ -45,8 +45,8 @@ def write_mlgo_model(policy: Policy, folder: Path, sample: bool = False) -> None
         entries.append({"logging_name": name, "tensor_spec": described})
     files.write_text(folder / lite.OUTPUT_SPEC, json.dumps(entries, indent=1) + "\n")
 
-    if policy.scaling.kind == "quantile" and not sample:
-        quantiles = upstream_network.vocabulary(policy)
+    if policy.network and policy.network.scaling.kind == "quantile" and not sample:
+        quantiles = upstream_network.vocabulary(policy.network)
         write_vocabulary(folder / "vocab", upstream_network.FEATURES, quantiles)
 
     features = {name: tf.TensorSpec([], tf.int64, name) for name in policy.spec.features}
@@ -61,7 +61,9 @@ def write_mlgo_model(policy: Policy, folder: Path, sample: bool = False) -> None
 
 def write_trained_policy(policy: Policy, root: Path) -> None:
     """Writes `saved_policy/`. For a policy that LLVM can hold, it writes all that upstream does."""
-    if policy.spec.problem != PROBLEM or why_not_built_in(policy):
+    if policy.network is None:
+        store.save_policy(policy, root / "saved_policy")
+    elif policy.spec.problem != PROBLEM or why_not_built_in(policy):
         write_saved_model(policy, root / "saved_policy")
     else:
         write_mlgo_model(policy, root / "saved_policy")

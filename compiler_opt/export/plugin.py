@@ -21,16 +21,19 @@ def export_plugin(policy: AnyPolicy, toolchain: Toolchain, output_dir: Path) -> 
     return output
 
 
-def write_cmake_module(output_dir: Path, saved_policy: Path | None, in_link: bool | None) -> None:
+def write_cmake_module(
+    output_dir: Path, saved_policy: Path | None, in_link: bool | None, effort: int | None = None
+) -> None:
     """Writes `policy.cmake`. It gives the plugin to each link that lld makes.
 
     It warns of LTO with another linker, unless the policy was tuned without the link's help:
-    `in_link` is False then, and None if it was not tuned.
+    `in_link` is False then, and None if it was not tuned. It exports `saved_policy` at `effort`.
     """
     is_beside = saved_policy and saved_policy.resolve() == output_dir.resolve() / "saved_policy"
     text = Path(__file__).with_name("policy.cmake").read_text(encoding="utf-8")
     text = text.replace("@SAVED_POLICY@", "saved_policy" if is_beside else "")
     text = text.replace("@NEEDS_LINK@", "FALSE" if in_link is False else "TRUE")
+    text = text.replace("@OPTIONS@", "" if effort is None else f"--effort={effort}")
     files.write_text(output_dir / "policy.cmake", text)
 
 

@@ -237,7 +237,7 @@ function(_compiler_opt_steer_links directory)
   endforeach()
 endfunction()
 
-function(_compiler_opt_adopt folder saved needs_link)
+function(_compiler_opt_adopt folder saved needs_link options)
   set(compiler "${CMAKE_C_COMPILER}")
   set(compiler_id "${CMAKE_C_COMPILER_ID}")
   set(version "${CMAKE_C_COMPILER_VERSION}")
@@ -277,7 +277,7 @@ function(_compiler_opt_adopt folder saved needs_link)
   endif()
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${inputs})
 
-  set(digest "${version}")
+  set(digest "${version}${options}")
   foreach(input IN LISTS inputs)
     file(SHA256 "${input}" part)
     string(SHA256 digest "${digest}${part}")
@@ -287,7 +287,7 @@ function(_compiler_opt_adopt folder saved needs_link)
   if(NOT EXISTS "${output}/policy.so" AND exports)
     execute_process(
       COMMAND "${COMPILER_OPT}" export_policy "--policy_path=${folder}/${saved}"
-              "--output_dir=${output}" "--clang_path=${compiler}"
+              "--output_dir=${output}" "--clang_path=${compiler}" ${options}
       RESULT_VARIABLE status OUTPUT_QUIET)
     if(NOT status EQUAL 0)
       message(FATAL_ERROR "compiler-opt could not export ${folder}/${saved}; see above.")
@@ -312,4 +312,4 @@ function(_compiler_opt_adopt folder saved needs_link)
 endfunction()
 
 cmake_policy(POP)
-_compiler_opt_adopt("${CMAKE_CURRENT_LIST_DIR}" "@SAVED_POLICY@" "@NEEDS_LINK@")
+_compiler_opt_adopt("${CMAKE_CURRENT_LIST_DIR}" "@SAVED_POLICY@" "@NEEDS_LINK@" "@OPTIONS@")

@@ -17,6 +17,7 @@ from compiler_opt.export import upstream_network
 from compiler_opt.policy import lite, store
 from compiler_opt.policy.built_in import why_not_built_in
 from compiler_opt.policy.inlining import PROBLEM
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
 
@@ -36,21 +37,21 @@ def _scale(scaling: Scaling, values: Any) -> Any:
     return (values - scaling.table[:, 0]) * scaling.table[:, 1]
 
 
-def _logits(policy: Policy, values: Any) -> Any:
-    for index, (kernel, bias) in enumerate(policy.layers):
+def _logits(network: Network, values: Any) -> Any:
+    for index, (kernel, bias) in enumerate(network.layers):
         values = tf.matmul(tf.nn.relu(values) if index else values, kernel) + bias
     return values
 
 
-def _as_tf_agents_policy(policy: Policy, sample: bool) -> Any:
+def _as_tf_agents_policy(network: Network, sample: bool) -> Any:
     """Returns what tf-agents' `policy_loader`, and so ml-compiler-opt, expects in a SavedModel.
 
     `action` is the policy itself. `model_variables` are there only to be copied, by a warm start.
     """
 
     def action(time_step: Any, policy_state: Any = ()) -> Any:
-        rows = tf.stack([time_step.observation[name] for name in policy.spec.features], axis=1)
-        logits = _logits(policy, _scale(policy.scaling, tf.cast(rows, tf.float32)))
+        rows = tf.stack([time_step.observation[name] for name in network.spec.features], axis=1)
+        logits = _logits(network, _scale(network.scaling, tf.cast(rows, tf.float32)))
         if not sample:
             return policy_step.PolicyStep(tf.argmax(logits, axis=1), (), ())
         drawn = tf.random.categorical(logits, 1)[:, 0]
@@ -59,14 +60,16 @@ def _as_tf_agents_policy(policy: Policy, sample: bool) -> Any:
     def batch(name: str, dtype: Any) -> Any:
         return tf.TensorSpec([None], dtype, name)
 
-    features = {name: batch(name, tf.int64) for name in policy.spec.features}
+    features = {name: batch(name, tf.int64) for name in network.spec.features}
     numbers = batch("reward", tf.float32), batch("discount", tf.float32)
     model = tf.Module()
     model.action = tf.function(action, autograph=False)
     model.action.get_concrete_function(
         TimeStep(batch("step_type", tf.int32), *numbers, features), ()
     )
-    layers = upstream_network.layers(policy) if policy.scaling.kind == "quantile" else policy.layers
+    layers = (
+        upstream_network.layers(network) if network.scaling.kind == "quantile" else network.layers
+    )
     model.model_variables = [tf.Variable(array) for layer in layers for array in layer]
     return model
 
@@ -83,13 +86,15 @@ def write_saved_model(policy: Policy, folder: Path, sample: bool = False) -> Non
     The signature takes one [1] input per feature and returns `<problem>_decision`. With
     `sample`, that is drawn from the logits, which are returned too.
     """
+    network = policy.network
+    assert network is not None
     dtype = tf.int64 if policy.spec.problem == PROBLEM else tf.float32
     inputs = {name: tf.TensorSpec([1], dtype, name) for name in policy.spec.features}
 
     @tf.function(autograph=False)
     def action(features: Mapping[str, Any]) -> dict[str, Any]:
         row = tf.concat([features[name] for name in policy.spec.features], axis=0)
-        values = _logits(policy, _scale(policy.scaling, tf.cast(row, tf.float32))[None])
+        values = _logits(network, _scale(network.scaling, tf.cast(row, tf.float32))[None])
         name = f"{policy.spec.problem}_decision"
         if sample:
             return {name: tf.random.categorical(values, 1)[:, 0], lite.LOGITS: values}
@@ -101,7 +106,7 @@ def write_saved_model(policy: Policy, folder: Path, sample: bool = False) -> Non
     with tempfile.TemporaryDirectory() as scratch:
         signatures = {SIGNATURE: action.get_concrete_function(inputs)}
         is_built_in = policy.spec.problem == PROBLEM and not why_not_built_in(policy)
-        model = _as_tf_agents_policy(policy, sample) if is_built_in else tf.Module()
+        model = _as_tf_agents_policy(network, sample) if is_built_in else tf.Module()
         try:
             tf.saved_model.save(model, scratch, signatures)
         except tf.errors.OpError as error:

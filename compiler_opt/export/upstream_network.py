@@ -1,11 +1,11 @@
-"""Lays a policy's weights out as ml-compiler-opt's own network has them, for its warm start."""
+"""Lays a network's weights out as ml-compiler-opt's own network has them, for its warm start."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from compiler_opt.policy.built_in import LLVM_FEATURES
-from compiler_opt.policy.policy import Layer, Policy
+from compiler_opt.policy.network import Layer, Network
 from compiler_opt.policy.scaling import Scaling
 
 _UNREAD = {"switch_default_dest_penalty", "is_callee_avail_external", "is_caller_avail_external"}
@@ -13,24 +13,24 @@ _UNREAD = {"switch_default_dest_penalty", "is_callee_avail_external", "is_caller
 FEATURES = tuple(sorted(set(LLVM_FEATURES) - _UNREAD))
 
 
-def vocabulary(policy: Policy) -> Scaling:
+def vocabulary(network: Network) -> Scaling:
     """Returns the quantiles that `layers` go with, a row for each of FEATURES."""
-    rows = dict(zip(policy.spec.features, policy.scaling.table, strict=True))
-    unused = np.zeros(policy.scaling.table.shape[1], np.float32)
+    rows = dict(zip(network.spec.features, network.scaling.table, strict=True))
+    unused = np.zeros(network.scaling.table.shape[1], np.float32)
     return Scaling("quantile", np.stack([rows.get(name, unused) for name in FEATURES]))
 
 
-def layers(policy: Policy) -> tuple[Layer, ...]:
-    """Returns the nearest network to a policy on quantiles whose inputs are upstream's.
+def layers(network: Network) -> tuple[Layer, ...]:
+    """Returns the nearest network to a network on quantiles whose inputs are upstream's.
 
     Those are q and q squared for each of FEATURES. Ours also has the root of q, and more features.
     So each feature's part in the first layer is fitted again, by least squares over its quantiles,
     which are a sample of it. A feature that upstream does not read counts at its mean.
     """
-    (kernel, bias), count = policy.layers[0], len(policy.spec.features)
+    (kernel, bias), count = network.layers[0], len(network.spec.features)
     fitted, shifted = np.zeros((len(FEATURES), 2, len(bias))), bias.astype(np.float64)
-    for column, name in enumerate(policy.spec.features):
-        quantiles = policy.scaling.table[column]
+    for column, name in enumerate(network.spec.features):
+        quantiles = network.scaling.table[column]
         q = np.searchsorted(quantiles, quantiles, "right") / len(quantiles)
         ours = np.column_stack([q, np.sqrt(q), q * q]) @ kernel[column::count]
         shifted += ours.mean(axis=0)
@@ -40,4 +40,4 @@ def layers(policy: Policy) -> tuple[Layer, ...]:
             fitted[FEATURES.index(name)] = weights = np.linalg.lstsq(inputs, outputs, 1e-6)[0]
             shifted -= theirs.mean(axis=0) @ weights
     first = fitted.reshape(-1, len(bias)).astype(np.float32), shifted.astype(np.float32)
-    return (first, *policy.layers[1:])
+    return (first, *network.layers[1:])

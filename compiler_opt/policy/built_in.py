@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from compiler_opt.policy.inlining import HEURISTIC_SPEC
 from compiler_opt.policy.lite import AnyPolicy
 from compiler_opt.policy.rules import INLINE
 
@@ -24,14 +25,16 @@ LLVM_FEATURES = tuple(_NAMES.split())
 def why_not_built_in(policy: AnyPolicy) -> str | None:
     """Says why the policy would decide otherwise inside LLVM; None if it would not."""
     reasons = []
-    if extra := [name for name in policy.spec.features if name not in LLVM_FEATURES]:
+    if policy.spec is HEURISTIC_SPEC:
+        reasons.append("it has no network")
+    elif extra := [name for name in policy.spec.features if name not in LLVM_FEATURES]:
         more = f" and {len(extra) - 1} more features" if len(extra) > 1 else ""
         reasons.append(f"it reads {extra[0]!r}{more}, which LLVM does not give a built-in model")
-    if policy.overrides:
-        kinds = {rule.kind for rule in policy.overrides.rules}
-        kinds |= {INLINE} if policy.overrides.sites or policy.overrides.callees else set()
+    if policy.rules:
+        kinds = {rule.kind for rule in policy.rules.named}
+        kinds |= {INLINE} if policy.rules.sites or policy.rules.callees else set()
         reasons.append(
-            f"it has {len(policy.overrides):,} tuned rules that only the plugin applies "
+            f"it has {len(policy.rules):,} tuned rules that only the plugin applies "
             f"({', '.join(sorted(kinds))})"
         )
     return ", and ".join(reasons) or None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from compiler_opt.policy.policy import Layer
+from compiler_opt.policy.network import Layer
 
 
 def joined(members: Sequence[Sequence[Layer]]) -> tuple[Layer, ...]:

@@ -13,7 +13,8 @@ import numpy as np
 
 from compiler_opt.core.errors import FormatError, SpecMismatchError
 from compiler_opt.core.spec import Spec
-from compiler_opt.policy.policy import Overrides, Policy
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rules import Rules
 
 MODEL = "model.tflite"
 OUTPUT_SPEC = "output_spec.json"
@@ -38,7 +39,7 @@ class LitePolicy:
     model: bytes = dataclasses.field(repr=False)
     output: str
     output_is_logits: bool
-    overrides: Overrides = dataclasses.field(default_factory=Overrides)
+    rules: Rules = dataclasses.field(default_factory=Rules)
     metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def decide(self, observations: np.ndarray) -> np.ndarray:

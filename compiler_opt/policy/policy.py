@@ -1,39 +1,19 @@
-"""A policy, and how it decides in NumPy."""
+"""A policy: networks, rules and limits, any of which it may lack."""
 
 from __future__ import annotations
 
 import dataclasses
-import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from compiler_opt.core.spec import Spec
-from compiler_opt.policy.rules import Rule
-from compiler_opt.policy.scaling import Scaling
+from compiler_opt.policy.inlining import HEURISTIC_SPEC
+from compiler_opt.policy.network import Network
+from compiler_opt.policy.rules import Rule, Rules
 
-# Finite, so that a masked action's zero probability times its logit is still zero.
-MASKED_LOGIT = -1e9
-
-Layer = tuple[np.ndarray, np.ndarray]
-
-
-@dataclasses.dataclass(frozen=True)
-class Overrides:
-    """Decisions that take precedence over the network. Only the plugin can apply them.
-
-    Attributes:
-      sites, callees: Answers by 64-bit hashes of symbol names. One for a site wins.
-      rules: Named rules, sorted, which win over both.
-    """
-
-    sites: Mapping[int, bool] = dataclasses.field(default_factory=dict)
-    callees: Mapping[int, bool] = dataclasses.field(default_factory=dict)
-    rules: tuple[Rule, ...] = ()
-
-    def __len__(self) -> int:
-        return len(self.sites) + len(self.callees) + len(self.rules)
+MAX_EFFORT = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,55 +33,42 @@ class Safety:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Policy:
-    """A spec, its normalisation and the weights of a ReLU network with one logit per action.
+    """`Policy()` decides as LLVM does.
 
     Attributes:
-      layers: float32 (kernel [inputs, outputs], bias [outputs]) pairs.
+      network: The one for inlining, or for another problem. With None, LLVM's heuristic inlines.
       metadata: JSON values that say where the policy came from and what it scored.
-      safety: None, as in the first release's policies, sets no limit.
-      functions: The network that makes each function's choices, where this one inlines.
+      safety: None sets no limit.
+      functions: The network that makes each function's choices.
       presets: Rules for every function, by target. A policy that has any leaves code for other
         targets to LLVM.
+      effort: The trials that the plugin makes in an ordinary build. With 0 it makes none.
     """
 
-    spec: Spec
-    scaling: Scaling
-    layers: tuple[Layer, ...]
-    overrides: Overrides = dataclasses.field(default_factory=Overrides)
+    network: Network | None = None
+    rules: Rules = dataclasses.field(default_factory=Rules)
     metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     safety: Safety | None = None
-    functions: Policy | None = None
+    functions: Network | None = None
     presets: Mapping[str, tuple[Rule, ...]] = dataclasses.field(default_factory=dict)
+    effort: int = 0
 
-    @classmethod
-    def initial(cls, spec: Spec, scaling: Scaling, hidden: Sequence[int], seed: int) -> Policy:
-        """Returns an untrained policy that chooses almost uniformly."""
-        rng = np.random.default_rng(seed)
-        widths = [scaling.width, *hidden, len(spec.actions)]
-        layers = []
-        for index, (inputs, outputs) in enumerate(itertools.pairwise(widths)):
-            gain = 0.01 if index == len(hidden) else np.sqrt(2)
-            kernel = rng.normal(0, gain / np.sqrt(inputs), (inputs, outputs))
-            layers.append((kernel.astype(np.float32), np.zeros(outputs, np.float32)))
-        return cls(spec, scaling, tuple(layers))
+    @property
+    def spec(self) -> Spec:
+        return self.network.spec if self.network else HEURISTIC_SPEC
 
     def logits(self, observations: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
-        """Maps raw [rows, features], in the spec's order, to [rows, actions]."""
-        values = self.scaling(observations)
-        for kernel, bias in self.layers[:-1]:
-            values = np.maximum(values @ kernel + bias, 0)
-        kernel, bias = self.layers[-1]
-        values = values @ kernel + bias
-        return values if masks is None else np.where(masks, values, np.float32(MASKED_LOGIT))
+        """Maps raw [rows, features], in the spec's order, to [rows, actions]. No rule counts."""
+        if self.network:
+            return self.network.logits(observations, masks)
+        return np.eye(2, dtype=np.float32)[observations[:, 0].astype(np.int64)]
 
     def decide(self, observations: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
-        """Returns the index of each row's best action; the first, in a tie."""
         return self.logits(observations, masks).argmax(axis=1)
+
+    def with_rules(self, named: tuple[Rule, ...]) -> Policy:
+        """Returns it with these in place of its named rules."""
+        return dataclasses.replace(self, rules=dataclasses.replace(self.rules, named=named))
 
     def with_metadata(self, **entries: Any) -> Policy:
         return dataclasses.replace(self, metadata={**self.metadata, **entries})
-
-
-def sample_actions(logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Draws one action a row from the softmax of `logits`."""
-    return (logits + rng.gumbel(size=logits.shape)).argmax(axis=-1)

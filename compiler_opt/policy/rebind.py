@@ -1,4 +1,4 @@
-"""Gives a trained policy actions that it did not have."""
+"""Gives a trained network actions that it did not have."""
 
 from __future__ import annotations
 
@@ -7,22 +7,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.network import Network
 
 
-def with_actions(policy: Policy, actions: Sequence[str]) -> Policy:
-    """Returns the policy with exactly `actions`, matched by name.
+def with_actions(network: Network, actions: Sequence[str]) -> Network:
+    """Returns the network with exactly `actions`, matched by name.
 
     A known action keeps its logit. A new one gets the mean of the known ones', so that training
     tries it about as often as any other.
     """
-    kernel, bias = policy.layers[-1]
-    position = {name: index for index, name in enumerate(policy.spec.actions)}
+    kernel, bias = network.layers[-1]
+    position = {name: index for index, name in enumerate(network.spec.actions)}
     columns = [position.get(name, len(position)) for name in actions]
     kernel = np.column_stack([kernel, kernel.mean(axis=1)])[:, columns]
     bias = np.append(bias, bias.mean())[columns]
     return dataclasses.replace(
-        policy,
-        spec=dataclasses.replace(policy.spec, actions=tuple(actions)),
-        layers=(*policy.layers[:-1], (np.ascontiguousarray(kernel), bias)),
+        network,
+        spec=dataclasses.replace(network.spec, actions=tuple(actions)),
+        layers=(*network.layers[:-1], (np.ascontiguousarray(kernel), bias)),
     )

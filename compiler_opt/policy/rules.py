@@ -7,7 +7,7 @@ import hashlib
 import os
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import webencodings
@@ -78,6 +78,23 @@ class Rule:
 
     def __str__(self) -> str:
         return " ".join(map(_quoted, (self.function, self.kind, self.choice)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Rules:
+    """Decisions that take precedence over the networks. Only the plugin can apply them.
+
+    Attributes:
+      sites, callees: Answers by 64-bit hashes of symbol names. One for a site wins.
+      named: Those of rules.txt, sorted, which win over both.
+    """
+
+    sites: Mapping[int, bool] = dataclasses.field(default_factory=dict)
+    callees: Mapping[int, bool] = dataclasses.field(default_factory=dict)
+    named: tuple[Rule, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.sites) + len(self.callees) + len(self.named)
 
 
 def words_of(choice: str) -> tuple[str, ...]:

@@ -1,10 +1,12 @@
-"""Stores a policy as `policy.json`, the weights file that it names, and `rules.txt`."""
+"""Stores a policy as `policy.json`, `rules.txt`, and a file for any weights of its own."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
+import importlib.metadata
 import json
 import typing
 from collections.abc import Mapping
@@ -14,21 +16,24 @@ from typing import Any
 import numpy as np
 
 from compiler_opt.core import files, ownership
-from compiler_opt.core.errors import FormatError, SpecMismatchError
+from compiler_opt.core.errors import FormatError, LaterFormatError, SpecMismatchError
 from compiler_opt.core.spec import Spec
 from compiler_opt.policy import rules as named_rules
-from compiler_opt.policy.policy import Overrides, Policy, Safety
+from compiler_opt.policy import upgrade
+from compiler_opt.policy.network import Network
+from compiler_opt.policy.policy import MAX_EFFORT, Policy, Safety
 from compiler_opt.policy.retired import without_retired
+from compiler_opt.policy.rules import Rule, Rules
 from compiler_opt.policy.scaling import Scaling, ScalingKind
+from compiler_opt.policy.upgrade import Arrays
 
 MANIFEST = "policy.json"
 PRETRAINED = "pretrained"
 PRETRAINED_DIR = Path(__file__).parent.parent / "pretrained"
 _FORMAT = "compiler-opt policy"
-# Version 2 added `safety` and rules.txt, and 3 `functions` and `presets`. A policy is written as
-# the earliest that can hold it.
-_VERSION = 3
-_FUNCTIONS = "functions."
+_VERSION = 4
+# Policy's fields that hold a network, and what leads the names of its arrays.
+_NETWORKS = {"network": "", "functions": "functions."}
 _WEIGHTS = f"weights-{12 * '[0-9a-f]'}.npz"
 
 is_manifest = ownership.json_of(_FORMAT)
@@ -44,58 +49,89 @@ FILES: ownership.Outputs = {
 
 def to_arrays(policy: Policy) -> dict[str, np.ndarray]:
     """Returns every number in the policy, by name."""
-    arrays = {"scaling": policy.scaling.table}
-    for index, (kernel, bias) in enumerate(policy.layers):
-        arrays |= {f"kernel{index}": kernel, f"bias{index}": bias}
-    for name, rules in (("site", policy.overrides.sites), ("callee", policy.overrides.callees)):
+    arrays = policy.network.arrays() if policy.network else {}
+    for name, rules in (("site", policy.rules.sites), ("callee", policy.rules.callees)):
         if rules:
             keys = sorted(rules)
             arrays[f"{name}_keys"] = np.array(keys, np.uint64)
             arrays[f"{name}_actions"] = np.array([rules[key] for key in keys], bool)
     if policy.functions:
-        arrays |= {_FUNCTIONS + name: each for name, each in to_arrays(policy.functions).items()}
+        arrays |= {f"functions.{name}": each for name, each in policy.functions.arrays().items()}
     return arrays
 
 
+def _shape(network: Network) -> dict[str, Any]:
+    spec = dataclasses.asdict(network.spec)
+    return {"spec": spec, "scaling": network.scaling.kind, "num_layers": len(network.layers)}
+
+
 def describe(policy: Policy) -> dict[str, Any]:
-    """Returns everything else, as JSON values. `assemble` puts the two together again."""
-    presets = {
-        target: [[rule.kind, rule.choice] for rule in rules]
-        for target, rules in policy.presets.items()
-    }
+    """Returns everything else, as JSON values. `_assemble` puts the two together again."""
     return {
-        "spec": dataclasses.asdict(policy.spec),
-        "scaling": policy.scaling.kind,
-        "num_layers": len(policy.layers),
+        "network": policy.network and _shape(policy.network),
+        "functions": policy.functions and _shape(policy.functions),
+        "effort": policy.effort,
+        "safety": policy.safety and dataclasses.asdict(policy.safety),
+        "presets": {
+            target: [[rule.kind, rule.choice] for rule in rules]
+            for target, rules in policy.presets.items()
+        },
         "metadata": dict(policy.metadata),
-        **({"safety": dataclasses.asdict(policy.safety)} if policy.safety else {}),
-        **({"functions": describe(policy.functions)} if policy.functions else {}),
-        **({"presets": presets} if presets else {}),
     }
 
 
-def _weights_name(arrays: Mapping[str, np.ndarray]) -> str:
-    digest = hashlib.sha256(b"".join(array.tobytes() for array in arrays.values()))
-    return f"weights-{digest.hexdigest()[:12]}.npz"
+def _hash(arrays: Arrays, salt: str = "") -> str:
+    return hashlib.sha256(
+        salt.encode() + b"".join(a.tobytes() for a in arrays.values())
+    ).hexdigest()
 
 
-def save_policy(policy: Policy, folder: Path) -> None:
-    """Writes the policy into `folder`. A reader finds each file whole, and its own weights."""
+def _weights_name(arrays: Arrays) -> str:
+    return f"weights-{_hash(arrays)[:12]}.npz"
+
+
+def network_digest(network: Network) -> str:
+    """Stored policies name pretrained networks by this, so it must never change."""
+    names = network.spec.features, network.spec.actions, network.scaling.kind
+    return _hash(network.arrays(), json.dumps(names))[:16]
+
+
+@functools.cache
+def _shipped(folder: Path) -> dict[str, Network]:
+    """Returns, by digest, this release's networks for the plugin, and those of earlier ones."""
+    policies = map(load_policy, sorted(folder.glob("inlining*")))
+    return {network_digest(n): n for p in policies for n in (p.network, p.functions) if n}
+
+
+def save_policy(policy: Policy, folder: Path, name_pretrained: bool = False) -> None:
+    """Writes the policy into `folder`. A reader finds each file whole, and its own weights.
+
+    With `name_pretrained`, a network that compiler-opt ships is named and not copied.
+    """
     ownership.require_ours(folder, "folder", FILES)
-    arrays = to_arrays(policy)
-    weights = _weights_name(arrays)
-    files.write_arrays(folder / weights, arrays)
-    manifest = {**describe(policy), "weights": weights}
-    rules, listing = policy.overrides.rules, folder / named_rules.FILE_NAME
+    manifest = describe(policy)
+    named: dict[str, Any] = {}
+    for field in _NETWORKS if name_pretrained else ():
+        network = getattr(policy, field)
+        if network and (digest := network_digest(network)) in _shipped(PRETRAINED_DIR):
+            manifest[field] = {PRETRAINED: _release(), "digest": digest}
+            named[field] = None
+    if arrays := to_arrays(dataclasses.replace(policy, **named)):
+        manifest["weights"] = _weights_name(arrays)
+        files.write_arrays(folder / manifest["weights"], arrays)
+    rules, listing = policy.rules.named, folder / named_rules.FILE_NAME
     if rules or "tuned_on" in policy.metadata or listing.exists():
         files.write_text(listing, named_rules.format_rules(rules))
-    version = 3 if policy.functions or policy.presets else 2 if rules or policy.safety else 1
-    files.write_json(folder / MANIFEST, _FORMAT, version, manifest)
+    files.write_json(folder / MANIFEST, _FORMAT, _VERSION, manifest)
     for stale in folder.glob(_WEIGHTS):
         # Ours are named after their own hash.
         with contextlib.suppress(FormatError):
-            if stale.name != weights and stale.name == _weights_name(files.read_arrays(stale)):
+            if manifest.get("weights") != stale.name == _weights_name(files.read_arrays(stale)):
                 stale.unlink()
+
+
+def _release() -> str:
+    return importlib.metadata.version("compiler-opt")
 
 
 def load_policy(path: str | Path, problem: str | None = "inlining") -> Policy:
@@ -113,10 +149,12 @@ def load_policy(path: str | Path, problem: str | None = "inlining") -> Policy:
         )
     manifest = files.read_json(folder / MANIFEST, _FORMAT, _VERSION)
     try:
-        arrays = files.read_arrays(folder / Path(manifest["weights"]).name)
-        policy = assemble(manifest, arrays)
-        if _weights_name(arrays) != Path(manifest["weights"]).name:
-            raise ValueError("the weights do not have the hash in their name")
+        arrays = {}
+        if "weights" in manifest:
+            arrays = files.read_arrays(weights := folder / Path(manifest["weights"]).name)
+            if _weights_name(arrays) != weights.name:
+                raise ValueError("the weights do not have the hash in their name")
+        policy = _assemble(manifest, arrays, folder / MANIFEST)
     except (KeyError, TypeError, ValueError, IndexError) as error:
         raise FormatError(
             f"The policy in {folder} is damaged ({error!r}). Restore it or train it again."
@@ -126,20 +164,14 @@ def load_policy(path: str | Path, problem: str | None = "inlining") -> Policy:
             f"{path} is a policy for {policy.spec.problem}, and this needs one for {problem}."
         )
     if (listing := folder / named_rules.FILE_NAME).exists():
-        overrides = dataclasses.replace(
-            policy.overrides, rules=without_retired(named_rules.read_rules(listing))
-        )
-        return dataclasses.replace(policy, overrides=overrides)
+        return policy.with_rules(without_retired(named_rules.read_rules(listing)))
     return policy
 
 
-def assemble(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Policy:
-    def numbers(name: str) -> np.ndarray:
-        if not np.isfinite(arrays[name]).all():
-            raise ValueError(f"{name} is not finite")
-        return arrays[name].astype(np.float32)
+def _assemble(manifest: Mapping[str, Any], arrays: Arrays, source: object) -> Policy:
+    manifest = upgrade.manifest(manifest, arrays)
 
-    def rules(name: str) -> dict[int, bool]:
+    def hashed(name: str) -> dict[int, bool]:
         if f"{name}_keys" not in arrays:
             return {}
         keys, actions = arrays[f"{name}_keys"], arrays[f"{name}_actions"]
@@ -147,11 +179,49 @@ def assemble(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> P
             raise ValueError(f"the {name} rules are of the wrong type")
         return dict(zip(keys.tolist(), actions.tolist(), strict=True))
 
-    named = manifest["spec"]
+    def network(field: str) -> Network | None:
+        if (entry := manifest[field]) is None:
+            return None
+        if PRETRAINED not in entry:
+            return _network(entry, arrays, _NETWORKS[field])
+        if found := _shipped(PRETRAINED_DIR).get(entry["digest"]):
+            return found
+        raise LaterFormatError(
+            f"{source} names the pretrained network {entry['digest']} of compiler-opt "
+            f"{entry[PRETRAINED]}, which this release, {_release()}, does not have. Install the "
+            f'one that tuned it, or a later one. Or set "{field}" to null there, and tune again.'
+        )
+
+    effort = manifest["effort"]
+    if not (type(effort) is int and 0 <= effort <= MAX_EFFORT):
+        raise ValueError(f"effort is no whole number from 0 to {MAX_EFFORT}")
+    named = without_retired(Rule(*fields) for fields in manifest.get("rules", ()))
+    presets = {
+        str(target): without_retired(Rule(named_rules.EVERY, str(k), str(c)) for k, c in pairs)
+        for target, pairs in dict(manifest["presets"]).items()
+    }
+    return Policy(
+        network("network"),
+        Rules(hashed("site"), hashed("callee"), named),
+        dict(manifest["metadata"]),
+        None if manifest["safety"] is None else _safety(**manifest["safety"]),
+        network("functions"),
+        presets,
+        effort,
+    )
+
+
+def _network(shape: Mapping[str, Any], arrays: Arrays, prefix: str) -> Network:
+    def numbers(name: str) -> np.ndarray:
+        if not np.isfinite(arrays[prefix + name]).all():
+            raise ValueError(f"{name} is not finite")
+        return arrays[prefix + name].astype(np.float32)
+
+    named = shape["spec"]
     spec = Spec(
         str(named["problem"]), tuple(map(str, named["features"])), tuple(map(str, named["actions"]))
     )
-    scaling = Scaling(manifest["scaling"], numbers("scaling"))
+    scaling = Scaling(shape["scaling"], numbers("scaling"))
     if scaling.kind not in typing.get_args(ScalingKind):
         raise ValueError(f"unknown scaling {scaling.kind!r}")
     rows, columns = scaling.table.shape
@@ -160,8 +230,7 @@ def assemble(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> P
     ):
         raise ValueError("the scaling does not fit the features")
     layers = tuple(
-        (numbers(f"kernel{index}"), numbers(f"bias{index}"))
-        for index in range(manifest["num_layers"])
+        (numbers(f"kernel{index}"), numbers(f"bias{index}")) for index in range(shape["num_layers"])
     )
     width = scaling.width
     for kernel, bias in layers:
@@ -170,21 +239,7 @@ def assemble(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> P
         width = len(bias)
     if not layers or width != len(spec.actions):
         raise ValueError("the network does not fit the actions")
-    listed = without_retired(named_rules.Rule(*fields) for fields in manifest.get("rules", ()))
-    overrides = Overrides(rules("site"), rules("callee"), listed)
-    safety = _safety(**manifest["safety"]) if "safety" in manifest else None
-    functions = None
-    if "functions" in manifest:
-        own = {n.removeprefix(_FUNCTIONS): a for n, a in arrays.items() if n.startswith(_FUNCTIONS)}
-        functions = assemble(manifest["functions"], own)
-    presets = {
-        str(target): without_retired(
-            named_rules.Rule(named_rules.EVERY, str(k), str(c)) for k, c in pairs
-        )
-        for target, pairs in dict(manifest.get("presets", {})).items()
-    }
-    metadata = dict(manifest["metadata"])
-    return Policy(spec, scaling, layers, overrides, metadata, safety, functions, presets)
+    return Network(spec, scaling, layers)
 
 
 def _safety(max_frame_growth: int, keep_fast: list[str], all_functions: bool) -> Safety:
@@ -199,11 +254,20 @@ def pack_policy(prefix: str, policy: Policy | None) -> dict[str, np.ndarray]:
     """Returns the whole policy as arrays, for a checkpoint."""
     if policy is None:
         return {}
-    manifest = {**describe(policy), "rules": list(map(dataclasses.astuple, policy.overrides.rules))}
+    manifest = {**describe(policy), "rules": list(map(dataclasses.astuple, policy.rules.named))}
     arrays = {**to_arrays(policy), "manifest": np.array(json.dumps(manifest))}
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 
-def unpack_policy(prefix: str, state: Mapping[str, np.ndarray]) -> Policy | None:
+def unpack_policy(prefix: str, state: Arrays) -> Policy | None:
     own = {n.removeprefix(f"{prefix}."): a for n, a in state.items() if n.startswith(f"{prefix}.")}
-    return assemble(json.loads(str(own["manifest"])), own) if own else None
+    return _assemble(json.loads(str(own["manifest"])), own, "A checkpoint") if own else None
+
+
+def pack_network(prefix: str, network: Network | None) -> dict[str, np.ndarray]:
+    return pack_policy(prefix, Policy(network)) if network else {}
+
+
+def unpack_network(prefix: str, state: Arrays) -> Network | None:
+    policy = unpack_policy(prefix, state)
+    return policy.network if policy else None

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from compiler_opt.policy.policy import Overrides
+from compiler_opt.policy.rules import Rules
 from compiler_opt.search.blame import Blame
 from compiler_opt.search.flip import Flip
 from compiler_opt.search.kind import Plan
@@ -34,7 +34,7 @@ class Measured:
 def measure(prober: Prober, plan: Plan, batches: Iterable[Sequence[Flip]]) -> Iterator[Measured]:
     """Compiles one unit once a batch."""
     for batch in batches:
-        yield from attribute(plan, prober.probe(plan.trial(batch, Overrides())[0]), batch)
+        yield from attribute(plan, prober.probe(plan.trial(batch, Rules())[0]), batch)
 
 
 def attribute(plan: Plan, after: Snapshot, flips: Sequence[Flip]) -> list[Measured]:

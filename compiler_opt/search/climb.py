@@ -18,7 +18,7 @@ from compiler_opt.compiler import wire
 from compiler_opt.compiler.server import Server
 from compiler_opt.core.errors import OutOfTimeError, ProcessError
 from compiler_opt.evaluation.compiler import Compiler
-from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.rules import NONE, name_key
 from compiler_opt.search.function_network import LOG, action_of, function_spec, logged_features
 from compiler_opt.search.measurements import Measurements
@@ -89,7 +89,7 @@ class ClimbJob:
     seconds: float | None
     compiles: int
     seed: Sequence[int]
-    guide: Policy | None = None
+    guide: Network | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

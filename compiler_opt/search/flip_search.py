@@ -18,8 +18,7 @@ from compiler_opt.compiler.wire import Message
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ProcessError
 from compiler_opt.core.executor import Executor, skip_failed
-from compiler_opt.policy.policy import Overrides
-from compiler_opt.policy.rules import name_key
+from compiler_opt.policy.rules import Rules, name_key
 from compiler_opt.search.attribution import Measured, attribute
 from compiler_opt.search.flip import Flip, pack
 from compiler_opt.search.kind import DecisionKind, Plan
@@ -44,7 +43,7 @@ _MAX_BATCHES = 10
 class _Job:
     kind: DecisionKind
     unit: Unit
-    variants: Sequence[Overrides]
+    variants: Sequence[Rules]
     known: Known
     full: bool
 
@@ -63,9 +62,9 @@ def _probe(job: _Job) -> tuple[list[_Outcome | None], Known, list[str]]:
     crashes = []
     outcomes: list[_Outcome | None] = []
     with probing(job.kind, job.unit, job.known, job.variants[0]) as prober:
-        for overrides in job.variants:
+        for rules in job.variants:
             try:
-                snapshot = prober.probe(overrides, full=job.full)
+                snapshot = prober.probe(rules, full=job.full)
             except ProcessError as error:
                 if not prober.server.is_ready:
                     raise
@@ -110,7 +109,7 @@ class FlipSearch:
         self._collects_garbage = collects_garbage
         self._known: dict[Unit, Known] = {}
         # The program under the rules that were last proposed.
-        self._probed: tuple[Overrides, _Program] | None = None
+        self._probed: tuple[Rules, _Program] | None = None
         # By flip: the bytes that it added when last measured, and how often it met another.
         self._measured: dict[int, int] = {}
         self._spoiled: dict[int, int] = {}
@@ -157,7 +156,7 @@ class FlipSearch:
     def _start(self, best: LinkResult, deadline: Deadline) -> bool:
         """Measures the program as it stands, unless the last proposal left just that."""
         assert best.policy is not None
-        self._rules = best.policy.overrides
+        self._rules = best.policy.rules
         if self._probed and self._probed[0] == self._rules:
             self._current = self._probed[1]
         else:
@@ -262,7 +261,7 @@ class FlipSearch:
         flip_of = {id(change): each.flip for change, each in zip(changes, adopted, strict=True)}
         rules, current = self._rules, self._current
 
-        def settle(some: Sequence[Change]) -> Overrides:
+        def settle(some: Sequence[Change]) -> Rules:
             program = tried[int(np.argmin(totals))]
             if len(some) < len(changes):
                 (program,) = self._try(plan, [[flip_of[id(c)] for c in some]], deadline, True)
@@ -288,13 +287,13 @@ class FlipSearch:
         """Returns the whole program under each batch, compiling only the units that it touches."""
         counts = [len(outcome.snapshot.decisions) for outcome in self._current.values()]
         ends, units = np.cumsum(counts), list(self._current)
-        variants: dict[Unit, dict[int, Overrides]] = {}
+        variants: dict[Unit, dict[int, Rules]] = {}
         for index, batch in enumerate(batches):
             rows = [row for flip in batch for row in flip.rows]
             touched = np.unique(np.searchsorted(ends, rows, "right")).tolist()
             spans = [slice(ends[i] - counts[i], ends[i]) for i in touched]
-            for i, overrides in zip(touched, plan.trial(batch, self._rules, spans), strict=True):
-                variants.setdefault(units[i], {})[index] = overrides
+            for i, rules in zip(touched, plan.trial(batch, self._rules, spans), strict=True):
+                variants.setdefault(units[i], {})[index] = rules
         outcomes = self._run({u: list(own.values()) for u, own in variants.items()}, deadline, full)
         programs: list[_Program | None] = [dict(self._current) for _ in batches]
         for unit, compiled in outcomes.items():
@@ -304,7 +303,7 @@ class FlipSearch:
         return programs
 
     def _run(
-        self, variants: Mapping[Unit, list[Overrides]], deadline: Deadline, full: bool
+        self, variants: Mapping[Unit, list[Rules]], deadline: Deadline, full: bool
     ) -> dict[Unit, list[_Outcome | None]]:
         """Compiles each unit's variants. A unit with most of the work is spread over workers."""
         work = {unit: len(own) * max(unit.weight, 1) for unit, own in variants.items()}

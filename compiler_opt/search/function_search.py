@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from compiler_opt.core.executor import Executor, Failure, skip_failed
-from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.rules import EVERY, NONE, Rule, words_of
 from compiler_opt.search.climb import Choices, Climber, ClimbJob, climb
 from compiler_opt.search.measurements import Measurements
@@ -32,7 +32,7 @@ class FunctionSearch:
         program: Program,
         executor: Executor,
         max_frames: Mapping[str, int],
-        guide: Policy | None = None,
+        guide: Network | None = None,
     ) -> None:
         self._guide = guide
         self._measured: list[Measurements] = []
@@ -50,8 +50,8 @@ class FunctionSearch:
 
     def propose(self, best: LinkResult, budget: RoundBudget) -> Proposal | None:
         assert best.policy is not None
-        overrides = best.policy.overrides
-        rules = {(r.function, r.kind): r for r in overrides.rules if r.kind in self._kinds}
+        overrides = best.policy.rules
+        rules = {(r.function, r.kind): r for r in overrides.named if r.kind in self._kinds}
         jobs = self._jobs(best, budget, rules)
         changes, before = [], sum(self.trials.values())
         for job, result in zip(jobs, self._executor.map(climb, jobs, budget.deadline), strict=True):

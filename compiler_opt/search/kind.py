@@ -13,8 +13,7 @@ import numpy as np
 from compiler_opt.compiler.wire import Message, Request
 from compiler_opt.core.spec import Spec
 from compiler_opt.evaluation.compiler import Compiler
-from compiler_opt.policy.policy import Overrides
-from compiler_opt.policy.rules import Rule, edited
+from compiler_opt.policy.rules import Rule, Rules, edited
 from compiler_opt.search.blame import Blame
 from compiler_opt.search.flip import Flip
 from compiler_opt.search.snapshot import Snapshot
@@ -48,25 +47,25 @@ class Plan(abc.ABC):
         """Returns every flip that could change the code that is left."""
 
     @abc.abstractmethod
-    def rules(self, flips: Sequence[Flip], kept: Overrides) -> Overrides:
+    def rules(self, flips: Sequence[Flip], kept: Rules) -> Rules:
         """Returns `kept` and the rules of `flips`."""
 
     def trial(
-        self, flips: Sequence[Flip], kept: Overrides, units: Sequence[slice] = (slice(None),)
-    ) -> list[Overrides]:
+        self, flips: Sequence[Flip], kept: Rules, units: Sequence[slice] = (slice(None),)
+    ) -> list[Rules]:
         """Returns what to compile each unit under, given its rows, to measure `flips`."""
         return [self.rules(flips, kept)] * len(units)
 
     @abc.abstractmethod
-    def named(self, flip: Flip, kept: Overrides, saved: int = 0) -> list[Rule]:
+    def named(self, flip: Flip, kept: Rules, saved: int = 0) -> list[Rule]:
         """Returns the flip as rules.txt would have it, on top of `kept`."""
 
-    def settled(self, kept: Overrides, added: Sequence[Rule]) -> Overrides:
+    def settled(self, kept: Rules, added: Sequence[Rule]) -> Rules:
         """Returns the rules with which an ordinary compile takes the snapshot's decisions.
 
         The snapshot is that of a trial of flips on top of `kept`, and `added` names those flips.
         """
-        return dataclasses.replace(kept, rules=edited(kept.rules, (), added))
+        return dataclasses.replace(kept, named=edited(kept.named, (), added))
 
     def blame_reactions(self, blame: Blame, after: Snapshot, flips: Sequence[Flip]) -> None:
         """Adds the functions in which the compiler decided otherwise because of the flips."""
@@ -87,8 +86,8 @@ class DecisionKind(Protocol):
     def spec(self) -> Spec | None:
         """Names the columns of `observations`. None if no network learns this kind."""
 
-    def request(self, overrides: Overrides, seed: int | None, full: bool) -> Request:
-        """Asks the plugin to compile under `overrides`, and to log this kind's decisions.
+    def request(self, rules: Rules, seed: int | None, full: bool) -> Request:
+        """Asks the plugin to compile under `rules`, and to log this kind's decisions.
 
         Unless `full`, the log needs no features and no names.
         """

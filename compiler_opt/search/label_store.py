@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from compiler_opt.core.spec import Spec
+from compiler_opt.policy import upgrade
 from compiler_opt.search.labels import Labels
 from compiler_opt.search.measurements import Measurements
 from compiler_opt.search.sharing import TERM, SharingCounts
@@ -62,10 +63,7 @@ class LabelStore:
         }
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        # The first release did not log LLVM's answer for a network that is not told it.
-        missing = len(self.spec.features) - state["observations"].shape[1]
-        padding = ((0, 0), (0, missing))
-        self._observations = np.pad(state["observations"], padding, constant_values=0.5)
+        self._observations = upgrade.labelled_rows(state["observations"], len(self.spec.features))
         self._projects = state["projects"]
         self._terms = state["terms"]
         self.sharing.visits = state["visits"].copy()

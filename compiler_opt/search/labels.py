@@ -7,7 +7,7 @@ import dataclasses
 import numpy as np
 
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.policy.policy import Overrides
+from compiler_opt.policy.rules import Rules
 from compiler_opt.search.attribution import Measured, measure
 from compiler_opt.search.flip import pack
 from compiler_opt.search.kind import DecisionKind, Plan
@@ -58,7 +58,7 @@ def measure_flips(job: LabelJob) -> Labels:
     task = job.module
     unit = task.unit if isinstance(task, TrainingUnit) else TranslationUnit(task)
     with probing(job.kind, unit) as prober:
-        before = prober.probe(Overrides())
+        before = prober.probe(Rules())
         if isinstance(task, TrainingUnit):
             prober.link = LinkModel(before, task.functions, task.collects_garbage)
             before = prober.link(before)

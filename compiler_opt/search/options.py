@@ -5,8 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
-from compiler_opt.policy.policy import Overrides
-from compiler_opt.policy.rules import EVERY, OPTION, Rule, words_of
+from compiler_opt.policy.rules import EVERY, OPTION, Rule, Rules, words_of
 from compiler_opt.search.search import Change, Option, apply_changes
 
 
@@ -27,25 +26,25 @@ class OptionQueue:
         return taken
 
 
-def with_defaults(overrides: Overrides, options: Sequence[Option]) -> Overrides:
-    """Returns `overrides` with the options that usually pay."""
+def with_defaults(rules: Rules, options: Sequence[Option]) -> Rules:
+    """Returns `rules` with the options that usually pay."""
     for option in options:
-        if option.is_default and not is_on(overrides, option):
-            overrides = apply_changes(overrides, [toggle(overrides, option)])
-    return overrides
+        if option.is_default and not is_on(rules, option):
+            rules = apply_changes(rules, [toggle(rules, option)])
+    return rules
 
 
 def preset(options: Sequence[Option]) -> tuple[Rule, ...]:
     """Returns the rules that a trained policy applies to every program of a target."""
     mild = [dataclasses.replace(each, word=each.in_preset or each.word) for each in options]
-    return with_defaults(Overrides(), mild).rules
+    return with_defaults(Rules(), mild).named
 
 
-def is_on(overrides: Overrides, option: Option) -> bool:
-    return any(option.word in _words(rule) for rule in _rules_for(overrides, option))
+def is_on(rules: Rules, option: Option) -> bool:
+    return any(option.word in _words(rule) for rule in _rules_for(rules, option))
 
 
-def toggle(overrides: Overrides, option: Option) -> Change:
+def toggle(overrides: Rules, option: Option) -> Change:
     rules, gains = _rules_for(overrides, option), {OPTION: 1}
     if option.kind == OPTION:
         rule = Rule(EVERY, OPTION, option.word)
@@ -57,8 +56,8 @@ def toggle(overrides: Overrides, option: Option) -> Change:
     )
 
 
-def _rules_for(overrides: Overrides, option: Option) -> list[Rule]:
-    return [r for r in overrides.rules if (r.function, r.kind) == (EVERY, option.kind)]
+def _rules_for(rules: Rules, option: Option) -> list[Rule]:
+    return [r for r in rules.named if (r.function, r.kind) == (EVERY, option.kind)]
 
 
 def _words(rule: Rule) -> list[str]:

@@ -8,7 +8,8 @@ from collections.abc import Collection, Mapping
 
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.executor import Failure
-from compiler_opt.policy.policy import Overrides, Policy
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rules import Rules
 from compiler_opt.search.program import LinkResult
 from compiler_opt.search.search import Change, Proposal, apply_changes
 from compiler_opt.search.user_tests import UncheckedError
@@ -78,10 +79,10 @@ def salvage(
 
     Returns false if it ran out of time.
     """
-    if not (rules := policy.overrides.rules):
+    if not (rules := policy.rules.named):
         return True
     _LOG.info("Looking for the rules that still hold. With all: %s", verdict.reason)
-    plain: Overrides = verifier.policy.overrides
+    plain: Rules = verifier.policy.rules
     changes = [Change({KEPT: 1}, [rule.function], added=[rule]) for rule in rules]
     proposal = Proposal(changes, lambda some: apply_changes(plain, some))
     return verifier.settle(proposal, linked, deadline, sure_links, verdict.is_fault)

@@ -13,8 +13,7 @@ import numpy as np
 from compiler_opt.compiler import elf, wire
 from compiler_opt.compiler.server import Server
 from compiler_opt.core.errors import ToolchainError
-from compiler_opt.policy.policy import Overrides
-from compiler_opt.policy.rules import name_key
+from compiler_opt.policy.rules import Rules, name_key
 from compiler_opt.search.kind import DecisionKind
 from compiler_opt.search.snapshot import COPY, FUNCTION, REFERENCE, Snapshot
 from compiler_opt.search.unit import Unit
@@ -81,12 +80,12 @@ class Prober:
         self.known = known
         self.link: Callable[[Snapshot], Snapshot] = lambda snapshot: snapshot
 
-    def probe(self, overrides: Overrides, seed: int | None = None, full: bool = True) -> Snapshot:
+    def probe(self, rules: Rules, seed: int | None = None, full: bool = True) -> Snapshot:
         """Compiles once. With a seed, the network's answers are sampled.
 
         Unless `full`, the log may lack features and names.
         """
-        request = self._kind.request(overrides, seed, full)
+        request = self._kind.request(rules, seed, full)
         codes, log = measure_code(self.server, request, self.known)
         sizes, shared, imported = {}, set(), set()
         for (key, _, linkage, *_), symbol in zip(
@@ -117,8 +116,8 @@ def probing(
     kind: DecisionKind,
     unit: Unit,
     known: Mapping[int, Code] | None = None,
-    start: Overrides | None = None,
+    start: Rules | None = None,
 ) -> Iterator[Prober]:
     """What comes before the decisions, such as the options, follows `start`."""
-    with unit.serve(kind.compiler, kind.request(start or Overrides(), None, False)) as server:
+    with unit.serve(kind.compiler, kind.request(start or Rules(), None, False)) as server:
         yield Prober(server, kind, dict(known or {}))

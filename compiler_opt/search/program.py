@@ -7,7 +7,7 @@ import functools
 import itertools
 import logging
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from compiler_opt.compiler import elf, wire
@@ -15,18 +15,17 @@ from compiler_opt.compiler.server import Report
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ProcessError, ToolchainError
 from compiler_opt.core.executor import Failure
-from compiler_opt.corpus.capture.report import count
 from compiler_opt.corpus.corpus import Corpus, Module
 from compiler_opt.corpus.file_names import names_in
 from compiler_opt.evaluation.link_capture import capture_link
 from compiler_opt.evaluation.objective import Objective
 from compiler_opt.evaluation.sizes import Build, Builder, for_lto, takes_lto
-from compiler_opt.policy.policy import Overrides, Policy, Safety
+from compiler_opt.policy.policy import Policy, Safety
+from compiler_opt.policy.rules import Rules
 from compiler_opt.search.build_jobs import CompileJob, LinkJob, run_compile, run_link
 from compiler_opt.search.function_network import LOG, logged_features
 from compiler_opt.search.linked_functions import linked_functions
 from compiler_opt.search.unit import Function, LtoUnit, TranslationUnit, Unit
-from compiler_opt.search.vouching import unplaced_files
 
 _LOG = logging.getLogger(__name__)
 # Has the plugin name and list the functions, and change nothing.
@@ -96,10 +95,11 @@ class Program:
         corpus: Corpus,
         objective: Objective,
         scratch: Path,
-        on_baseline: Callable[[bytes], object] | None = None,
+        file_names: Mapping[Module, str] | None = None,
     ) -> None:
-        """`on_baseline` is shown the first binary that is linked with no policy."""
-        self._on_baseline = on_baseline
+        """`file_names` are the result of `names_in`, if that is known."""
+        self._names = file_names
+        self.link_command = builder.link_command
         self._builder = builder
         self.corpus = corpus
         self._objective = objective
@@ -121,18 +121,23 @@ class Program:
             self.compiler = self.compiler.with_time_limit(seconds)
 
     @property
+    def is_one_module(self) -> bool:
+        """Whether the plugin sees all of it at once, in the link."""
+        return self.steers_link and self.lto == "full" and not self._native()
+
+    @property
     def collects_garbage(self) -> bool:
         """Whether the link drops a function that nothing uses."""
-        command = self._builder.link_command
+        command = self.link_command
         is_split = all("-ffunction-sections" in module.arguments() for module in self._native())
         return bool(command and command.collects_garbage and is_split)
 
     def request(self, policy: Policy | None) -> dict[str, bytes]:
         # The baseline's limits change nothing, but say which functions are to be left alone.
-        own = self.compiler.request(policy) if policy else wire.rules(Overrides(), self.safety)
+        own = self.compiler.request(policy) if policy else wire.rules(Rules(), self.safety)
         request = {**own, **_REPORTING, **dict(self._context())}
         is_x86 = self.compiler.target(self._modules[0]).startswith("x86")
-        asked = policy and any("outliner=always" in r.choice for r in policy.overrides.rules)
+        asked = policy and any("outliner=always" in r.choice for r in policy.rules.named)
         return request if is_x86 and not asked else {**request, "sequences": b""}
 
     def _context(self) -> tuple[tuple[str, bytes], ...]:
@@ -141,31 +146,10 @@ class Program:
 
     @functools.cached_property
     def _file_names(self) -> bytes:
-        names = names_in(self.corpus, self.compiler.toolchain, self._builder.executor).values()
-        return wire.words(sorted({name for name in names if "/" in name or "+" in name}))
-
-    def link_baseline(
-        self, first: Policy, deadline: Deadline
-    ) -> tuple[LinkResult, LinkResult | Failure]:
-        """Links with no policy and with `first`, having vouched for the files that it can."""
-        if self.steers_link and self.lto == "full" and not self._native():
-            baseline, linked = self.link([None, first], deadline)
-            assert isinstance(baseline, LinkResult)
-            return baseline, linked
-        (baseline,) = self.link([None], deadline)
-        assert isinstance(baseline, LinkResult)
-        if baseline.in_doubt and self._builder.link_command:
-            are_merged = bool(self.lto) and not self.steers_link
-            self.vouched = unplaced_files(baseline.build.binary, baseline.in_doubt, are_merged)
-        if doubted := len(baseline.in_doubt) - len(self.vouched):
-            _LOG.info(
-                "The linker script may place code or data of %s, whose inlining stays LLVM's.%s",
-                count(doubted, "file"),
-                "" if self._builder.link_command else " Pass --link_command to see if it does.",
-            )
-        # The baseline says which functions may be searched.
-        *again, linked = self.link([None] * bool(self.vouched) + [first], deadline)
-        return next((each for each in again if isinstance(each, LinkResult)), baseline), linked
+        names = self._names or names_in(
+            self.corpus, self.compiler.toolchain, self._builder.executor
+        )
+        return wire.words(sorted({name for name in names.values() if "/" in name or "+" in name}))
 
     def link(
         self, policies: Sequence[Policy | None], deadline: Deadline
@@ -244,7 +228,7 @@ class Program:
     ) -> LinkResult:
         inputs = {module.name: content for module, (content, _) in compiled.items()}
         native = {} if self.lto else inputs
-        command = self._builder.link_command
+        command = self.link_command
         command = command and command.with_linker_options(self.linker_options)
         builder = dataclasses.replace(self._builder, link_command=command)
         build = builder.link(self.corpus, native, inputs, self._baseline, None, deadline)
@@ -268,7 +252,7 @@ class Program:
     def _write_link(
         self, inputs: Mapping[str, bytes], deadline: Deadline
     ) -> tuple[Path, frozenset[str]]:
-        archive, command = next(self._archives), self._builder.link_command
+        archive, command = next(self._archives), self.link_command
         assert command is not None
         with deadline.applied():
             return archive, capture_link(command, self.compiler, inputs, archive)
@@ -353,9 +337,6 @@ class Program:
                 "Tuning measures single functions, which needs ELF objects. Capture the corpus "
                 "for an ELF target, or train with gin_configs/inlining/ppo.gin."
             )
-        if policy is None and self._on_baseline:
-            self._on_baseline(build.binary)
-            self._on_baseline = None
         build = dataclasses.replace(build, failures=dict(self._failures))
         outlines = b"OUTLINED_FUNCTION_" in build.binary
         units = [

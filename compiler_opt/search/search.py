@@ -10,8 +10,9 @@ import numpy as np
 
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.evaluation.compiler import Compiler
-from compiler_opt.policy.policy import Overrides, Policy
-from compiler_opt.policy.rules import Rule, edited
+from compiler_opt.policy.network import Network
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rules import Rule, Rules, edited
 from compiler_opt.search.kind import DecisionKind
 from compiler_opt.search.measurements import Measurements
 from compiler_opt.search.move import Move
@@ -55,12 +56,10 @@ class Change:
         return "; ".join(map(str, self.added)) or "; ".join(f"no {r}" for r in self.removed)
 
 
-def apply_changes(overrides: Overrides, changes: Sequence[Change]) -> Overrides:
+def apply_changes(rules: Rules, changes: Sequence[Change]) -> Rules:
     removed = [rule for change in changes for rule in change.removed]
     added = {rule.slot: rule for change in changes for rule in change.added}
-    return dataclasses.replace(
-        overrides, rules=edited(overrides.rules, removed, list(added.values()))
-    )
+    return dataclasses.replace(rules, named=edited(rules.named, removed, list(added.values())))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +67,7 @@ class Proposal:
     """A round's changes, the best first. `rules` gives the policy's rules with some of them."""
 
     changes: Sequence[Change]
-    rules: Callable[[Sequence[Change]], Overrides]
+    rules: Callable[[Sequence[Change]], Rules]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,7 +125,7 @@ class SearchContext:
     compiler: Compiler
     architecture: str
     policy: Policy
-    guide: Policy | None
+    guide: Network | None
     allow_slower: bool
 
 

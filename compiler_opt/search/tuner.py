@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from compiler_opt.core.deadline import NEVER, Deadline
-from compiler_opt.policy.policy import Overrides
-from compiler_opt.policy.rules import OPTION
+from compiler_opt.policy.rules import OPTION, Rules
 from compiler_opt.search.measurements import Measurements
 from compiler_opt.search.options import OptionQueue, toggle, with_defaults
 from compiler_opt.search.program import LinkResult
@@ -95,8 +94,8 @@ class Tuner:
     def try_defaults(self, deadline: Deadline) -> None:
         """Tries, all together, the options that usually pay."""
         verifier, began = self._verifier, self._clock()
-        rules = with_defaults(verifier.policy.overrides, self._options)
-        if rules != verifier.policy.overrides:
+        rules = with_defaults(verifier.policy.rules, self._options)
+        if rules != verifier.policy.rules:
             (linked,) = verifier.link([rules], deadline)
             self.note_defaults(verifier.submit(linked, OPTION, deadline, spares=True) is None)
         self.seconds[OPTION] += self._clock() - began
@@ -206,7 +205,7 @@ class Tuner:
         return proposal is not None
 
     def _link(
-        self, rules: Overrides, options: Sequence[Option], deadline: Deadline, with_plain: bool
+        self, rules: Rules, options: Sequence[Option], deadline: Deadline, with_plain: bool
     ) -> list[Any]:
         trials = [apply_changes(rules, [toggle(rules, option)]) for option in options]
         return self._verifier.link([rules] * with_plain + trials, deadline)
@@ -215,7 +214,7 @@ class Tuner:
         began = self._clock()
         options = self._take_options(count)
         if options:
-            rules = self._verifier.policy.overrides
+            rules = self._verifier.policy.rules
             self._weigh_options(options, self._link(rules, options, deadline, False), deadline)
         self._spent[OPTION] += self._clock() - began
         self.seconds[OPTION] += self._clock() - began
@@ -261,9 +260,6 @@ class Tuner:
 
     def restore(self, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
         self.rounds = record["rounds"]
-        # The first release searched inlining alone, by other keys. Its rules are all that is kept.
-        if "searches" not in record:
-            return
         known = {(option.kind, option.word): option for option in self._options}
         self._queue.waiting = [known[k, w] for k, w in record["options"] if (k, w) in known]
         self.option_trials = record["option_trials"]

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.executor import Failure
-from compiler_opt.policy.policy import Overrides, Policy
-from compiler_opt.policy.rules import EVERY, KEEP, Rule
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rules import EVERY, KEEP, Rule, Rules
 from compiler_opt.search.inspector import Inspector
 from compiler_opt.search.program import LinkResult, Program
 from compiler_opt.search.search import Change, Option, Proposal, apply_changes
@@ -77,8 +77,8 @@ class LinkVerifier:
         """Within this block it judges saved rules, which a flaky or slow test is not to cost."""
         return self._tests.guarding() if self._tests else contextlib.nullcontext()
 
-    def link(self, rules: Sequence[Overrides], deadline: Deadline) -> list[LinkResult | Failure]:
-        policies = [dataclasses.replace(self.policy, overrides=each) for each in rules]
+    def link(self, rules: Sequence[Rules], deadline: Deadline) -> list[LinkResult | Failure]:
+        policies = [dataclasses.replace(self.policy, rules=each) for each in rules]
         results = self._program.link(policies, deadline)
         self.links += len(rules)
         return results
@@ -126,8 +126,8 @@ class LinkVerifier:
         if verdict and verdict.suspects and isinstance(linked, LinkResult) and linked.policy:
             # Nearly always, inlining has brought another function's locals into the frame.
             rules = [Rule(name, KEEP, EVERY) for name in sorted(verdict.suspects)]
-            overrides = apply_changes(linked.policy.overrides, [Change({}, [], added=rules)])
-            policy = dataclasses.replace(linked.policy, overrides=overrides)
+            overrides = apply_changes(linked.policy.rules, [Change({}, [], added=rules)])
+            policy = dataclasses.replace(linked.policy, rules=overrides)
             (linked,) = self._program.link([policy], deadline)
             self.links += 1
             verdict = self.judge(linked, spares)
@@ -186,10 +186,10 @@ class LinkVerifier:
             if (rule.function, rule.kind) == (EVERY, option.kind)
             and option.word in rule.choice.split(",")
             else rule
-            for rule in self.policy.overrides.rules
+            for rule in self.policy.rules.named
         )
-        overrides = dataclasses.replace(self.policy.overrides, rules=rules)
-        policy = dataclasses.replace(self.policy, overrides=overrides)
+        overrides = dataclasses.replace(self.policy.rules, named=rules)
+        policy = dataclasses.replace(self.policy, rules=overrides)
         self.best = dataclasses.replace(self.best, policy=policy)
 
     def drop(self, rules: str, reason: str) -> None:

@@ -6,7 +6,6 @@ rule (native/safety/Placement.h). They follow from the link, so no search or che
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Collection, Iterable, Mapping
 
 from compiler_opt.evaluation.placement import placed_symbols
@@ -25,7 +24,6 @@ def unplaced_files(
 
 def vouching_for(policy: Policy, files: Iterable[str]) -> Policy:
     """Returns `policy` with rules for just these files. A person's rule for all of them stays."""
-    rules = [r for r in policy.overrides.rules if r.kind != PLACEMENT or r.function == EVERY]
+    rules = [r for r in policy.rules.named if r.kind != PLACEMENT or r.function == EVERY]
     rules += [Rule(f"{file}:{EVERY}", PLACEMENT, "default") for file in files]
-    overrides = dataclasses.replace(policy.overrides, rules=tuple(sorted(rules)))
-    return dataclasses.replace(policy, overrides=overrides)
+    return policy.with_rules(tuple(sorted(rules)))

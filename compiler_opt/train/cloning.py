@@ -13,7 +13,8 @@ from tf_agents.agents.behavioral_cloning import behavioral_cloning_agent
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.errors import TrainingError
 from compiler_opt.core.spec import Spec
-from compiler_opt.policy.policy import Layer, Policy, Safety
+from compiler_opt.policy.network import Layer, Network
+from compiler_opt.policy.policy import Safety
 from compiler_opt.policy.scaling import Scaling, ScalingKind
 from compiler_opt.train import networks
 
@@ -110,7 +111,7 @@ class CloningConfig:
     """How a trace's decisions are cloned. The network's default shape is upstream's.
 
     Attributes:
-      max_frame_growth, all_functions: The limits of an inlining policy that train_bc saves.
+      max_frame_growth, all_functions: The limits of an inlining network that train_bc saves.
     """
 
     hidden: Sequence[int] = (40, 40, 20)
@@ -129,8 +130,8 @@ def clone_episodes(
     config: CloningConfig,
     rng: np.random.Generator,
     scaling: Scaling | None = None,
-) -> tuple[Policy, float]:
-    """Returns a policy that imitates `episodes`, and the share of their actions that it repeats."""
+) -> tuple[Network, float]:
+    """Returns a network that imitates `episodes`, and the share of the actions it repeats."""
     episodes = [episode for episode in episodes if len(episode)]
     if not episodes:
         raise TrainingError(
@@ -139,9 +140,9 @@ def clone_episodes(
     observations = np.concatenate([episode.observations_for(spec) for episode in episodes])
     actions = np.concatenate([episode.actions for episode in episodes])
     scaling = scaling or Scaling.fit(config.scaling, observations)
-    policy = Policy.initial(spec, scaling, config.hidden, int(rng.integers(2**32)))
-    layers, _ = Cloner(policy.layers).fit(
-        policy.layers,
+    network = Network.initial(spec, scaling, config.hidden, int(rng.integers(2**32)))
+    layers, _ = Cloner(network.layers).fit(
+        network.layers,
         scaling(observations),
         actions,
         np.ones(len(actions)),
@@ -150,5 +151,5 @@ def clone_episodes(
         learning_rate=config.learning_rate,
         rng=rng,
     )
-    policy = dataclasses.replace(policy, layers=layers)
-    return policy, float(np.mean(policy.decide(observations) == actions))
+    network = dataclasses.replace(network, layers=layers)
+    return network, float(np.mean(network.decide(observations) == actions))

@@ -8,7 +8,7 @@ is learned.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -29,7 +29,7 @@ from compiler_opt.search.measurements import Measurements
 from compiler_opt.search.unit import TrainingUnit
 from compiler_opt.train.fitting import Fitter
 from compiler_opt.train.function_choices import FunctionChoices, FunctionChoicesConfig, as_episode
-from compiler_opt.train.learner import Setting, Work
+from compiler_opt.train.learner import Learner, Setting, Work
 from compiler_opt.train.reuse import Reused
 from compiler_opt.train.schedule import ProjectSchedule
 from compiler_opt.train.warm_start import starting_network
@@ -69,15 +69,17 @@ class CounterfactualConfig:
         return CounterfactualLearner(self, setting)
 
 
-class CounterfactualLearner:
+class CounterfactualLearner(Learner):
     def __init__(self, config: CounterfactualConfig, setting: Setting) -> None:
         if not isinstance(setting.problem, CompilationRunner):
             raise ConfigError("The counterfactual learner is for inlining. Use PPO.")
         setting.problem.require_plugin("The counterfactual learner")
         self._config = config
         self._setting = setting
-        self.reused = Reused([Path(path).expanduser() for path in config.reuse])
-        start = starting_network(setting.start, "Counterfactual", config.hidden, may_be_joined=True)
+        self._reused = Reused([Path(path).expanduser() for path in config.reuse])
+        start = starting_network(
+            setting.start_network, "Counterfactual", config.hidden, may_be_joined=True
+        )
         self._spec = start.spec if start else setting.problem.spec
         # LLVM's answer is logged even for a network that is not told it.
         logged = inlining_spec(dict.fromkeys([*self._spec.features, DEFAULT_FEATURE]))
@@ -85,11 +87,11 @@ class CounterfactualLearner:
         self._fitter = Fitter(config, start, setting.seed)
         # A network on LLVM's own features is for a built-in model, which only inlines.
         is_for_plugin = DEFAULT_FEATURE in self._spec.features
-        self._linked = setting.link(start) if setting.link and is_for_plugin else None
+        self._linked = setting.link(setting.start) if setting.link and is_for_plugin else None
         self._functions: FunctionChoices | None = None
         tasks = cast(Sequence[Module | TrainingUnit], setting.tasks)
         if self._linked:
-            tasks, network = self._linked.units, start and start.functions
+            tasks, network = self._linked.units, setting.start.functions if setting.start else None
             self._functions = FunctionChoices(config.functions, self._linked, network, setting.seed)
         self._schedule = ProjectSchedule(tasks, int(config.megabytes_per_round * 1e6), setting.seed)
         sizes = {name: len(members) for name, members in self._schedule.projects.items()}
@@ -98,11 +100,9 @@ class CounterfactualLearner:
     def policy(self) -> Policy | None:
         network = self._fitter.network
         if not (self._linked and self._functions):
-            return network
-        plain, functions = self._linked.plain, self._functions.fitter.network
-        return dataclasses.replace(
-            network or plain, functions=functions, presets=plain.presets, safety=plain.safety
-        )
+            return self._setting.policy_of(network)
+        functions = self._functions.fitter.network
+        return dataclasses.replace(self._linked.plain, network=network, functions=functions)
 
     def propose(self, round_index: int, policy: Policy | None) -> Work:
         tasks = self._schedule.modules(round_index)
@@ -133,7 +133,7 @@ class CounterfactualLearner:
             "spoiled_flips": float(sum(labels.num_spoiled for labels in results)),
             "rows": float(len(self._labels)),
         }
-        rows = self._calls().plus(self.reused.fitted_to(self._labels.spec))
+        rows = self._calls().plus(self._reused.fitted_to(self._labels.spec))
         if len(rows):
             usual = 2 * rows.observations[:, rows.spec.features.index(DEFAULT_FEATURE)] - 1
             rows = self._cautious(rows, usual).fitted_to(self._spec, "the log")
@@ -161,30 +161,32 @@ class CounterfactualLearner:
         numbers = self._labels.sharing.projects
         new = [o.choices.in_project(numbers[o.calls.project]) for o in outcomes if o.choices]
         functions.remember(new)
-        earlier = self.reused.fitted_to(functions.spec)
+        earlier = self._reused.fitted_to(functions.spec)
         loss = functions.fit(earlier, self._setting.rng(round_index, 2))
         return {"function_rows": float(len(functions.rows)), "function_loss": loss or 0.0}
 
     def _calls(self) -> Measurements:
         return self._labels.measurements(self._config.sharing_exponent, self._config.removal_credit)
 
+    def reused_projects(self) -> Collection[str]:
+        return self._reused.projects
+
     def measurements(self) -> list[Measurements]:
-        """Returns what this run has measured on real links, for another to reuse."""
         return [self._calls(), self._functions.rows] if self._functions else []
 
     def state(self) -> dict[str, np.ndarray]:
         return {
-            **store.pack_policy("policy", self._fitter.network),
+            **store.pack_network("policy", self._fitter.network),
             **self._fitter.state("inlining"),
             **self._labels.state(),
             **(self._functions.state() if self._functions else {}),
         }
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        network = store.unpack_policy("policy", state)
+        network = store.unpack_network("policy", state)
         self._fitter.restore("inlining", state, network)
         if network:
-            # An earlier release offered fewer features, and logged no more than those.
+            # The stored labels have its features, which may be fewer than the compiler's.
             self._spec, features = network.spec, network.spec.features
             self._runner = dataclasses.replace(self._runner, spec=self._spec)
             self._labels.spec = inlining_spec(dict.fromkeys([*features, DEFAULT_FEATURE]))

@@ -17,6 +17,7 @@ from compiler_opt.core.errors import TrainingError
 from compiler_opt.core.executor import Executor, skip_failed
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.policy.lite import AnyPolicy
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.problems.inlining.runner import CompilationRunner
@@ -59,7 +60,9 @@ def distil(
     student = cloner = None
     for index in range(config.rounds):
         chosen = [modules[i] for i in sorted(rng.permutation(len(modules))[: config.max_modules])]
-        jobs = [TeacherJob(runner, module, teacher, student) for module in chosen]
+        jobs = [
+            TeacherJob(runner, module, teacher, student and Policy(student)) for module in chosen
+        ]
         for module, outcome in zip(chosen, executor.map(ask_teacher, jobs, deadline), strict=True):
             if (labels := skip_failed(module.label, outcome)) is not None:
                 labelled.append(labels)
@@ -70,7 +73,7 @@ def distil(
         observations = np.concatenate([labels.observations for labels in labelled])
         margins = np.concatenate([labels.margins for labels in labelled])
         if student is None or cloner is None:
-            student = Policy.initial(
+            student = Network.initial(
                 STUDENT_SPEC, Scaling.fit("log", observations), config.hidden, seed
             )
             cloner = Cloner(student.layers)
@@ -81,17 +84,17 @@ def distil(
             *(index + 1, config.rounds, f"{len(margins):,}", 100 * agreement),
         )
     assert student is not None
-    return student, agreement
+    return Policy(student), agreement
 
 
 def _fit(
-    student: Policy,
+    student: Network,
     cloner: Cloner,
     observations: np.ndarray,
     margins: np.ndarray,
     config: DistillationConfig,
     rng: np.random.Generator,
-) -> Policy:
+) -> Network:
     # A call that the teacher is unsure of matters little. This is its p(best) - p(other).
     weights = np.tanh(np.abs(margins) / 2) + 1e-3
     layers, _ = cloner.fit(

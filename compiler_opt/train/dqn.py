@@ -18,10 +18,11 @@ from tf_agents.utils import common
 
 from compiler_opt.core.episode import Episode
 from compiler_opt.policy import store
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.train import learner, networks
-from compiler_opt.train.learner import Setting, StepRewards, Work
+from compiler_opt.train.learner import Learner, Setting, StepRewards, Work
 from compiler_opt.train.warm_start import scaled, starting_network
 
 
@@ -46,9 +47,9 @@ class DqnConfig:
 
 
 class _Agent:
-    """The tf-agents DdqnAgent for one shape of policy. Q-values are in `reward_unit`s."""
+    """The tf-agents DdqnAgent for one shape of network. Q-values are in `reward_unit`s."""
 
-    def __init__(self, config: DqnConfig, values: Policy) -> None:
+    def __init__(self, config: DqnConfig, values: Network) -> None:
         num_actions = len(values.spec.actions)
         self.network = networks.Mlp(values.layers, num_actions, "logits", "q")
         target = networks.Mlp(values.layers, num_actions, "logits", "target")
@@ -97,13 +98,13 @@ class _Agent:
         return networks.mean_over_steps(train, tf.shape(batches)[0])
 
 
-class DqnLearner:
+class DqnLearner(Learner):
     """With no policy to start from, the first episodes in the replay are the heuristic's."""
 
     def __init__(self, config: DqnConfig, setting: Setting) -> None:
         self._config = config
         self._setting = setting
-        self._policy = starting_network(setting.start, "Dqn", config.hidden)
+        self._network = starting_network(setting.start_network, "Dqn", config.hidden)
         self._rewards = StepRewards(1.0, config.reward_limit)
         self._sharpness = config.reward_unit / config.temperature
         self._agent: _Agent | None = None
@@ -111,7 +112,7 @@ class DqnLearner:
         self._replay: dict[str, np.ndarray] = {}
 
     def policy(self) -> Policy | None:
-        return self._policy
+        return self._setting.policy_of(self._network)
 
     def propose(self, round_index: int, policy: Policy | None) -> Work:
         count, known = self._config.tasks_per_round, self._rewards.baseline_costs
@@ -123,19 +124,19 @@ class DqnLearner:
         if not episodes or not len(learner.rewarded_steps(episodes)):
             return metrics
         self._rewards.note(episodes)
-        spec = (self._policy or setting.problem).spec
+        spec = (self._network or setting.problem).spec
         observations = np.concatenate([episode.observations_for(spec) for episode in episodes])
-        policy = self._policy or Policy.initial(
+        network = self._network or Network.initial(
             spec, Scaling.fit("log", observations), config.hidden, setting.seed
         )
-        self._remember(episodes, policy.scaling(observations))
+        self._remember(episodes, network.scaling(observations))
 
-        self._agent = self._agent or _Agent(config, scaled(policy, 1 / self._sharpness))
+        self._agent = self._agent or _Agent(config, scaled(network, 1 / self._sharpness))
         rows = np.flatnonzero(self._replay["rewarded"])
         shape = (config.steps_per_round, config.batch_size)
         loss = self._agent.train(self._replay, setting.rng(round_index, 1).choice(rows, shape))
-        values = dataclasses.replace(policy, layers=self._agent.network.to_layers())
-        self._policy = scaled(values, self._sharpness)
+        values = dataclasses.replace(network, layers=self._agent.network.to_layers())
+        self._network = scaled(values, self._sharpness)
         return metrics | {"loss": loss, "replayed_steps": float(len(rows))}
 
     def _remember(self, episodes: Sequence[Episode], inputs: np.ndarray) -> None:
@@ -155,18 +156,18 @@ class DqnLearner:
 
     def state(self) -> dict[str, np.ndarray]:
         return {
-            **store.pack_policy("policy", self._policy),
+            **store.pack_network("policy", self._network),
             **networks.save_variables("variable", self._agent.variables if self._agent else ()),
             **{f"replay.{name}": column for name, column in self._replay.items()},
         }
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        self._policy = store.unpack_policy("policy", state)
+        self._network = store.unpack_network("policy", state)
         self._replay = {
             name.removeprefix("replay."): column
             for name, column in state.items()
             if name.startswith("replay.")
         }
-        if self._policy is not None and self._replay:
-            self._agent = _Agent(self._config, self._policy)
+        if self._network is not None and self._replay:
+            self._agent = _Agent(self._config, self._network)
             networks.restore_variables("variable", self._agent.variables, state)

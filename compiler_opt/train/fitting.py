@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from compiler_opt.policy.ensemble import joined
-from compiler_opt.policy.policy import Layer, Policy
+from compiler_opt.policy.network import Layer, Network
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.search.measurements import Measurements
 from compiler_opt.train.cloning import Cloner
@@ -49,7 +49,7 @@ class Fitter:
     can move a whole program. So `network` is the mean of the last few fits.
     """
 
-    def __init__(self, settings: FitSettings, start: Policy | None, seed: int) -> None:
+    def __init__(self, settings: FitSettings, start: Network | None, seed: int) -> None:
         self._settings = settings
         self._seed = seed
         # A start is usually a mean already, and joining copies of it would only make it wider.
@@ -68,7 +68,7 @@ class Fitter:
 
         if self.network is None:
             scaling = Scaling.fit("log", rows.observations)
-            self.network = Policy.initial(rows.spec, scaling, settings.hidden, self._seed)
+            self.network = Network.initial(rows.spec, scaling, settings.hidden, self._seed)
         last = self._members[-1] if self._members else self.network.layers
         self._cloner = self._cloner or Cloner(last, settings.weight_decay, settings.input_noise)
         layers, loss = self._cloner.fit(
@@ -93,7 +93,9 @@ class Fitter:
             state |= {f"{prefix}.kernels{depth}": kernels, f"{prefix}.biases{depth}": biases}
         return state
 
-    def restore(self, prefix: str, state: Mapping[str, np.ndarray], network: Policy | None) -> None:
+    def restore(
+        self, prefix: str, state: Mapping[str, np.ndarray], network: Network | None
+    ) -> None:
         self.network = network
         layers = [
             zip(state[f"{prefix}.kernels{depth}"], state[f"{prefix}.biases{depth}"], strict=True)

@@ -10,6 +10,7 @@ import numpy as np
 from compiler_opt.core.episode import Episode
 from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.policy import store
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.rules import OPTION
 from compiler_opt.search.function_labels import FunctionLabelJob
@@ -44,7 +45,11 @@ class FunctionChoices:
     """The part of the counterfactual learner that makes `Policy.functions`."""
 
     def __init__(
-        self, config: FunctionChoicesConfig, linked: LinkedProjects, start: Policy | None, seed: int
+        self,
+        config: FunctionChoicesConfig,
+        linked: LinkedProjects,
+        start: Network | None,
+        seed: int,
     ) -> None:
         self._config = config
         self._presets = linked.plain.presets
@@ -83,12 +88,12 @@ class FunctionChoices:
         return loss
 
     def state(self) -> dict[str, np.ndarray]:
-        network = store.pack_policy("choosing", self.fitter.network)
+        network = store.pack_network("choosing", self.fitter.network)
         return self.rows.arrays("functions") | self.fitter.state("functions") | network
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self.rows = Measurements.from_arrays(self.spec, "functions", state)
-        self.fitter.restore("functions", state, store.unpack_policy("choosing", state))
+        self.fitter.restore("functions", state, store.unpack_network("choosing", state))
 
 
 def as_episode(label: str, rows: Measurements) -> Episode:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,9 +11,12 @@ import numpy as np
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.problem import Problem, Task
 from compiler_opt.core.savings import final_reward
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rules import Rules
 from compiler_opt.problems.rollout import Rollout, roll_out
 from compiler_opt.search.linked_project import LinkedProjects
+from compiler_opt.search.measurements import Measurements
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +35,16 @@ class Setting:
     start: Policy | None = None
     on_episodes: Callable[[int, Sequence[Episode]], None] | None = None
     link: Callable[[Policy | None], LinkedProjects] | None = None
+
+    def policy_of(self, network: Network | None) -> Policy | None:
+        """Returns the start with this network, and with no rules or trials to hide what it does."""
+        if network is None:
+            return None
+        return dataclasses.replace(self.start or Policy(), network=network, rules=Rules(), effort=0)
+
+    @property
+    def start_network(self) -> Network | None:
+        return self.start.network if self.start else None
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """Returns a generator that depends only on the seed and `purpose`, such as a round."""
@@ -155,6 +168,14 @@ class Learner(Protocol):
 
         The loop keeps running totals of those named "compiles" and "flips".
         """
+
+    def reused_projects(self) -> Collection[str]:
+        """Names the projects whose earlier measurements it learns from too."""
+        return ()
+
+    def measurements(self) -> list[Measurements]:
+        """Returns what this run has measured on real links, for another to reuse."""
+        return []
 
     def state(self) -> dict[str, np.ndarray]: ...
 

@@ -15,7 +15,7 @@ from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import time_step, trajectory
 
 from compiler_opt.core.errors import TrainingError
-from compiler_opt.policy.policy import MASKED_LOGIT, Layer
+from compiler_opt.policy.network import MASKED_LOGIT, Layer
 
 DIVERGED = (
     "The loss became NaN or infinite. The last good policy, if any, is kept. Train with a lower "

@@ -19,12 +19,14 @@ from tf_agents.agents.ppo import ppo_agent
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.spec import Spec
 from compiler_opt.policy import store
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling, ScalingKind
 from compiler_opt.policy.vocabulary import read_vocabulary
 from compiler_opt.train import networks
 from compiler_opt.train.cloning import CloningConfig, clone_episodes
 from compiler_opt.train.learner import (
+    Learner,
     Setting,
     StepRewards,
     Work,
@@ -86,13 +88,13 @@ def generalised_advantages(
 
 
 class _Agent:
-    """The tf-agents PPOAgent for one shape of policy, fed with advantages computed beforehand."""
+    """The tf-agents PPOAgent for one shape of network, fed with advantages computed beforehand."""
 
-    def __init__(self, config: PpoConfig, policy: Policy, seed: int) -> None:
-        num_actions = len(policy.spec.actions)
-        one_output = Spec("value", policy.spec.features, ("value",))
-        value = Policy.initial(one_output, policy.scaling, config.value_hidden, seed).layers
-        self.actor = networks.Mlp(policy.layers, num_actions, "distribution", "actor")
+    def __init__(self, config: PpoConfig, network: Network, seed: int) -> None:
+        num_actions = len(network.spec.actions)
+        one_output = Spec("value", network.spec.features, ("value",))
+        value = Network.initial(one_output, network.scaling, config.value_hidden, seed).layers
+        self.actor = networks.Mlp(network.layers, num_actions, "distribution", "actor")
         self.critic = networks.Mlp(value, num_actions, "value", "critic")
         optimizer = tf.keras.optimizers.Adam(
             config.learning_rate, epsilon=config.adam_epsilon, jit_compile=False
@@ -121,7 +123,7 @@ class _Agent:
         penalty = self._agent._adaptive_kl_beta
         self.variables = [*weights, *optimizer.variables, *([] if penalty is None else [penalty])]
         steps = {
-            "inputs": tf.TensorSpec([None, policy.scaling.width]),
+            "inputs": tf.TensorSpec([None, network.scaling.width]),
             "mask": tf.TensorSpec([None, num_actions], tf.bool),
             "logits": tf.TensorSpec([None, num_actions]),
             "action": tf.TensorSpec([None], tf.int64),
@@ -147,11 +149,11 @@ class _Agent:
         return networks.mean_over_steps(train, tf.shape(batches)[0])
 
 
-class PpoLearner:
+class PpoLearner(Learner):
     def __init__(self, config: PpoConfig, setting: Setting) -> None:
         self._config = config
         self._setting = setting
-        self._policy = starting_network(setting.start, "Ppo", config.hidden)
+        self._network = starting_network(setting.start_network, "Ppo", config.hidden)
         self._agent: _Agent | None = None
         self._rewards = StepRewards(config.moving_average_decay_rate, config.reward_limit)
         self._spec, self._vocabulary = setting.problem.spec, None
@@ -162,15 +164,15 @@ class PpoLearner:
                 Path(config.vocabulary_dir), self._spec.features
             )
             self._spec = dataclasses.replace(self._spec, features=features)
-        if self._policy is None and not config.clone_heuristic_steps:
-            self._policy = self._untrained(Scaling.identity(len(self._spec.features), "log"))
+        if self._network is None and not config.clone_heuristic_steps:
+            self._network = self._untrained(Scaling.identity(len(self._spec.features), "log"))
 
-    def _untrained(self, scaling: Scaling) -> Policy:
+    def _untrained(self, scaling: Scaling) -> Network:
         scaling = self._vocabulary or scaling
-        return Policy.initial(self._spec, scaling, self._config.hidden, self._setting.seed)
+        return Network.initial(self._spec, scaling, self._config.hidden, self._setting.seed)
 
     def policy(self) -> Policy | None:
-        return self._policy
+        return self._setting.policy_of(self._network)
 
     def propose(self, round_index: int, policy: Policy | None) -> Work:
         count, known = self._config.tasks_per_round, self._rewards.baseline_costs
@@ -182,38 +184,38 @@ class PpoLearner:
             return metrics
         self._rewards.note(episodes)
         rng = self._setting.rng(round_index, 1)
-        if self._policy is None:
+        if self._network is None:
             config = CloningConfig(
                 self._config.hidden, self._config.scaling, self._config.clone_heuristic_steps
             )
             clone, metrics["agreement"] = clone_episodes(
                 episodes, self._spec, config, rng, self._vocabulary
             )
-            self._policy = with_exploration(clone, episodes, self._config.exploration)
+            self._network = with_exploration(clone, episodes, self._config.exploration)
         elif episodes[0].logits is not None and len(rewarded_steps(episodes)):
-            metrics |= self._improve(self._policy, episodes, rng)
+            metrics |= self._improve(self._network, episodes, rng)
         return metrics
 
     def _improve(
-        self, policy: Policy, episodes: Sequence[Episode], rng: np.random.Generator
+        self, network: Network, episodes: Sequence[Episode], rng: np.random.Generator
     ) -> dict[str, float]:
         config = self._config
-        observations = np.concatenate([e.observations_for(policy.spec) for e in episodes])
+        observations = np.concatenate([e.observations_for(network.spec) for e in episodes])
         if self._agent is None:
-            if self._setting.start is None and not config.clone_heuristic_steps:
+            if self._setting.start_network is None and not config.clone_heuristic_steps:
                 # Both are all but uniform, so the episodes are as good as this one's own.
-                policy = self._untrained(Scaling.fit(config.scaling, observations))
-            self._agent = _Agent(config, policy, self._setting.seed)
+                network = self._untrained(Scaling.fit(config.scaling, observations))
+            self._agent = _Agent(config, network, self._setting.seed)
 
         steps = {
-            "inputs": policy.scaling(observations),
+            "inputs": network.scaling(observations),
             "mask": action_masks(episodes),
             "logits": np.concatenate([e.logits for e in episodes]).astype(np.float32),
             "action": np.concatenate([e.actions for e in episodes]).astype(np.int64),
             "value": np.zeros(len(observations), np.float32),
         }
         if config.value_hidden:
-            critic = dataclasses.replace(policy, layers=self._agent.critic.to_layers())
+            critic = dataclasses.replace(network, layers=self._agent.critic.to_layers())
             steps["value"] = critic.logits(observations)[:, 0]
         rewards = [self._rewards.of(episode) for episode in episodes]
         values = np.split(steps["value"], np.cumsum([len(e) for e in episodes])[:-1])
@@ -226,19 +228,19 @@ class PpoLearner:
         rows = rewarded_steps(episodes)
         shape = (config.steps_per_round, 1, min(config.batch_size, len(rows)))
         loss = self._agent.train(steps, rows[rng.integers(len(rows), size=shape)])
-        self._policy = dataclasses.replace(policy, layers=self._agent.actor.to_layers())
+        self._network = dataclasses.replace(network, layers=self._agent.actor.to_layers())
         return {"loss": loss, "step_reward": float(np.concatenate(rewards)[rows].mean())}
 
     def state(self) -> dict[str, np.ndarray]:
         return {
-            **store.pack_policy("policy", self._policy),
+            **store.pack_network("policy", self._network),
             **networks.save_variables("variable", self._agent.variables if self._agent else ()),
             **self._rewards.state(),
         }
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        self._policy = store.unpack_policy("policy", state)
+        self._network = store.unpack_network("policy", state)
         self._rewards.restore(state)
-        if self._policy is not None and "variable0" in state:
-            self._agent = _Agent(self._config, self._policy, self._setting.seed)
+        if self._network is not None and "variable0" in state:
+            self._agent = _Agent(self._config, self._network, self._setting.seed)
             networks.restore_variables("variable", self._agent.variables, state)

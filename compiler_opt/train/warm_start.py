@@ -1,4 +1,4 @@
-"""Starts a learner from a given policy, or from a clone that is still willing to explore."""
+"""Starts a learner from a given network, or from a clone that is still willing to explore."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from compiler_opt.core.episode import Episode
-from compiler_opt.policy.policy import Overrides, Policy
+from compiler_opt.policy.network import Network
 
 _LOG = logging.getLogger(__name__)
 
 
 def starting_network(
-    start: Policy | None, config: str, hidden: Sequence[int], may_be_joined: bool = False
-) -> Policy | None:
-    """Returns `start` without its rules, and says so if it overrides the `hidden` of `config`.
+    start: Network | None, config: str, hidden: Sequence[int], may_be_joined: bool = False
+) -> Network | None:
+    """Returns `start`, and says so if it overrides the `hidden` of `config`.
 
     With `may_be_joined`, several networks of that shape side by side count as that shape.
     """
@@ -30,25 +30,25 @@ def starting_network(
             "No effect, as the starting policy has layers of %s: %s.hidden (fc_layer_params) = %s",
             *(own, config, tuple(hidden)),
         )
-    return dataclasses.replace(start, overrides=Overrides())
+    return start
 
 
-def scaled(policy: Policy, factor: float) -> Policy:
+def scaled(network: Network, factor: float) -> Network:
     """Multiplies the logits by `factor`, which changes no best action."""
-    last = tuple(array * np.float32(factor) for array in policy.layers[-1])
-    return dataclasses.replace(policy, layers=(*policy.layers[:-1], (last[0], last[1])))
+    last = tuple(array * np.float32(factor) for array in network.layers[-1])
+    return dataclasses.replace(network, layers=(*network.layers[:-1], (last[0], last[1])))
 
 
-def with_exploration(policy: Policy, episodes: Sequence[Episode], share: float) -> Policy:
-    """Softens `policy` until `share` of its sampled actions in `episodes` are not its best.
+def with_exploration(network: Network, episodes: Sequence[Episode], share: float) -> Network:
+    """Softens `network` until `share` of its sampled actions in `episodes` are not its best.
 
     A good clone is so sure of itself that it never tries anything else, and so never learns.
     """
-    logits = policy.logits(np.concatenate([e.observations_for(policy.spec) for e in episodes]))
+    logits = network.logits(np.concatenate([e.observations_for(network.spec) for e in episodes]))
     gaps = (logits - logits.max(axis=1, keepdims=True)).astype(np.float64)
     low, high = 0.0, 1.0
     for _ in range(30):
         middle = (low + high) / 2
         departing = 1 - np.mean(1 / np.exp(middle * gaps).sum(axis=1))
         low, high = (middle, high) if departing >= share else (low, middle)
-    return scaled(policy, high)
+    return scaled(network, high)

@@ -79,11 +79,9 @@ def clone(config: CloneConfig) -> Policy:
         features, scaling = read_vocabulary(Path(vocabulary).expanduser(), features)
     spec = dataclasses.replace(episodes[0].spec, features=features)
     rng = np.random.default_rng(config.seed)
-    policy, agreement = clone_episodes(episodes, spec, config.cloning, rng, scaling)
-    if spec.problem == PROBLEM:
-        safety = Safety(config.cloning.max_frame_growth, all_functions=config.cloning.all_functions)
-        policy = dataclasses.replace(policy, safety=safety)
-    policy = policy.with_metadata(
+    network, agreement = clone_episodes(episodes, spec, config.cloning, rng, scaling)
+    safety = Safety(config.cloning.max_frame_growth, all_functions=config.cloning.all_functions)
+    policy = Policy(network, safety=safety if spec.problem == PROBLEM else None).with_metadata(
         projects=sorted({episode.task.partition("/")[0] for episode in episodes} - {""}),
         seed=config.seed,
         gin=resolved(config.cloning, {"Cloning": CloningConfig}),

@@ -17,6 +17,7 @@ from compiler_opt.core.ownership import require_ours
 from compiler_opt.core.run_folder import open_run
 from compiler_opt.evaluation.link_inputs import OBJECTS
 from compiler_opt.evaluation.validation import Split
+from compiler_opt.policy import upgrade
 from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.train.learner import Setting
 from compiler_opt.train.studies import study_report, study_results
@@ -25,7 +26,7 @@ from compiler_opt.train.studies.estimator_run import EstimatorRun
 from compiler_opt.train.studies.link_judge import LinkJudge
 from compiler_opt.train.studies.study import Arm, Study, StudyConfig
 from compiler_opt.workflows import outputs
-from compiler_opt.workflows.inlining_setup import FINAL, IR2NATIVE, InliningSetup, kept_limits
+from compiler_opt.workflows.inlining_setup import FINAL, IR2NATIVE, InliningSetup
 from compiler_opt.workflows.problem_setup import Recipe
 from compiler_opt.workflows.project import Project, ProjectConfig
 from compiler_opt.workflows.registry import CONFIGS, check_recipe
@@ -98,13 +99,10 @@ def compare_rewards(
         "projects": sorted({module.project for module in split.training}),
     }
     with open_run(root, identity, outputs.STUDY) as folder:
-        if judge.links and folder.predates(_LINKED):
-            raise ConfigError(
-                f"The study in {root} was judged with no link of the project's, so it cannot go "
-                "on with one. Choose another --root_dir."
-            )
+        if judge.links:
+            upgrade.refuse_links(folder, _LINKED, "Choose another --root_dir.")
         work = EstimatorRun(runner, executor, split, setup.estimator, config.seed)
-        safety = kept_limits(shared.safety(project), folder, f"{arms[0].name}/")
+        safety = upgrade.training_limits(folder, shared.safety(project), f"{arms[0].name}/")
         study = Study(arms, work, judge, folder, setup.study, budget, metadata, safety)
         study.run(deadline.earlier_by(_CLOSING_SECONDS), config.seed, config.num_seeds)
         results = _results(study, judge, settings)

@@ -20,9 +20,10 @@ from compiler_opt.llvm.toolchain import Toolchain, installed_toolchains
 from compiler_opt.policy import store
 from compiler_opt.policy.built_in import why_not_built_in
 from compiler_opt.policy.lite import AnyPolicy, LitePolicy, with_weights
-from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.policy import MAX_EFFORT, Policy
 from compiler_opt.policy.rules import INLINE, KEEP, NONE
-from compiler_opt.workflows import kinds, outputs, policies, replaced_policy
+from compiler_opt.search.decisions import kinds
+from compiler_opt.workflows import outputs, policies, replaced_policy
 from compiler_opt.workflows.project import ProjectConfig
 
 FORMATS = ("plugin", "saved_model", "aot")
@@ -33,7 +34,11 @@ _LISTED_CHOICES = 8
 
 @dataclasses.dataclass(frozen=True)
 class ExportConfig:
-    """`project` names the compiler, and the corpus to distil on if the format needs that."""
+    """`project` names the compiler, and the corpus to distil on if the format needs that.
+
+    Attributes:
+      effort: The trials that the plugin makes. With None, the policy's own number.
+    """
 
     policy_path: Path
     output_dir: Path
@@ -41,6 +46,7 @@ class ExportConfig:
     target_triple: str = f"{platform.machine()}-unknown-linux-gnu"
     project: ProjectConfig = dataclasses.field(default_factory=ProjectConfig)
     seed: int = 0
+    effort: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +72,7 @@ def export(
     """`say` is told why the policy is distilled, and what that loses."""
     if config.format not in FORMATS:
         raise ConfigError(f"The format must be one of {FORMATS}, not {config.format!r}.")
+    _check_effort(config)
     if config.format != "aot" and config.target_triple != ExportConfig.target_triple:
         _LOG.warning("No effect, as the format is not aot: --target_triple")
     source = config.policy_path
@@ -105,9 +112,22 @@ def export(
     if config.format == "plugin":
         toolchain = _toolchain(weighted, config.project)
         _warn_of_lacking(weighted, toolchain)
-        return write_plugin(weighted, toolchain, config.output_dir, folder)
-    bare = dataclasses.replace(weighted, safety=None, functions=None, presets={})
-    return _write_model(bare, config)
+        return write_plugin(weighted, toolchain, config.output_dir, folder, config.effort)
+    return _write_model(Policy(weighted.network, metadata=weighted.metadata), config)
+
+
+def _check_effort(config: ExportConfig) -> None:
+    effort = config.effort
+    if effort is not None and not (type(effort) is int and 0 <= effort <= MAX_EFFORT):
+        raise ConfigError(
+            f"--effort is a number of trials, from 0 for none to {MAX_EFFORT}, not {effort!r}. "
+            "For a longer search, use `compiler-opt tune`."
+        )
+    if effort and config.format != "plugin":
+        raise ConfigError(
+            f"A model that is exported as {config.format} cannot make trials. Leave out --effort, "
+            "or use --format=plugin."
+        )
 
 
 def _check_output_dir(config: ExportConfig, source: Path) -> None:
@@ -127,7 +147,9 @@ def _say_what_is_left_behind(policy: Policy, say: Callable[[str], object]) -> No
             "The policy's limits are left behind: a built-in model may grow frames, and decides "
             "in hot functions and in those not built for size too."
         )
-    rules = [*policy.overrides.rules, *(rule for own in policy.presets.values() for rule in own)]
+    if policy.effort:
+        say("A built-in model makes no trials, so the policy's effort is left behind.")
+    rules = [*policy.rules.named, *(rule for own in policy.presets.values() for rule in own)]
     others = {rule.kind for rule in rules} - {INLINE, KEEP}
     if policy.functions:
         others.update(action.split()[0] for action in policy.functions.spec.actions[1:])
@@ -139,7 +161,7 @@ def _say_what_is_left_behind(policy: Policy, say: Callable[[str], object]) -> No
 def _warn_of_lacking(policy: Policy, toolchain: Toolchain) -> None:
     choices = {
         (rule.kind, word)
-        for rule in policy.overrides.rules
+        for rule in policy.rules.named
         if rule.kind not in (INLINE, KEEP) and rule.choice != NONE
         for word in (rule.choice.split(",") if rule.kind == "skip" else [rule.choice])
     }
@@ -184,11 +206,14 @@ def _toolchain(policy: Policy, project: ProjectConfig) -> Toolchain:
     return project.toolchain()
 
 
-def write_plugin(policy: Policy, toolchain: Toolchain, output_dir: Path, source: Path) -> Exported:
+def write_plugin(
+    policy: Policy, toolchain: Toolchain, output_dir: Path, source: Path, effort: int | None = None
+) -> Exported:
     """Writes policy.so and policy.cmake. `source` is the policy's folder."""
+    policy = policy if effort is None else dataclasses.replace(policy, effort=effort)
     plugin = export_plugin(policy, toolchain, output_dir)
     in_link = policy.metadata.get("tuning", {}).get("in_link")
-    write_cmake_module(output_dir, source, in_link)
+    write_cmake_module(output_dir, source, in_link, effort)
     # ccache takes in the file that -fplugin names, and make and ninja follow the dependency file.
     noticing = [f"-fplugin={plugin}", "-Xclang", f"-fdepfile-entry={plugin}"]
     option = f"--load-pass-plugin={plugin}"

@@ -12,7 +12,6 @@ from collections.abc import Mapping, Sequence
 from compiler_opt.core.errors import ConfigError, ToolchainError, did_you_mean
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.problem import Judge
-from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.edits import FlagEdits
 from compiler_opt.evaluation.validation import LinkedSizeJudge, SplitConfig
@@ -175,14 +174,6 @@ class InliningSetup:
             safety=safety,
             link=link,
         )
-
-
-def kept_limits(safety: Safety | None, folder: RunFolder, prefix: str = "") -> Safety | None:
-    """A run of the first release goes on as it began. `prefix` leads its settings' names."""
-    if safety and folder.predates(f"{prefix}Inlining.max_frame_growth"):
-        _LOG.info("This run began before policies had limits, so its policies have none.")
-        return None
-    return safety
 
 
 def _acting_on(project: Project, start: Policy) -> Policy:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import logging
 import tempfile
 from collections.abc import Sequence
@@ -14,15 +13,14 @@ from compiler_opt.core.executor import Executor
 from compiler_opt.corpus.corpus import Corpus
 from compiler_opt.evaluation.objective import Objective
 from compiler_opt.evaluation.validation import SplitConfig
-from compiler_opt.policy.inlining import heuristic_policy
 from compiler_opt.policy.policy import Policy, Safety
 from compiler_opt.search import linked_project
+from compiler_opt.search.decisions import kinds
 from compiler_opt.search.function_network import action_of
 from compiler_opt.search.linked_project import LinkedProjects, StoredSizeJudge
 from compiler_opt.search.options import preset
 from compiler_opt.search.program import Program
 from compiler_opt.search.search import SearchContext, SearchSpace
-from compiler_opt.workflows import kinds
 from compiler_opt.workflows.project import Project
 
 _LOG = logging.getLogger(__name__)
@@ -55,7 +53,7 @@ class LinkedTraining:
             for target, own in spaces.items()
         }
         presets = {**(start.presets if start else {}), **presets}
-        plain = dataclasses.replace(heuristic_policy(), safety=self._safety, presets=presets)
+        plain = Policy(safety=self._safety, presets=presets)
 
         def units(program: Program) -> list:
             try:
@@ -94,7 +92,5 @@ class LinkedTraining:
     def _spaces(self, program: Program) -> Sequence[SearchSpace]:
         compiler = program.compiler
         architecture = kinds.architecture(compiler.target(program.corpus.modules[0]))
-        context = SearchContext(
-            compiler, architecture, heuristic_policy(), None, allow_slower=False
-        )
+        context = SearchContext(compiler, architecture, Policy(), None, allow_slower=False)
         return kinds.search_spaces(list(kinds.KINDS), context)[0]

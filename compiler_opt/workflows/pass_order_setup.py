@@ -111,4 +111,6 @@ class PassOrderSetup:
         new = [name for name in wanted.actions if name not in policy.spec.actions]
         if new:
             _LOG.info("Passes that the policy will now learn: %s.", ", ".join(new))
-        return with_actions(policy, [*policy.spec.actions, *new])
+        assert policy.network is not None
+        network = with_actions(policy.network, [*policy.spec.actions, *new])
+        return dataclasses.replace(policy, network=network)

@@ -18,7 +18,7 @@ def check_for_training(run: RunFolder, start: AnyPolicy | None) -> None:
     if not (folder / store.MANIFEST).exists():
         return
     policy = _readable(folder)
-    inherited = start.overrides.rules if isinstance(start, Policy) else ()
+    inherited = start.rules.named if isinstance(start, Policy) else ()
     is_tuned = policy is not None and "tuning" in policy.metadata
     if not run.was_begun or is_tuned or not set(_rules(folder)) <= set(inherited):
         raise _refusal(folder, "--root_dir", " To start from it, pass it as --policy_path too.")
@@ -41,7 +41,9 @@ def check_for_export(folder: Path, source: Path) -> None:
         return
     policy = _readable(folder)
     is_another_run = folder.resolve().name == SAVED_POLICY and folder.resolve() != source.resolve()
-    has_more = policy and (policy.overrides or policy.safety or policy.functions or policy.presets)
+    has_more = policy and (
+        policy.rules or policy.safety or policy.functions or policy.presets or policy.effort
+    )
     if is_another_run or has_more or _rules(folder):
         raise _refusal(folder, "--output_dir")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,9 @@ from compiler_opt.evaluation.objective import Objective
 from compiler_opt.policy import rules, store
 from compiler_opt.policy.policy import Policy
 from compiler_opt.search.previous_result import KEPT, PreviousResult
+from compiler_opt.search.tuning_run import TuningRun
 from compiler_opt.search.vouching import vouching_for
 from compiler_opt.workflows.outputs import PREVIOUS_RULES, SAVED_POLICY
-from compiler_opt.workflows.tuning_run import TuningRun
 
 _LOG = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ class SavedResult:
             raise
         except FormatError as error:
             raise FormatError(f"{error}\nTo tune without it, move {folder} away.") from error
-        if not (policy.overrides or "tuned_on" in policy.metadata):
+        if not (policy.rules or "tuned_on" in policy.metadata):
             raise ConfigError(
                 f"{folder} holds a trained policy, which tuning would replace. Choose another "
                 "--root_dir. To start from that policy, pass it as --policy_path."
@@ -57,7 +58,7 @@ class SavedResult:
 
     def is_that_of(self, checkpoint: Checkpoint | None) -> bool:
         resumed = store.unpack_policy("policy", checkpoint[1]) if checkpoint else None
-        return bool(resumed and self.policy and resumed.overrides == self.policy.overrides)
+        return bool(resumed and self.policy and resumed.rules == self.policy.rules)
 
     def will_come_again(self, folder: RunFolder, checkpoint: Checkpoint | None) -> bool:
         """Whether a stop came between saving it and the checkpoint, in a run of fixed rounds.
@@ -82,13 +83,9 @@ class SavedResult:
         if policy is None or self.is_that_of(checkpoint):
             return None
         is_edited = self._noted.get("rules") not in (None, _digest(policy))
-        if not (policy.overrides or is_edited or self._noted.get("percent_saved")):
+        if not (policy.rules or is_edited or self._noted.get("percent_saved")):
             return None
-        # The search may yet drop a line that a person wrote.
-        listed = policy.overrides.rules
-        files.write_text(self._root / PREVIOUS_RULES, rules.format_rules(listed))
-        _LOG.info("Going on from %s in %s.", count(len(listed), "rule"), self._root / SAVED_POLICY)
-        return PreviousResult(policy)
+        return go_on_from(policy, self._root, self._root / PREVIOUS_RULES)
 
     def update(
         self, policy: Policy, run: TuningRun, objective: Objective, is_counted: bool
@@ -110,13 +107,13 @@ class SavedResult:
         policy = vouching_for(policy, files_needed).with_metadata(tuning=noted)
         if self._floor is None or _percent(run) >= self._floor:
             self._floor = None
-            store.save_policy(policy, self._root / SAVED_POLICY)
+            store.save_policy(policy, self._root / SAVED_POLICY, name_pretrained=True)
         return policy
 
     def fall_back(self, run: TuningRun) -> None:
         """Takes the saved policy back, if the run has ended short of it and it still holds."""
         if self.policy and self._floor is not None and _percent(run) < self._floor:
-            policy = dataclasses.replace(self.policy, safety=run.start.safety)
+            policy = dataclasses.replace(self.policy, safety=run.start.policy.safety)
             (linked,) = run.program.link([policy], NEVER)
             with run.verifier.guarding():
                 run.verifier.submit(linked, KEPT, NEVER)
@@ -124,9 +121,19 @@ class SavedResult:
         self._floor = None
 
 
+def go_on_from(
+    policy: Policy, root: Path, backup: Path, stale: Sequence[rules.Rule] = ()
+) -> PreviousResult:
+    """Copies the rules to `backup`, since the search may yet drop a line that a person wrote."""
+    files.write_text(backup, rules.format_rules(policy.rules.named))
+    kept = rules.edited(policy.rules.named, stale, ())
+    _LOG.info("Going on from %s in %s.", count(len(kept), "rule"), root / SAVED_POLICY)
+    return PreviousResult(policy.with_rules(kept))
+
+
 def _percent(run: TuningRun) -> float:
     return percent_saved(cost=run.verifier.best.cost, baseline=run.verifier.baseline.cost)
 
 
 def _digest(policy: Policy) -> str:
-    return hashlib.sha256(ascii(list(map(str, policy.overrides.rules))).encode()).hexdigest()[:12]
+    return hashlib.sha256(ascii(list(map(str, policy.rules.named))).encode()).hexdigest()[:12]

@@ -27,18 +27,18 @@ from compiler_opt.corpus.extract import extract
 from compiler_opt.corpus.outline import outline
 from compiler_opt.evaluation import advice, memory_regions, overflow, recorded_binary
 from compiler_opt.evaluation.baseline_check import check_baseline
-from compiler_opt.evaluation.check_command import CheckCommand
 from compiler_opt.evaluation.recorded_binary import RecordedBinary, shown
 from compiler_opt.evaluation.results import write_results
 from compiler_opt.evaluation.stored_link import StoredLink
 from compiler_opt.executors.local import LocalExecutor
 from compiler_opt.llvm.toolchain import find_toolchain
-from compiler_opt.workflows import kinds, outputs, shrink_state
+from compiler_opt.search.decisions import kinds
+from compiler_opt.workflows import outputs, shrink_state
 from compiler_opt.workflows.export import Exported, write_plugin
 from compiler_opt.workflows.project import Project, corpus_identity
 from compiler_opt.workflows.saved_result import SavedResult
 from compiler_opt.workflows.shrink_state import State, digest
-from compiler_opt.workflows.tune import TuneConfig, Tuned, tune
+from compiler_opt.workflows.tune import TuneConfig, Tuned, check_command, tune_project
 
 DEFAULT_SECONDS = 240
 ADVICE_SHARE = 0.15
@@ -95,7 +95,7 @@ def shrink(
         )
         _refuse_other_runs(root)
         before, policy = State.load(root), SavedResult.read(root).policy
-        checking = NEVER if policy and policy.overrides else deadline
+        checking = NEVER if policy and policy.rules else deadline
         binary = _record(config, before, checking)
         # The build may write in the same folder.
         require_ours(root, "--root_dir", outputs.SHRINKING)
@@ -127,8 +127,9 @@ def shrink(
         reserved = _CLOSING_SECONDS + (seconds if suggestions else 0)
         ending = deadline.earlier_by(min(reserved, deadline.remaining() / 2))
         check = functools.partial(check_baseline, binary, builder, notes)
-        tuned = tune(
-            tuning, executor, ending if math.isfinite(deadline.at) else NEVER, previous, check
+        ending = ending if math.isfinite(deadline.at) else NEVER
+        tuned = tune_project(
+            tuning, project, executor, ending, previous, check, functions.file_names
         )
         now.seconds += time.monotonic() - began
         now.save(root)
@@ -139,7 +140,7 @@ def shrink(
         # What the search left over is free.
         left = deadline.remaining() - _CLOSING_SECONDS if config.advice_budget is None else 0
         adviser = _adviser(tuning, binary, project, tuned, exported, local)
-        result = digest(tuned.policy.overrides.rules, tuned.best.cost)
+        result = digest(tuned.policy.rules.named, tuned.best.cost)
         now.advice = advice.still_true(now.advice, result)
         _advise(adviser, suggestions, now, root, Deadline.after(max(seconds, left)))
         results = {
@@ -235,11 +236,7 @@ def _adviser(
     exported: Exported,
     executor: Executor,
 ) -> advice.Adviser:
-    check, builder = None, project.builder(executor)
-    if tuning.check_command is not None:
-        assert tuning.check_dir is not None
-        limits = project.runner.limits
-        check = CheckCommand.parse(tuning.check_command, tuning.check_dir, binary.path.name, limits)
+    check, builder = check_command(tuning, project), project.builder(executor)
     # A policy that saves nothing is not offered to the build.
     shrunk, plugin = tuned.baseline.build, None
     if tuned.best.cost < tuned.baseline.cost:

@@ -13,10 +13,11 @@ from compiler_opt.core.errors import FormatError, LaterFormatError
 from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.corpus.capture.report import count
 from compiler_opt.corpus.outline import Outline
-from compiler_opt.policy import rules
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.rules import EVERY, INLINE, KEEP, Rule
 from compiler_opt.search.previous_result import PreviousResult
+from compiler_opt.workflows.outputs import PREVIOUS_RULES
+from compiler_opt.workflows.saved_result import go_on_from
 
 FOLDER = "shrink"
 
@@ -77,27 +78,20 @@ def carry_over(
     folder = RunFolder(root)
     if not is_same:
         folder.discard_checkpoints()
-    if policy is None or not (policy.overrides or folder.rounds):
+    if policy is None or not (policy.rules or folder.rounds):
         return None
-    # The search may yet drop a line that a person wrote.
-    listing = rules.format_rules(policy.overrides.rules)
-    files.write_text(root / FOLDER / "previous-rules.txt", listing)
-    stale = [rule for rule in policy.overrides.rules if _is_stale(rule, functions)]
-    kept = rules.edited(policy.overrides.rules, stale, ())
-    policy = dataclasses.replace(
-        policy, overrides=dataclasses.replace(policy.overrides, rules=kept)
-    )
-    _LOG.info("Going on from %s in %s.", count(len(kept), "rule"), root / "saved_policy")
+    stale = [rule for rule in policy.rules.named if _is_stale(rule, functions)]
+    previous = go_on_from(policy, root, root / FOLDER / PREVIOUS_RULES, stale)
     if stale:
         lines = "".join(f"\n  {rule}" for rule in stale[:_LISTED])
         _LOG.info("Dropped %s whose function is not there:%s", count(len(stale), "rule"), lines)
     if is_same or before.settings != now.settings:
-        return PreviousResult(policy)
+        return previous
     edited = sorted(n for n, code in now.functions.items() if before.functions.get(n) != code)
     names = f": {', '.join(edited[:_LISTED])}" + ", ..." * (len(edited) > _LISTED) if edited else ""
     _LOG.info("%s changed%s", count(len(edited), "function"), names or ".")
     spare = max(before.seconds, _LEAST_SPARE_SECONDS)
-    return PreviousResult(policy, frozenset(edited), functions.callers, spare)
+    return PreviousResult(previous.policy, frozenset(edited), functions.callers, spare)
 
 
 def _is_stale(rule: Rule, functions: Outline) -> bool:

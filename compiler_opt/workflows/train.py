@@ -12,20 +12,19 @@ from compiler_opt import traces
 from compiler_opt.core import files
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.episode import Episode
-from compiler_opt.core.errors import ConfigError
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.ownership import require_ours
 from compiler_opt.core.run_folder import open_run
 from compiler_opt.export.mlgo_model import write_trained_policy
+from compiler_opt.policy import upgrade
 from compiler_opt.policy.policy import Policy
 from compiler_opt.search.function_network import PROBLEM as FUNCTIONS
 from compiler_opt.search.measurements import write_measurements
-from compiler_opt.train.counterfactual import CounterfactualLearner
 from compiler_opt.train.learner import Setting
 from compiler_opt.train.loop import Progress, Trainer
 from compiler_opt.train.monitor import Monitor
 from compiler_opt.workflows import outputs, replaced_policy
-from compiler_opt.workflows.inlining_setup import InliningSetup, kept_limits
+from compiler_opt.workflows.inlining_setup import InliningSetup
 from compiler_opt.workflows.problem_setup import DEFAULT_SECONDS, TrainConfig
 from compiler_opt.workflows.registry import CONFIGS, check_recipe
 from compiler_opt.workflows.settings import resolved
@@ -34,7 +33,6 @@ _LOG = logging.getLogger(__name__)
 # What writing the SavedModel and shutting down take.
 _CLOSING_SECONDS = 2.0
 _ON_LINKS = "training on links"
-_ENSEMBLE = "Counterfactual.ensemble"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,20 +80,16 @@ def train(config: TrainConfig, executor: Executor, deadline: Deadline = NEVER) -
         prepared.problem, prepared.tasks, config.seed, prepared.start, on_episodes, link
     )
     learner, metadata = recipe.learner.create(setting), dict(prepared.metadata)
-    if isinstance(learner, CounterfactualLearner) and learner.reused.projects:
-        metadata["projects"] = sorted({*metadata["projects"], *learner.reused.projects})
+    if reused := learner.reused_projects():
+        metadata["projects"] = sorted({*metadata["projects"], *reused})
     identity = {**prepared.identity, _ON_LINKS: bool(prepared.link), "--seed": config.seed}
     admit = functools.partial(replaced_policy.check_for_training, start=prepared.start)
     with open_run(root, {**identity, **settings}, outputs.TRAINING, admit) as folder:
-        if prepared.link and folder.predates(_ON_LINKS):
-            raise ConfigError(
-                f"{root} holds a run with no link, which cannot go on with one. Pass it as "
-                "--policy_path, with another --root_dir."
-            )
-        if isinstance(learner, CounterfactualLearner) and folder.predates(_ENSEMBLE):
-            # A run of the first release goes on as it began.
-            plain = {"ensemble": 1, "loss_aversion": 1.0, "caution_per_instruction": 0.0}
-            learner = dataclasses.replace(recipe.learner, **plain).create(setting)
+        if prepared.link:
+            remedy = "Pass it as --policy_path, with another --root_dir."
+            upgrade.refuse_links(folder, _ON_LINKS, remedy)
+        if (as_begun := upgrade.learner_config(folder, recipe.learner)) is not recipe.learner:
+            learner = as_begun.create(setting)
         counts = len(prepared.tasks), executor.num_workers
         _LOG.info("Training on %d tasks with %d workers; validating by %s.", *counts, measure)
         trainer = Trainer(
@@ -107,11 +101,11 @@ def train(config: TrainConfig, executor: Executor, deadline: Deadline = NEVER) -
             max(1, recipe.validate_every),
             {**metadata, "seed": config.seed, "gin": settings},
             recipe.keep_last,
-            kept_limits(prepared.safety, folder),
+            upgrade.training_limits(folder, prepared.safety),
         )
         best = trainer.train(deadline.earlier_by(_CLOSING_SECONDS), num_rounds)
         write_trained_policy(best, root)
-        if isinstance(learner, CounterfactualLearner) and (sets := learner.measurements()):
+        if sets := learner.measurements():
             write_measurements(root, sets, metadata["projects"])
         progress = dataclasses.asdict(trainer.progress)
         files.write_json(root / "progress.json", "compiler-opt progress", 1, progress)

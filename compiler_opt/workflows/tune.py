@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,28 +13,28 @@ from compiler_opt.core.errors import ConfigError, OutOfTimeError
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.ownership import require_ours
 from compiler_opt.core.run_folder import open_run
+from compiler_opt.corpus.corpus import Module
 from compiler_opt.evaluation.check_command import CheckCommand
 from compiler_opt.evaluation.objective import Objective
 from compiler_opt.evaluation.report import write_report
 from compiler_opt.evaluation.results import write_results
 from compiler_opt.executors.metered import MeteredExecutor
-from compiler_opt.policy import store
+from compiler_opt.policy import store, upgrade
 from compiler_opt.policy.policy import Policy, Safety
+from compiler_opt.search.decisions import kinds
 from compiler_opt.search.measurements import add_measurements
 from compiler_opt.search.previous_result import PreviousResult
 from compiler_opt.search.program import LinkResult, Program
+from compiler_opt.search.start import Start, StartMode
+from compiler_opt.search.tuning_run import TuningRun
 from compiler_opt.search.user_tests import UncheckedError
 from compiler_opt.search.vouching import vouching_for
-from compiler_opt.workflows import kinds, outputs, policies
+from compiler_opt.workflows import outputs, policies
 from compiler_opt.workflows.project import Project, ProjectConfig, corpus_identity
 from compiler_opt.workflows.saved_result import SavedResult
 from compiler_opt.workflows.tuning_results import tuning_results
-from compiler_opt.workflows.tuning_run import TuningRun
 
 DEFAULT_SECONDS = 600
-# The first release's hash stands for whichever policy ships, so that a run outlives an upgrade.
-_PRETRAINED = "b02b6f43c8cb"
-_NO_LIMITS = Safety(max_frame_growth=2**32, all_functions=True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,23 +74,28 @@ class Tuned:
     is_exhausted: bool
 
 
-def tune(
-    config: TuneConfig,
-    executor: Executor,
-    deadline: Deadline = NEVER,
-    previous: PreviousResult | None = None,
-    on_baseline: Callable[[bytes], object] | None = None,
-) -> Tuned:
+def tune(config: TuneConfig, executor: Executor, deadline: Deadline = NEVER) -> Tuned:
     """Writes saved_policy/ whenever it improves, and results.json and report.html at the end.
 
-    With no other bound, it takes DEFAULT_SECONDS. Before any search, `on_baseline` is shown the
-    binary with no policy, and may raise.
+    With no other bound, it takes DEFAULT_SECONDS.
     """
     if deadline == NEVER and not config.num_rounds:
         deadline = Deadline.after(DEFAULT_SECONDS)
     kinds.check_kinds(config.decisions)
     require_ours(config.root_dir, "--root_dir", outputs.TUNING)
-    project = config.project.load()
+    return tune_project(config, config.project.load(), executor, deadline)
+
+
+def tune_project(
+    config: TuneConfig,
+    project: Project,
+    executor: Executor,
+    deadline: Deadline,
+    previous: PreviousResult | None = None,
+    on_baseline: Callable[[bytes], object] = lambda binary: None,
+    file_names: Mapping[Module, str] | None = None,
+) -> Tuned:
+    """Tunes a loaded project. `on_baseline` is shown the binary with no policy, and may raise."""
     corpus, *others = project.corpora
     if others:
         raise ConfigError(
@@ -99,17 +103,14 @@ def tune(
             f"Pass one of them, such as {corpus.root}."
         )
     project.runner.require_plugin("Tuning")
-    check, objective = _check(config, project), Objective(tuple(config.sections))
+    check, objective = check_command(config, project), Objective(tuple(config.sections))
     start = policies.starting_policy(config.policy_path, project, executor, config.seed)
-    weights = b"".join(array.tobytes() for array in store.to_arrays(start).values())
     is_pretrained = str(config.policy_path) == store.PRETRAINED
     identity = {
         "the command": "tune",
         "the compiler": project.runner.toolchain.version,
         "the corpus": corpus_identity([corpus]),
-        "the starting policy": _PRETRAINED
-        if is_pretrained
-        else hashlib.sha256(weights).hexdigest()[:12],
+        "the starting policy": upgrade.start_digest(store.to_arrays(start), is_pretrained),
         "--seed": config.seed,
         "--link_command": config.project.link_command,
         "the stored link": None if project.given_link else project.link and project.link.text,
@@ -128,9 +129,7 @@ def tune(
         else:
             previous = previous or saved.carry_over(checkpoint)
         start = previous.policy if previous else start
-        # The first release set no limits, and its run is not to lose what it found.
-        is_unlimited = folder.predates("--sections") or (previous and not start.safety)
-        limits = _NO_LIMITS if is_unlimited else start.safety or Safety()
+        limits = upgrade.tuning_limits(folder, start.safety, goes_on=bool(previous))
         start = dataclasses.replace(vouching_for(start, ()), safety=_safety(config, limits))
 
         def save(run: TuningRun) -> Policy:
@@ -139,20 +138,19 @@ def tune(
             )
             return saved.update(policy, run, objective, is_counted=bool(config.num_rounds))
 
+        default = StartMode.PRETRAINED if config.guided else StartMode.OPTIONS
         run = TuningRun(
-            Program(project.builder(metered), corpus, objective, Path(scratch), on_baseline),
+            Program(project.builder(metered), corpus, objective, Path(scratch), file_names),
             metered,
             folder,
-            start,
-            start_is_default=is_pretrained and not previous,
+            Start.choose(start, default if is_pretrained else None, previous, checkpoint),
             decisions=config.decisions,
             allow_slower=config.allow_slower,
+            guided=config.guided,
             check=check,
             seed=config.seed,
+            on_baseline=on_baseline,
             on_best=save,
-            previous=previous,
-            guided=config.guided,
-            checkpoint=checkpoint,
             is_repeatable=not previous or saved.is_that_of(checkpoint),
         )
         try:
@@ -183,7 +181,7 @@ def _safety(config: TuneConfig, old: Safety) -> Safety:
     return Safety(growth, patterns, old.all_functions or config.all_functions)
 
 
-def _check(config: TuneConfig, project: Project) -> CheckCommand | None:
+def check_command(config: TuneConfig, project: Project) -> CheckCommand | None:
     if config.check_command is None:
         return None
     if project.link is None:

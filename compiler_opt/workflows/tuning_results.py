@@ -7,7 +7,7 @@ from typing import Any
 from compiler_opt.evaluation.objective import Objective
 from compiler_opt.evaluation.results import compare, demangled
 from compiler_opt.policy.policy import Policy
-from compiler_opt.workflows.tuning_run import TuningRun
+from compiler_opt.search.tuning_run import TuningRun
 
 
 def tuning_results(

@@ -1,6 +1,5 @@
 """The saved_model and aot formats decide inside LLVM as they do in Python."""
 
-import dataclasses
 import json
 import shlex
 import subprocess
@@ -9,14 +8,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from deploying import run
-from inlining_programs import TEMPLATES, arbitrary_policy, make_corpus, misjudged
+from inlining_programs import TEMPLATES, arbitrary_policy, constant_policy, make_corpus, misjudged
 
 from compiler_opt.compiler import channel
 from compiler_opt.core.errors import ConfigError, FormatError, SpecMismatchError
 from compiler_opt.policy import lite, store
 from compiler_opt.policy.built_in import LLVM_FEATURES
-from compiler_opt.policy.inlining import heuristic_policy, inlining_spec
-from compiler_opt.policy.policy import Overrides
+from compiler_opt.policy.inlining import inlining_spec
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rules import Rules
 from compiler_opt.problems.inlining.runner import CompilationRunner
 
 RUNTIME = (
@@ -126,9 +126,10 @@ def test_llvm_s_build_and_litert_take_the_saved_model(llvm22, trace, decide_in_l
 def test_a_model_that_llvm_would_feed_too_little_cannot_be_built_in(tmp_path):
     from compiler_opt.export import aot, mlgo_model
 
+    policy = constant_policy(Policy().spec, True)
     with pytest.raises(SpecMismatchError, match="'inlining_default' and 1 more"):
-        mlgo_model.write_mlgo_model(heuristic_policy(), tmp_path)
-    mlgo_model.write_trained_policy(heuristic_policy(), tmp_path)
+        mlgo_model.write_mlgo_model(policy, tmp_path)
+    mlgo_model.write_trained_policy(policy, tmp_path)
     with pytest.raises(FormatError, match="use_export_policy_to_build_this_into_llvm"):
         aot.compile_ahead_of_time(tmp_path / "saved_policy", tmp_path, "x86_64-unknown-linux-gnu")
     with pytest.raises(ConfigError, match="the machine that the compiler will run on"):
@@ -142,8 +143,8 @@ def test_a_tuned_policy_is_refused_or_else_distilled_with_its_loss(
     corpus = make_corpus(tmp_path, llvm22, {"a.c": misjudged("a")})
     sites = runner.logged(corpus.modules[0], always)[1].decisions["site"]
     # The network follows the heuristic, so all of the saving is in the rules.
-    rules = Overrides(dict.fromkeys(sites.tolist(), True))
-    store.save_policy(dataclasses.replace(heuristic_policy(), overrides=rules), tmp_path / "tuned")
+    rules = Rules(dict.fromkeys(sites.tolist(), True))
+    store.save_policy(Policy(rules=rules), tmp_path / "tuned")
     export = ["export_policy", "--policy_path=tuned", "--format=saved_model"]
 
     refusal = cli(*export, "--output_dir=out", ok=False, cwd=tmp_path).stderr
@@ -155,7 +156,7 @@ def test_a_tuned_policy_is_refused_or_else_distilled_with_its_loss(
 
     assert "The loss is 0.00 points" in cli(*export, data, "--output_dir=out", cwd=tmp_path).stdout
     student = store.load_policy(tmp_path / "out")
-    assert (student.spec.features, len(student.overrides)) == (LLVM_FEATURES, 0)
+    assert (student.spec.features, len(student.rules)) == (LLVM_FEATURES, 0)
     measured = student.metadata["distillation"]
     assert measured["distilled_bytes"] == measured["original_bytes"] < measured["baseline_bytes"]
     in_llvm = CompilationRunner.create(llvm22, "channel").compile(corpus.modules[0], student)

@@ -191,9 +191,7 @@ def test_under_gnu_ld_only_a_policy_for_it_steers_the_compiles(runner, always, t
     command = LinkCommand.parse("clang-22 -shared -flto -fuse-ld=bfd", tmp_path)
     builder = Builder(runner, InlineExecutor(), command)
     (baseline,) = builder.baselines([corpus])
-    steering = dataclasses.replace(
-        always, overrides=with_rules("* option steer-compiles").overrides
-    )
+    steering = dataclasses.replace(always, rules=with_rules("* option steer-compiles").rules)
     builds = [baseline, *(builder.under(policy, [baseline])[0] for policy in (always, steering))]
     assert [b"helper_a_0" in each.binary for each in builds] == [True, True, False]
 

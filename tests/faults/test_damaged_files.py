@@ -20,16 +20,15 @@ from compiler_opt.core.errors import FormatError, SpecMismatchError
 from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.core.spec import Spec
 from compiler_opt.policy import store
-from compiler_opt.policy.policy import Overrides, Policy
+from compiler_opt.policy.network import Network
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rules import Rules
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.problems.inlining import training_log
 
 SPEC = Spec("inlining", ("a", "b"), ("keep", "inline"))
 POLICY = Policy(
-    SPEC,
-    Scaling.identity(2),
-    Policy.initial(SPEC, Scaling.identity(2), (3,), seed=0).layers,
-    Overrides({1: True}, {2: False}),
+    Network.initial(SPEC, Scaling.identity(2), (3,), seed=0), Rules({1: True}, {2: False})
 )
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
@@ -94,12 +93,12 @@ def test_a_manifest_with_any_value_changed_is_refused_or_usable(tmp_path, data):
         store.save_policy(POLICY, tmp_path)
         (tmp_path / store.MANIFEST).rename(tmp_path / "whole")
     manifest = json.loads((tmp_path / "whole").read_text())
-    part = data.draw(st.sampled_from([manifest, manifest["spec"]]))
+    part = data.draw(st.sampled_from([manifest, manifest["network"], manifest["network"]["spec"]]))
     part[data.draw(st.sampled_from(sorted(part)))] = data.draw(JSON)
     (tmp_path / store.MANIFEST).write_text(json.dumps(manifest))
     with contextlib.suppress(FormatError, SpecMismatchError):
         policy = store.load_policy(tmp_path)
-        assert same_numbers(policy, POLICY)
+        assert policy.network is None or same_numbers(policy, POLICY)
         assert policy.decide(np.ones((1, len(policy.spec.features)))).shape == (1,)
         store.save_policy(policy, tmp_path / "again")
 

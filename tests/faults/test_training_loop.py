@@ -13,6 +13,7 @@ from compiler_opt.core.run_folder import open_run
 from compiler_opt.core.spec import Spec
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.policy import store
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.train.learner import Work
@@ -23,11 +24,11 @@ SPEC = Spec("inlining", ("x",), ("keep", "inline"))
 
 def policy_of(number):
     layer = (np.zeros((1, 2), np.float32), np.float32([number, 0]))
-    return Policy(SPEC, Scaling.identity(1), (layer,))
+    return Policy(Network(SPEC, Scaling.identity(1), (layer,)))
 
 
 def number_of(policy):
-    return float(policy.layers[0][1][0])
+    return float(policy.network.layers[0][1][0])
 
 
 @dataclasses.dataclass

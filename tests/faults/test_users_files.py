@@ -316,7 +316,7 @@ def shrinking(decisions=(), **settings):
 
 
 def test_shrink_in_the_projects_own_folder_keeps_what_comes_later_and_its_remedies_work():
-    before = shrinking(["inlining"], guided=False).tuned.policy.overrides.rules
+    before = shrinking(["inlining"], guided=False).tuned.policy.rules.named
     theirs = [Path("checkpoints/model.ckpt"), Path("corpus/seed.bc"), Path("shrink/notes.txt")]
     for path in theirs:
         path.write_text("mine")
@@ -338,4 +338,4 @@ def test_shrink_in_the_projects_own_folder_keeps_what_comes_later_and_its_remedi
     with pytest.raises(ConfigError, match=r"report\.html.*--root_dir"):
         shrinking(check_command="sh -c 'echo mine >report.html'")
     assert Path("report.html").read_text() == "mine\n"
-    assert before and load_policy(Path()).overrides.rules == before
+    assert before and load_policy(Path()).rules.named == before

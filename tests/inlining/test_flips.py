@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from inlining_programs import constant_policy
 
-from compiler_opt.policy.policy import Overrides
+from compiler_opt.policy.rules import Rules
 from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.search.attribution import attribute
 from compiler_opt.search.decisions.inlining.kind import FlipSampling, Inlining
@@ -22,12 +22,12 @@ def runner(llvm22):
 
 
 def flipped(prober, plan, flips):
-    return prober.probe(plan.trial(flips, Overrides())[0])
+    return prober.probe(plan.trial(flips, Rules())[0])
 
 
 def test_flips_measured_together_get_the_effects_they_have_alone(runner, modules):
     with probing(Inlining(runner, None), TranslationUnit(modules["one"])) as prober:
-        before = prober.probe(Overrides())
+        before = prober.probe(Rules())
         plan = InliningPlan(before)
         ordered = Inlining(runner, None).order(plan.flips(), None, np.random.default_rng(0))
         together, alone = [], []
@@ -42,7 +42,7 @@ def test_flips_measured_together_get_the_effects_they_have_alone(runner, modules
 
 def test_skipping_known_functions_leaves_every_size_as_it_was(runner, modules):
     with probing(Inlining(runner, None), TranslationUnit(modules["one"])) as prober:
-        before = prober.probe(Overrides())
+        before = prober.probe(Rules())
         plan = InliningPlan(before)
         (batch,) = pack(plan.flips()[::7], 1)
         known = len(prober.known)
@@ -55,7 +55,7 @@ def test_skipping_known_functions_leaves_every_size_as_it_was(runner, modules):
 @pytest.mark.parametrize("seed", range(5))
 def test_flips_in_a_batch_never_touch_the_same_function(runner, modules, seed):
     with probing(Inlining(runner, None), TranslationUnit(modules["one"])) as prober:
-        flips = InliningPlan(prober.probe(Overrides())).flips()
+        flips = InliningPlan(prober.probe(Rules())).flips()
     batches = pack(Inlining(runner, None).order(flips, None, np.random.default_rng(seed)), 4)
     assert min(map(len, batches)) > 1
     for batch in batches:

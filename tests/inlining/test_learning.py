@@ -9,7 +9,7 @@ from compiler_opt.core.run_folder import open_run
 from compiler_opt.evaluation.sizes import Builder
 from compiler_opt.evaluation.validation import LinkedSizeJudge, SplitConfig
 from compiler_opt.executors.inline import InlineExecutor
-from compiler_opt.policy.inlining import heuristic_policy
+from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.store import save_policy
 from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.train.counterfactual import CounterfactualConfig
@@ -87,19 +87,19 @@ def tune_inlining(runner, corpus, start, root, rounds):
 def test_tuning_shrinks_the_linked_binary_and_resumes_to_the_same_policy(
     runner, mixed_corpus, tmp_path
 ):
-    whole = tune_inlining(runner, mixed_corpus, heuristic_policy(), tmp_path / "whole", rounds=2)
-    first = tune_inlining(runner, mixed_corpus, heuristic_policy(), tmp_path / "parts", rounds=1)
-    resumed = tune_inlining(runner, mixed_corpus, heuristic_policy(), tmp_path / "parts", rounds=2)
+    whole = tune_inlining(runner, mixed_corpus, Policy(), tmp_path / "whole", rounds=2)
+    first = tune_inlining(runner, mixed_corpus, Policy(), tmp_path / "parts", rounds=1)
+    resumed = tune_inlining(runner, mixed_corpus, Policy(), tmp_path / "parts", rounds=2)
     sizes = [each.build.sizes.linked_bytes for each in (whole.baseline, first.best, whole.best)]
     assert sizes[0] > sizes[1] > sizes[2]
-    assert resumed.policy.overrides == whole.policy.overrides
+    assert resumed.policy.rules == whole.policy.rules
     assert resumed.best.build.binary == whole.best.build.binary
 
 
 def test_a_tuned_policy_leaves_unseen_call_sites_to_its_network(
     runner, misjudged_corpus, modules, tmp_path
 ):
-    tuned = tune_inlining(runner, misjudged_corpus, heuristic_policy(), tmp_path, rounds=1).policy
+    tuned = tune_inlining(runner, misjudged_corpus, Policy(), tmp_path, rounds=1).policy
     seen, unseen = misjudged_corpus.modules[0], modules["helpers"]
     assert b"helper_" in runner.baseline(seen)
     assert b"helper_" not in runner.compile(seen, tuned).object_file

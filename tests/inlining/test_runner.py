@@ -16,8 +16,9 @@ from compiler_opt.compiler.elf import ElfFile
 from compiler_opt.compiler.link import link_objects
 from compiler_opt.core.errors import ProcessError, SpecMismatchError, ToolchainError
 from compiler_opt.export.plugin import export_plugin
-from compiler_opt.policy.inlining import heuristic_policy, inlining_spec
-from compiler_opt.policy.policy import Overrides
+from compiler_opt.policy.inlining import inlining_spec
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rules import Rules
 from compiler_opt.problems.inlining.runner import CompilationRunner
 
 
@@ -32,7 +33,7 @@ def test_following_the_heuristic_through_the_plugin_gives_the_plain_object(
 
 def test_the_heuristic_as_a_policy_gives_the_plain_object(llvm22, modules):
     runner = CompilationRunner.create(llvm22)
-    compiled = runner.compile(modules["one"], heuristic_policy())
+    compiled = runner.compile(modules["one"], Policy())
     assert compiled.object_file == runner.baseline(modules["one"])
 
 
@@ -99,7 +100,7 @@ def test_the_channel_refuses_a_tuned_policy(llvm22):
     runner = CompilationRunner.create(llvm22, "channel")
     policy = constant_policy(runner.spec, inline=True)
     with pytest.raises(SpecMismatchError, match="tuned"):
-        runner.check(dataclasses.replace(policy, overrides=Overrides({1: True})))
+        runner.check(dataclasses.replace(policy, rules=Rules({1: True})))
 
 
 @pytest.mark.parametrize("route", ["plugin", "channel"])

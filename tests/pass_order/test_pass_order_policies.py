@@ -9,6 +9,7 @@ from pass_order_programs import repetitive
 
 from compiler_opt.core.errors import ConfigError, SpecMismatchError
 from compiler_opt.core.spec import Spec
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.rebind import with_actions
 from compiler_opt.policy.scaling import Scaling
@@ -56,7 +57,7 @@ def trained_on_19(cli, corpus, llvm19, tmp_path_factory):
 
 def untrained(names, actions=("sroa", "gvn")):
     spec = Spec(features.PROBLEM, tuple(names), actions)
-    return Policy.initial(spec, Scaling.identity(len(names), "log"), (4,), seed=0)
+    return Policy(Network.initial(spec, Scaling.identity(len(names), "log"), (4,), seed=0))
 
 
 def test_ppo_learns_the_pass_that_pays(trained_on_19, source, llvm19):
@@ -123,7 +124,7 @@ def test_training_on_with_22_learns_new_passes_and_keeps_the_observation(
     assert policy.spec.actions == (*OLD_ACTIONS, "global-merge-func", "sink")
     assert len(policy.spec.features) == 57
     # New passes start out equal, so only learning can part them.
-    assert not np.allclose(*policy.layers[-1][0].T[-2:])
+    assert not np.allclose(*policy.network.layers[-1][0].T[-2:])
 
 
 def test_a_policy_none_of_whose_passes_remain_is_refused(source, llvm22):
@@ -134,6 +135,9 @@ def test_a_policy_none_of_whose_passes_remain_is_refused(source, llvm22):
 
 def test_rebinding_keeps_each_known_actions_logit():
     policy, rows = untrained(["TotalInsts"], ("a", "b", "c")), np.array([[5], [900]])
-    before, after = policy.logits(rows), with_actions(policy, ["c", "new", "a"]).logits(rows)
+    before, after = (
+        policy.logits(rows),
+        with_actions(policy.network, ["c", "new", "a"]).logits(rows),
+    )
     expected = np.column_stack([before[:, 2], before.mean(axis=1), before[:, 0]])
     np.testing.assert_allclose(after, expected, atol=1e-7)

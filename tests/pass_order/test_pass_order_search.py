@@ -136,9 +136,10 @@ def test_costs_do_not_depend_on_how_much_bitcode_is_kept(baseline):
 
 def test_the_policy_steers_the_passes_that_are_drawn(baseline):
     policy = shipped.load("pretrained")
-    kernel, _ = policy.layers[-1]
+    kernel, _ = policy.network.layers[-1]
     favourite = np.float32([name == "reg2mem" for name in policy.spec.actions])
-    policy = dataclasses.replace(policy, layers=(*policy.layers[:-1], (0 * kernel, 50 * favourite)))
+    layers = (*policy.network.layers[:-1], (0 * kernel, 50 * favourite))
+    policy = dataclasses.replace(policy, network=dataclasses.replace(policy.network, layers=layers))
     with evaluating(baseline) as evaluator:
 
         def draws(guide):

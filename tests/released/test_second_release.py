@@ -48,15 +48,16 @@ def stored(tmp_path, llvm22, monkeypatch):
 
 
 def for_functions(policy):
-    return [str(rule) for rule in policy.overrides.rules if rule.function != "*"]
+    return [str(rule) for rule in policy.rules.named if rule.function != "*"]
 
 
 def test_a_policy_of_version_2_has_its_rules_and_limits():
     assert read(Path("tuning/saved_policy/policy.json"))["format_version"] == 2
     policy = load_policy("tuning")
     assert for_functions(policy) == FOR_FUNCTIONS
-    assert [r.saved for r in policy.overrides.rules if r.function == "main"] == [22, 3]
+    assert [r.saved for r in policy.rules.named if r.function == "main"] == [22, 3]
     assert policy.safety.max_frame_growth == 128
+    assert (policy.network, policy.effort) == (None, 0)
 
 
 def test_a_policy_of_version_3_has_both_networks_and_its_preset_also_when_saved_again():

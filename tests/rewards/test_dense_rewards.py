@@ -12,7 +12,9 @@ from compiler_opt.compiler.protocol import Mode, make_request, read_log
 from compiler_opt.compiler.server import serving
 from compiler_opt.core import files
 from compiler_opt.core.errors import FormatError, SpecMismatchError
-from compiler_opt.policy.policy import Overrides, Policy
+from compiler_opt.policy.network import Network
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rules import Rules
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.search.decisions.inlining.kind import Inlining
@@ -38,7 +40,7 @@ _COUNTS = Mode.EXTENDED | Mode.LOG_DECISIONS | Mode.LOG_ESTIMATOR_FEATURES
 def counting(feature):
     """An estimator that takes a function's size to be one of its counts."""
     layer = (np.ones((1, 1), np.float32), np.zeros(1, np.float32))
-    network = Policy(ir2native.estimator_spec([feature]), Scaling.identity(1), (layer,))
+    network = Network(ir2native.estimator_spec([feature]), Scaling.identity(1), (layer,))
     return Estimator(network, 22, ("x86_64",))
 
 
@@ -111,10 +113,10 @@ def test_an_estimated_episode_never_reaches_code_generation(runner, llvm22, tmp_
 def test_a_measured_reward_is_what_the_other_answer_would_have_cost(runner, llvm22, tmp_path):
     module = make_corpus(tmp_path, llvm22, {"a.c": misjudged("a", 1)}).modules[0]
     with probing(Inlining(runner, None), TranslationUnit(module)) as prober:
-        kept = prober.probe(Overrides())
+        kept = prober.probe(Rules())
         first, second = kept.decisions["site"].tolist()
-        one = prober.probe(Overrides({first: True, second: False})).total - kept.total
-        both = prober.probe(Overrides({first: True, second: True})).total - kept.total
+        one = prober.probe(Rules({first: True, second: False})).total - kept.total
+        both = prober.probe(Rules({first: True, second: True})).total - kept.total
     assert one > 0 > both
     (episode,) = MeasuredRunner.of(runner, 3).run(module, None, None)
     # Each call is reversed alone, and with the other.
@@ -123,7 +125,9 @@ def test_a_measured_reward_is_what_the_other_answer_would_have_cost(runner, llvm
 
 
 def test_a_trace_tells_unmeasured_decisions_from_those_with_no_effect(runner, templates):
-    policy = Policy.initial(runner.spec, Scaling.identity(len(runner.spec.features), "log"), (), 0)
+    policy = Policy(
+        Network.initial(runner.spec, Scaling.identity(len(runner.spec.features), "log"), (), 0)
+    )
     (episode,) = MeasuredRunner.of(runner, 1).run(templates, policy, 5)
     assert 0 < episode.rewarded.sum() < len(episode) == len(episode.logits)
     assert not episode.rewards[~episode.rewarded].any()
@@ -182,7 +186,7 @@ def test_an_estimator_for_another_target_or_other_features_is_refused(runner, es
     ("change", "message"),
     [
         ({"format": np.array("other")}, "is not an estimator"),
-        ({"format_version": np.array(2)}, "Upgrade compiler-opt"),
+        ({"format_version": np.array(3)}, "Upgrade compiler-opt"),
         ({"network.bias0": np.array([np.nan])}, "is damaged"),
         ({"network.manifest": np.array("{")}, "is damaged"),
     ],

@@ -6,6 +6,7 @@ import pytest
 from inlining_programs import make_corpus
 
 from compiler_opt.policy.inlining import inlining_spec
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.policy.store import save_policy
@@ -15,7 +16,7 @@ from compiler_opt.train.studies.explanation import feature_importances
 def threshold_policy(features, weights, bias):
     kernel = np.column_stack([np.zeros(len(weights)), weights]).astype(np.float32)
     layer = (kernel, np.float32([0, bias]))
-    return Policy(inlining_spec(features), Scaling.identity(len(features)), (layer,))
+    return Policy(Network(inlining_spec(features), Scaling.identity(len(features)), (layer,)))
 
 
 def test_a_feature_matters_by_the_answers_that_depend_on_it():

@@ -174,7 +174,7 @@ def test_train_locally_trains_a_policy_that_superoptimize_takes(cli, tmp_path):
     cli("train_locally", *flags.split(), *bindings, cwd=tmp_path)
     policy = load_policy(tmp_path / "run", "superopt")
     assert policy.spec.actions == ("delete", "instruction", "opcode", "operand")
-    assert policy.layers[-1][1].any()
+    assert policy.network.layers[-1][1].any()
     assert len(rows_of(tmp_path / "run/steps.db")) == 2 * 4 * 16
 
     (tmp_path / "f.s").write_text(CODE)

@@ -16,6 +16,7 @@ import pytest
 from grpc_tools import protoc
 
 from compiler_opt.core.errors import ConfigError
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.policy.store import save_policy
@@ -61,7 +62,7 @@ def test_a_client_from_the_bare_proto_gets_a_policys_actions(connect, tmp_path):
     """The policy all but always rotates, and deletes where that is masked."""
     spec = spec_for("histogram", ("rotate", "delete"))
     layer = np.zeros((100, 2), np.float32), np.array([50, 0], np.float32)
-    save_policy(Policy(spec, Scaling.identity(100), (layer,)), tmp_path)
+    save_policy(Policy(Network(spec, Scaling.identity(100), (layer,))), tmp_path)
     flags = [f"--policy_path={tmp_path}", f"--address={ANY_PORT}"]
     command = [sys.executable, "-m", "compiler_opt", "serve_superopt", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:

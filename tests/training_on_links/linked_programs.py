@@ -8,7 +8,7 @@ from tuned_programs import with_rules, work
 from compiler_opt.core.spec import Spec
 from compiler_opt.evaluation.stored_link import StoredLink
 from compiler_opt.executors.inline import InlineExecutor
-from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.rules import Rule
 from compiler_opt.policy.scaling import Scaling
 
@@ -32,7 +32,7 @@ def network(margins):
     spec = Spec("functions", ("arguments", "loops"), ("none", *margins))
     columns = np.float32([(0, 0, 0), *margins.values()]).T
     # Only the differences between logits may count.
-    return Policy(spec, Scaling.identity(2), ((columns[:2], columns[2] - 5),))
+    return Network(spec, Scaling.identity(2), ((columns[:2], columns[2] - 5),))
 
 
 def choosing(functions, *rules, **fields):

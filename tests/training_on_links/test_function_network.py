@@ -11,7 +11,8 @@ from compiler_opt.compiler import server
 from compiler_opt.core.spec import Spec
 from compiler_opt.export.plugin import export_plugin
 from compiler_opt.llvm.process import DEFAULT_LIMITS
-from compiler_opt.policy.policy import Policy, Safety
+from compiler_opt.policy.network import Network
+from compiler_opt.policy.policy import Safety
 from compiler_opt.policy.rules import name_key
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.problems.inlining.runner import CompilationRunner
@@ -71,7 +72,7 @@ def test_the_plugin_takes_just_the_actions_that_numpys_logits_favour(llvm22, sou
     rows = np.stack([features[name_key(name)] for name in functions])[:, ::-1]
     words = np.array(["machine-sink", "machine-cse", "shrink-wrap", "consthoist", "opt-phis"])
     spec = Spec("functions", names[::-1], ("none", *(f"skip +{word}" for word in words)))
-    arbitrary = Policy.initial(spec, Scaling.fit("log", rows), (16, 8), seed)
+    arbitrary = Network.initial(spec, Scaling.fit("log", rows), (16, 8), seed)
     logits = arbitrary.logits(rows)
     favoured = logits[:, 1:] > logits[:, :1]
     assert favoured.any() and not favoured.all()

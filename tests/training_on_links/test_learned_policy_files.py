@@ -8,14 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from linked_programs import choosing, network, preset
-from tuned_programs import with_rules
 
 from compiler_opt.core.errors import FormatError, SpecMismatchError
 from compiler_opt.core.spec import Spec
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.policy import store
 from compiler_opt.policy.ensemble import joined
-from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.workflows.export import ExportConfig, export
 
@@ -28,25 +27,10 @@ def test_both_networks_the_presets_and_the_rules_come_back(tmp_path):
     store.save_policy(WHOLE, tmp_path)
     checkpoint = store.pack_policy("best", WHOLE)
     for policy in (store.load_policy(tmp_path), store.unpack_policy("best", checkpoint)):
-        assert (policy.presets, policy.overrides) == (PRESETS, WHOLE.overrides)
+        assert (policy.presets, policy.rules) == (PRESETS, WHOLE.rules)
         assert policy.functions.spec == FUNCTIONS.spec
         assert policy.functions.logits(np.array([[1, 10]])).tolist() == [[-5, 19, 55]]
-        assert policy.logits(np.array([[1, 0]])).tolist() == [[1, 2]]
-
-
-@pytest.mark.parametrize(
-    ("policy", "version"),
-    [
-        (with_rules(safety=None), 1),
-        (with_rules(), 2),
-        (with_rules("f add sink", safety=None), 2),
-        (choosing(FUNCTIONS), 3),
-        (choosing(None, presets=PRESETS), 3),
-    ],
-)
-def test_a_policy_is_written_as_the_earliest_version_that_holds_it(policy, version, tmp_path):
-    store.save_policy(policy, tmp_path)
-    assert json.loads((tmp_path / "policy.json").read_text())["format_version"] == version
+        assert policy.network is None
 
 
 @pytest.mark.parametrize(
@@ -67,7 +51,7 @@ def test_damage_to_either_is_named(change, tmp_path):
 def test_joined_logits_are_the_mean_of_the_members(depth, widths, count):
     widths, rng = widths[: depth + 2], np.random.default_rng(widths)
     spec = Spec("any", tuple("abcde"[: widths[0]]), tuple("vwxyz"[: widths[-1]]))
-    shape = Policy.initial(spec, Scaling.identity(widths[0]), widths[1:-1], seed=0)
+    shape = Network.initial(spec, Scaling.identity(widths[0]), widths[1:-1], seed=0)
     members = [
         tuple(tuple(np.float32(rng.normal(size=a.shape)) for a in layer) for layer in shape.layers)
         for _ in range(count)

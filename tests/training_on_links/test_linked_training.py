@@ -13,6 +13,7 @@ from tuned_programs import FLAGS, LLD, Built, run, stored_bytes, work
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.evaluation.validation import SplitConfig
 from compiler_opt.executors.inline import InlineExecutor
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy, Safety
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.policy.store import load_policy, save_policy
@@ -58,7 +59,7 @@ def test_the_policy_has_both_networks_and_a_preset_for_each_target(trained):
     kinds = {action.split()[0] for action in policy.functions.spec.actions}
     assert kinds == {"none", "skip", "add", "schedule", "registers"}
     # Each is the mean of two fits.
-    assert len(policy.layers[0][1]) == len(policy.functions.layers[0][1]) == 16
+    assert len(policy.network.layers[0][1]) == len(policy.functions.layers[0][1]) == 16
     choices = {target: {rule.choice for rule in own} for target, own in policy.presets.items()}
     assert sorted(choices) == ["thumb-2", "x86-64"]
     only_x86 = {"store-arguments", "list-burr"}
@@ -123,7 +124,7 @@ def test_with_no_link_a_start_that_lacks_the_target_still_learns_and_takes_no_li
     built = Built(tmp_path, llvm22, {"a.c": misjudged("a")}, flags, ["-e0"], linker)
     project = ProjectConfig(built.corpus.root)
     spec = project.load().runner.spec
-    start = Policy.initial(spec, Scaling.identity(len(spec.features), "log"), (8,), seed=0)
+    start = Policy(Network.initial(spec, Scaling.identity(len(spec.features), "log"), (8,), seed=0))
     learned = {"functions": network({}), "presets": {"x86-64": preset("option inline-late")}}
     save_policy(dataclasses.replace(start, **learned), tmp_path / "start")
     settings = {"root": tmp_path / "run", "policy_path": str(tmp_path / "start")}

@@ -10,7 +10,6 @@ from tuned_programs import Built
 
 from compiler_opt.core import files
 from compiler_opt.core.errors import FormatError
-from compiler_opt.policy.inlining import is_guarded_heuristic
 from compiler_opt.policy.policy import Policy
 from compiler_opt.search.measurements import add_measurements, read_measurements
 from compiler_opt.workflows.project import ProjectConfig
@@ -34,15 +33,15 @@ def unguided(tmp_path_factory, small):
 def test_unguided_tuning_uses_no_network(unguided):
     _, tuned, asked = unguided
     assert tuned.best.cost < tuned.baseline.cost
-    assert is_guarded_heuristic(tuned.policy)
+    assert tuned.policy.network is None
     assert (tuned.policy.functions, tuned.policy.presets, asked) == (None, {}, [])
 
 
 def test_guided_tuning_starts_from_both_networks_with_the_presets_as_rules(small, tmp_path):
     policy = small.tune(tmp_path).policy
-    assert policy.functions and not is_guarded_heuristic(policy)
+    assert policy.functions and policy.network
     assert not any(policy.presets.values())
-    assert "option" in {rule.kind for rule in policy.overrides.rules}
+    assert "option" in {rule.kind for rule in policy.rules.named}
     assert len(read_measurements(tmp_path)[0]["functions"]) > 0
 
 
@@ -72,7 +71,7 @@ def test_training_on_a_link_command_learns_from_them_and_lists_their_project(
     assert alone.metadata["projects"] == ["program"]
     assert reusing.metadata["projects"] == ["corpus", "program"]
     # Only the tuned project's rows are from outside a link, so only they can vary this feature.
-    for before, after in [(alone, reusing), (alone.functions, reusing.functions)]:
+    for before, after in [(alone.network, reusing.network), (alone.functions, reusing.functions)]:
         row = before.spec.features.index("in_merged_link")
         assert after.scaling.table[row, 0] < before.scaling.table[row, 0] == np.float32(np.log(2))
 

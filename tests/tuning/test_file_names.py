@@ -77,7 +77,7 @@ def test_a_rule_for_one_file_leaves_its_namesake_alone(llvm22, lto, is_recursive
         project, tmp_path / "run", num_rounds=1, decisions=["inlining"], guided=False
     )
     tuned = tune(config, InlineExecutor())
-    assert files_of(tuned.policy.overrides.rules) == {name}
+    assert files_of(tuned.policy.rules.named) == {name}
     plugin = export_plugin(tuned.policy, llvm22, tmp_path)
     assert build([f"-fpass-plugin={plugin}"], [f"-Wl,--load-pass-plugin={plugin}"]) == expected
     assert stored_bytes(tmp_path / "app") == tuned.best.cost < tuned.baseline.cost

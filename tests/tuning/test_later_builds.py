@@ -20,8 +20,8 @@ def pretrained(tmp_path_factory, llvm22):
 
 @pytest.mark.parametrize("lto", ["-flto", "-flto=thin"])
 def test_under_lto_the_compile_flag_alone_changes_nothing(each_llvm, lto, tmp_path):
-    rules = with_rules("* option -enable-pre=false", "* inline helpers.c:helper_a_0").overrides
-    policy = dataclasses.replace(store.load_policy("pretrained"), overrides=rules)
+    rules = with_rules("* option -enable-pre=false", "* inline helpers.c:helper_a_0").rules
+    policy = dataclasses.replace(store.load_policy("pretrained"), rules=rules)
     plugin = export_plugin(policy, each_llvm, tmp_path)
     built = Built(
         tmp_path, each_llvm, flags=[*FLAGS, lto], link=[*LLD, "-s", "-Wl,--build-id=none"]
@@ -88,7 +88,7 @@ def test_a_stored_policy_loses_its_unsafe_choices_and_keeps_the_rest(llvm22, log
     )
     policy = store.load_policy(folder)
     rules = ["* option rerun-oz", "left add sink", "right add none"]
-    assert list(map(str, policy.overrides.rules)) == rules
+    assert list(map(str, policy.rules.named)) == rules
     assert policy.presets == {"x86-64": (Rule("*", "layout", "2"),)}
     assert "Leaving out `option merge-functions`: it merges functions that use" in log.text
     # The stored network still has such actions, and the plugin must not.

@@ -43,11 +43,11 @@ def counted(llvm22, tmp_path_factory):
     (baseline,) = program.link([None], NEVER)
     kind = Inlining(project.runner, with_rules(), Mode.LOG_NAMES)
     with probing(kind, baseline.units[0]) as prober:
-        start = prober.probe(with_rules().overrides)
+        start = prober.probe(with_rules().rules)
         model = LinkModel(start, baseline.functions, program.collects_garbage)
 
         def count(*rules):
-            sizes = model(prober.probe(with_rules(*rules).overrides)).sizes
+            sizes = model(prober.probe(with_rules(*rules).rules)).sizes
             (linked,) = program.link([with_rules(*rules)], NEVER)
             real = {name for name, f in linked.functions.items() if f.size and not f.is_folded}
             return {name for name in _NAMES if sizes.get(name_key(name))}, real

@@ -6,14 +6,14 @@ import pytest
 from inlining_programs import constant_policy
 from tuned_programs import compile_under, run, with_rules
 
-from compiler_opt.policy.inlining import heuristic_policy
+from compiler_opt.policy.policy import Policy
 
 _PRINTF = "int printf(const char *, ...); volatile int cell = 3;\n"
 _LARGE = 'for (int i = 0; i < cell; i++) printf("%d %d\\n", i * x, cell ^ i); return x + cell;'
 
 
 def always(inline):
-    return constant_policy(heuristic_policy().spec, inline)
+    return constant_policy(Policy().spec, inline)
 
 
 def built(policy, toolchain, folder, text, *flags):
@@ -69,8 +69,6 @@ def test_freestanding_code_gains_no_call_to_a_run_time_library(llvm22, tmp_path)
     text = """static long long scaled(long long x, int by) { return x / by; }
     static double one(void) { return 1; }
     int both(long long x) { return scaled(x, 1) + (one() == 1); }"""
-    policy = dataclasses.replace(
-        always(False), overrides=with_rules("* placement default").overrides
-    )
+    policy = dataclasses.replace(always(False), rules=with_rules("* placement default").rules)
     content = built(policy, llvm22, tmp_path, text, "--target=riscv32-none-elf")
     assert run("llvm-nm-22", "--undefined-only", content) == ""

@@ -3,19 +3,19 @@
 import pytest
 from tuned_programs import compile_under, with_rules, work
 
-from compiler_opt.policy.inlining import heuristic_policy
+from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.retired import is_retired
 from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.search.decisions import kinds
 from compiler_opt.search.decisions.passes.space import ADDED
 from compiler_opt.search.search import SearchContext
-from compiler_opt.workflows import kinds
 
 SLOW = {"-enable-machine-outliner=always", "drop-jump-tables", "lower-switch"}
 
 
 def words(toolchain, triple, allow_slower):
     runner, architecture = CompilationRunner.create(toolchain), kinds.architecture(triple)
-    context = SearchContext(runner, architecture, heuristic_policy(), None, allow_slower)
+    context = SearchContext(runner, architecture, Policy(), None, allow_slower)
     spaces, _ = kinds.search_spaces(list(kinds.KINDS), context)
     return {choice.word for space in spaces for choice in (*space.options, *space.moves)}
 
@@ -50,9 +50,7 @@ def test_loops_are_spared_the_outliner_unless_slower_code_is_allowed(llvm22):
 def test_the_layout_option_that_depends_on_g_is_offered_only_where_ours_is_lacking(llvm19, llvm22):
     def options(toolchain):
         runner = CompilationRunner.create(toolchain)
-        space = kinds.KINDS["options"](
-            SearchContext(runner, "x86", heuristic_policy(), None, False)
-        )
+        space = kinds.KINDS["options"](SearchContext(runner, "x86", Policy(), None, False))
         return [option.word for option in space.options]
 
     offered = map(options, (llvm19, llvm22))

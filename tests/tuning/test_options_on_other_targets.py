@@ -289,7 +289,7 @@ def test_shared_prologues_unwind_and_come_only_where_they_are_safe_and_pay(
 ):
     policy = with_rules("* option -homogeneous-prolog-epilog")
     if is_preset:
-        policy = dataclasses.replace(with_rules(), presets={"aarch64": policy.overrides.rules})
+        policy = dataclasses.replace(with_rules(), presets={"aarch64": policy.rules.named})
     (tmp_path / "a.cpp").write_text(
         _UNWINDING + "".join(f"SAVING(more{n}, leaf)" for n in range(more_functions))
     )

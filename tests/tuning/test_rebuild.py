@@ -22,7 +22,7 @@ def test_a_rebuild_has_the_reported_size_with_debug_information_and_any_threads(
     tuned = built.tune(tmp_path / "my run")
     before, after = (tuned.results[side]["stored_bytes"] for side in ("baseline", "policy"))
     assert after < before == stored_bytes(built.app)
-    kinds = {rule.kind for rule in tuned.policy.overrides.rules}
+    kinds = {rule.kind for rule in tuned.policy.rules.named}
     assert kinds & {"skip", "add", "schedule"}
     lacking = {"layout", "registers"}
     if each_llvm.major == 19:

@@ -214,7 +214,7 @@ def test_the_pretrained_policy_keeps_a_buffer_out_of_a_recursive_frame(llvm22, t
 @pytest.mark.parametrize("rules", [(), ("* option rerun-oz",)])
 def test_a_network_may_inline_locals_of_half_the_frame_limit(llvm22, rules, tmp_path):
     always = constant_policy(CompilationRunner.create(llvm22).spec, inline=True)
-    always = dataclasses.replace(always, overrides=with_rules(*rules).overrides)
+    always = dataclasses.replace(always, rules=with_rules(*rules).rules)
 
     def frame(limit):
         policy = dataclasses.replace(always, safety=Safety(max_frame_growth=limit))

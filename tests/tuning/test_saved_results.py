@@ -15,8 +15,7 @@ from compiler_opt.evaluation.check_command import CheckCommand
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.llvm.process import Limits
 from compiler_opt.policy import store
-from compiler_opt.policy.policy import Overrides
-from compiler_opt.policy.rules import Rule, edited
+from compiler_opt.policy.rules import Rule, Rules, edited
 from compiler_opt.search import previous_result, user_tests
 from compiler_opt.search.tuner import Tuner
 from compiler_opt.search.user_tests import UncheckedError, UserTests
@@ -36,7 +35,7 @@ def built(tmp_path_factory, llvm22):
 @pytest.fixture(scope="module")
 def finished(built):
     built.tune(built.folder / "run", **QUICK)
-    assert len(store.load_policy(built.folder / "run").overrides.rules) > 1
+    assert len(store.load_policy(built.folder / "run").rules.named) > 1
     return built.folder / "run"
 
 
@@ -62,9 +61,9 @@ def saves(monkeypatch):
     """The percentage that each policy saves, as it is written."""
     found, save = [], store.save_policy
 
-    def noting(policy, folder):
+    def noting(policy, folder, **options):
         found.append(policy.metadata["tuning"]["percent_saved"])
-        save(policy, folder)
+        save(policy, folder, **options)
 
     monkeypatch.setattr(store, "save_policy", noting)
     return found
@@ -86,11 +85,11 @@ def test_in_a_fresh_clone_tune_goes_on_from_the_committed_rules(
 
 def test_rules_that_were_pulled_win_over_an_older_checkpoint(built, root):
     policy = store.load_policy(root)
-    theirs = edited(policy.overrides.rules, (), [Rule("not_here_yet", "skip", "machine-sink")])
+    theirs = edited(policy.rules.named, (), [Rule("not_here_yet", "skip", "machine-sink")])
     # Their run saved it, so it does not look as if a person had edited it.
-    policy = dataclasses.replace(policy, overrides=Overrides(rules=theirs))
+    policy = dataclasses.replace(policy, rules=Rules(named=theirs))
     store.save_policy(policy.with_metadata(tuning={"percent_saved": 1.0}), root / "saved_policy")
-    assert built.tune(root, **QUICK).policy.overrides.rules == theirs
+    assert built.tune(root, **QUICK).policy.rules.named == theirs
 
 
 def test_a_round_that_lost_its_checkpoint_and_cannot_be_repeated_keeps_its_rules(

@@ -46,7 +46,7 @@ class Links:
         return [self.linked(policy) for policy in policies]
 
     def linked(self, policy):
-        saved = sum(10 if r.choice == "-good" else r.saved for r in policy.overrides.rules)
+        saved = sum(10 if r.choice == "-good" else r.saved for r in policy.rules.named)
         return Sized(policy, types.SimpleNamespace(binary=b""), 10**6 - saved, {}, (), seconds=1)
 
 
@@ -65,7 +65,7 @@ class Scripted:
         gain = self._gains.pop(0)
         rule = Rule(f"f{len(self._turns)}", "skip", self.name, gain)
         changes = [Change({self.name: gain}, [], added=[rule])] if gain else []
-        return Proposal(changes, functools.partial(apply_changes, best.policy.overrides))
+        return Proposal(changes, functools.partial(apply_changes, best.policy.rules))
 
 
 def tuner_for(coarse, fine, clock, turns, options=(), workers=1):
@@ -174,7 +174,7 @@ def test_tune_with_only_a_budget_saves_bytes_in_every_search_and_resumes(
     assert 25 < clock.now - START < 35
     assert all(seconds > 0 for seconds in search["seconds"].values()) and len(search["seconds"]) > 2
     assert search["kinds"]["inline"]["bytes_saved"] > 0
-    assert any(rule.function != "*" for rule in tuned.policy.overrides.rules)
+    assert any(rule.function != "*" for rule in tuned.policy.rules.named)
     assert output_of(tuned.best.build.binary, tmp_path) == run(built.app)
     assert tune(2).best.cost == tuned.best.cost < tuned.baseline.cost
     assert f"Resuming after round {search['rounds']}" in log.text

@@ -131,7 +131,7 @@ def test_a_stop_leaves_the_best_policy_so_far(plain, monkeypatch, tmp_path):
     monkeypatch.setattr(LinkVerifier, "submit", interrupt)
     with pytest.raises(KeyboardInterrupt):
         plain.tune(tmp_path)
-    assert load_policy(tmp_path).overrides == best.overrides
+    assert load_policy(tmp_path).rules == best.rules
 
 
 @pytest.fixture(scope="module")
@@ -147,7 +147,7 @@ def test_the_same_seed_and_rounds_give_the_same_result_resumed_on_more_workers(
     with contextlib.closing(LocalExecutor(2)) as executor:
         first = lean.tune(tmp_path, executor, num_rounds=1, seed=5)
         resumed = lean.tune(tmp_path, executor, num_rounds=2, seed=5)
-    assert first.policy.overrides != whole.policy.overrides
+    assert first.policy.rules != whole.policy.rules
     assert (tmp_path / "saved_policy/rules.txt").read_text() == rules
     assert resumed.best.build.binary == whole.best.build.binary
     for name in ("starting_linked_bytes", "kinds", "rounds"):

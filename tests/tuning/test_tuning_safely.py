@@ -47,7 +47,7 @@ def test_a_crash_rejects_that_choice_and_the_search_goes_on(plain, monkeypatch, 
     # The first is a pass of LLVM's own that aborts. Its prior has it tried before any other.
     monkeypatch.setattr(passes, "ADDED", {"trigger-crash-function": 1e3, "no-such-pass": 1e3})
     tuned = plain.tune(tmp_path, decisions=["passes"])
-    search, rules = tuned.results["search"], tuned.policy.overrides.rules
+    search, rules = tuned.results["search"], tuned.policy.rules.named
     assert "add no-such-pass" in search["skipped"] and "add no-such-pass" in log.text
     assert "add trigger-crash-function" not in search["skipped"]
     assert not any("trigger-crash" in rule.choice for rule in rules)
@@ -127,5 +127,5 @@ def test_a_rule_that_a_person_adds_outlasts_resuming(plain, saved, tmp_path):
     with (tmp_path / "saved_policy/rules.txt").open("a") as rules:
         rules.write("not_written_yet skip machine-sink\n")
     resumed = plain.tune(tmp_path, **settings)
-    assert "not_written_yet skip machine-sink" in map(str, resumed.policy.overrides.rules)
+    assert "not_written_yet skip machine-sink" in map(str, resumed.policy.rules.named)
     assert kept_helpers(resumed) == []

@@ -11,6 +11,7 @@ from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import OutOfTimeError
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.policy import store
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.problems.inlining.runner import CompilationRunner
@@ -44,7 +45,7 @@ def episode(runner, corpus):
 def warm(runner, corpus, episode):
     rng = np.random.default_rng(0)
     clone, _ = clone_episodes([episode], runner.spec, CloningConfig(steps=200), rng)
-    return Setting(runner, corpus.modules, 0, clone)
+    return Setting(runner, corpus.modules, 0, Policy(clone))
 
 
 def es(*bindings):
@@ -68,7 +69,7 @@ def test_upstream_s_noise_does_not_erase_a_warm_start(warm, episode, bindings, i
 
 def test_a_resumed_run_keeps_the_noise_that_it_began_with(warm):
     def first_kernel(learner):
-        return perturbed(learner)[0].layers[0][0]
+        return perturbed(learner)[0].network.layers[0][0]
 
     begun, resumed = es().create(warm), es().create(dataclasses.replace(warm, start=None))
     resumed.restore(begun.state())
@@ -83,7 +84,9 @@ def test_a_resumed_run_keeps_the_noise_that_it_began_with(warm):
 def test_layers_that_a_warm_start_overrides_are_named(
     runner, corpus, log, recipe, layers, is_named
 ):
-    start = Policy.initial(runner.spec, Scaling.identity(len(runner.spec.features), "log"), (8,), 0)
+    start = Policy(
+        Network.initial(runner.spec, Scaling.identity(len(runner.spec.features), "log"), (8,), 0)
+    )
     binding = f"ActorDistributionNetwork.fc_layer_params={layers}"
     config = load_recipe([f"gin_configs/inlining/{recipe}.gin"], [binding]).learner
     config.create(Setting(runner, corpus.modules, 0, start))

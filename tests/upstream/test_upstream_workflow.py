@@ -103,7 +103,7 @@ def test_upstream_s_recipe_runs_on_a_corpus_from_mlgo_utils(cli, mlgo_corpus, ll
     assert "No effect, as it is always False here: PPOAgent.check_numerics" in trained.stderr
     assert before == {path: path.read_bytes() for path in mlgo_corpus.iterdir()}
     assert json.loads((tmp_path / "out/progress.json").read_text())["rounds"] == 2
-    assert load_policy(tmp_path / "out").scaling.table.tolist() == [[-20, 0, 5]] * 2
+    assert load_policy(tmp_path / "out").network.scaling.table.tolist() == [[-20, 0, 5]] * 2
     launched = (tmp_path / "launched").read_text().splitlines()[-1]
     assert "-tune-cpu znver2" in launched
     assert "-ffunction-sections" in launched
@@ -173,7 +173,7 @@ def test_a_policy_that_cannot_be_used_is_explained(cli, saved, llvm22, tmp_path)
 
 
 def test_a_thinlto_corpus_goes_through_the_plugin(mlgo_thinlto_corpus, llvm22):
-    from compiler_opt.policy.policy import Overrides
+    from compiler_opt.policy.policy import Rules
 
     runner = CompilationRunner.create(llvm22, "plugin")
     (corpus,) = load_corpora(mlgo_thinlto_corpus)
@@ -184,7 +184,7 @@ def test_a_thinlto_corpus_goes_through_the_plugin(mlgo_thinlto_corpus, llvm22):
         followed = runner.compile(module, None).episode
         assert followed.cost == native_size(llvm22, baseline.objects[module.name])
         with probing(Inlining(runner, always), TranslationUnit(module)) as prober:
-            snapshot = prober.probe(Overrides())
+            snapshot = prober.probe(Rules())
         # In b, the callee is one that ThinLTO imported.
         assert len(snapshot.decisions) > 0
     assert build.objects["b.o"] != baseline.objects["b.o"]

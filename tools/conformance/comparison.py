@@ -136,7 +136,7 @@ def _transform(
         is_control = name == transformations.CONTROL
         result, build = comparison.judge(name, transformations.steering(runner, policy, is_control))
         if result.verdict.is_fault:
-            (folder / f"{name}.txt").write_text(rules.format_rules(policy.overrides.rules))
+            (folder / f"{name}.txt").write_text(rules.format_rules(policy.rules.named))
         return result, build
 
     result, control = judge(transformations.CONTROL, [])

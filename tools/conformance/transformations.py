@@ -14,14 +14,16 @@ from compiler_opt.compiler.plugin_build import training_plugin
 from compiler_opt.compiler.protocol import Mode
 from compiler_opt.core.errors import FormatError
 from compiler_opt.policy import store
-from compiler_opt.policy.inlining import heuristic_policy
-from compiler_opt.policy.policy import Overrides, Policy, Safety
-from compiler_opt.policy.rules import EVERY, INLINE, KEEP, OPTION, Rule, edited
+from compiler_opt.policy.inlining import HEURISTIC_SPEC
+from compiler_opt.policy.network import Network
+from compiler_opt.policy.policy import Policy, Safety
+from compiler_opt.policy.rules import EVERY, INLINE, KEEP, OPTION, Rule, Rules, edited
+from compiler_opt.policy.scaling import Scaling
 from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.search.decisions import kinds
 from compiler_opt.search.decisions.passes import ir_skipping
 from compiler_opt.search.move import Edit
 from compiler_opt.search.search import SearchContext, SearchSpace
-from compiler_opt.workflows import kinds
 from conformance.building import Steering
 from conformance.random_rules import random_rules
 
@@ -75,16 +77,16 @@ class Transformations:
 
 
 def with_rules(rules: Iterable[Rule]) -> Policy:
-    overrides = Overrides(rules=edited((), (), list(rules)))
-    return dataclasses.replace(heuristic_policy(), overrides=overrides, safety=_NO_LIMIT)
+    overrides = Rules(named=edited((), (), list(rules)))
+    return Policy(rules=overrides, safety=_NO_LIMIT)
 
 
 def with_nothing_placed(policy: Policy) -> Policy:
     """In bare-metal code, the plugin otherwise holds most transformations back."""
-    rules = edited(policy.overrides.rules, (), [Rule(EVERY, "placement", "default")])
-    placed = dataclasses.replace(policy.overrides, rules=rules)
+    rules = edited(policy.rules.named, (), [Rule(EVERY, "placement", "default")])
+    placed = dataclasses.replace(policy.rules, named=rules)
     try:
-        return _reloaded(dataclasses.replace(policy, overrides=placed))
+        return _reloaded(dataclasses.replace(policy, rules=placed))
     except FormatError:
         # The suite also runs on releases that have no such rule, to show their faults.
         return policy
@@ -113,7 +115,7 @@ def _forcing(choices: Iterable[Choice], answer: str = "") -> Transformation:
 def _always(inline: bool) -> Policy:
     """Returns a network with one answer, and no limits, as in the first release."""
     layer = (np.zeros((2, 2), np.float32), np.array([not inline, inline], np.float32))
-    return dataclasses.replace(heuristic_policy(), layers=(layer,))
+    return Policy(Network(HEURISTIC_SPEC, Scaling.identity(2), (layer,)))
 
 
 def _reloaded(policy: Policy) -> Policy:
@@ -125,7 +127,7 @@ def _reloaded(policy: Policy) -> Policy:
 def search_spaces(
     runner: CompilationRunner, family: str, allow_slower: bool = True
 ) -> list[SearchSpace]:
-    context = SearchContext(runner, family, heuristic_policy(), None, allow_slower)
+    context = SearchContext(runner, family, Policy(), None, allow_slower)
     return kinds.search_spaces(list(kinds.KINDS), context)[0]
 
 

@@ -68,7 +68,7 @@ def _with_rules(teacher: AnyPolicy, log: Log, margins: np.ndarray) -> np.ndarray
     """Applies what takes precedence over the teacher's network in the plugin."""
     if not len(margins):
         return margins
-    sites, callees = teacher.overrides.sites, teacher.overrides.callees
+    sites, callees = teacher.rules.sites, teacher.rules.callees
     asked = ("heuristic_cost", "heuristic_threshold", DEFAULT_FEATURE)
     facts = log.observations[:, _columns(asked, log.feature_names)].tolist()
     is_extended = not set(teacher.spec.features) <= {*LLVM_FEATURES, DEFAULT_FEATURE}

@@ -20,7 +20,8 @@ from compiler_opt.core.spec import Spec
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain
-from compiler_opt.policy.policy import Policy, sample_actions
+from compiler_opt.policy.network import Network, sample_actions
+from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.problems.pass_order.binding import SEQUENCES, EpisodeConfig
 from compiler_opt.problems.pass_order.env import PassOrderEnv
@@ -142,7 +143,8 @@ class PassOrderJudge:
         """Episodes measure their own baseline. This one tells the trainer what a score costs."""
         spec = self.problem.spec
         self.score(
-            Policy.initial(spec, Scaling.identity(len(spec.features), "log"), (), 0), deadline
+            Policy(Network.initial(spec, Scaling.identity(len(spec.features), "log"), (), 0)),
+            deadline,
         )
 
     def score(self, policy: Policy, deadline: Deadline) -> Score:

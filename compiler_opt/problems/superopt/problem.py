@@ -18,7 +18,8 @@ from compiler_opt.core.executor import Executor, all_or_raise
 from compiler_opt.core.problem import Score
 from compiler_opt.core.spec import Spec
 from compiler_opt.llvm.toolchain import Toolchain
-from compiler_opt.policy.policy import Policy, sample_actions
+from compiler_opt.policy.network import sample_actions
+from compiler_opt.policy.policy import Policy
 from compiler_opt.problems.superopt.environment import EnvConfig, StokeEnv
 from compiler_opt.problems.superopt.job import InputFile
 from compiler_opt.problems.superopt.practice import practice_kernels

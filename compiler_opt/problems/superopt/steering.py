@@ -6,7 +6,8 @@ import numpy as np
 
 from compiler_opt.core.errors import SpecMismatchError
 from compiler_opt.core.spec import Spec
-from compiler_opt.policy.policy import Policy, sample_actions
+from compiler_opt.policy.network import sample_actions
+from compiler_opt.policy.policy import Policy
 from compiler_opt.problems.superopt import embedding, words
 from compiler_opt.problems.superopt.engine import Engine
 from compiler_opt.problems.superopt.proposals import TRANSFORMS, transform_bits

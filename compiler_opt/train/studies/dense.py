@@ -9,7 +9,8 @@ import numpy as np
 from compiler_opt.compiler.protocol import Mode, read_log
 from compiler_opt.core.episode import Episode
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.policy.policy import Overrides, Policy
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rules import Rules
 from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.search.decisions.inlining.kind import Inlining, flip_alone
 from compiler_opt.search.probe import probing
@@ -55,7 +56,7 @@ class MeasuredRunner(CompilationRunner):
     def run(self, task: Module, policy: Policy | None, seed: int | None) -> list[Episode]:
         kind, rng = Inlining(self, policy), np.random.default_rng(seed or 0)
         with probing(kind, TranslationUnit(task)) as prober:
-            before = prober.probe(policy.overrides if policy else Overrides(), seed)
+            before = prober.probe(policy.rules if policy else Rules(), seed)
             flips = kind.order(kind.plan(before).flips(), kind.margins(before.log), rng)
             totals, counts = np.zeros((2, len(before.decisions)), np.float32)
             for measured in flip_alone(prober, before, flips, self.compiles):

@@ -49,7 +49,7 @@ def measure_disagreements(job: DisagreementJob) -> Disagreements:
     with probing(
         Inlining(job.runner, job.policy, Mode.EXTENDED), TranslationUnit(job.module)
     ) as prober:
-        before = prober.probe(job.policy.overrides)
+        before = prober.probe(job.policy.rules)
         log = read_log(before.log)
         actions = log.actions
         savings = np.full(len(actions), np.nan)

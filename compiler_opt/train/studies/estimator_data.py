@@ -8,7 +8,8 @@ import numpy as np
 
 from compiler_opt.compiler.protocol import Log, Mode, read_log
 from compiler_opt.corpus.corpus import Module
-from compiler_opt.policy.policy import Overrides, Policy
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rules import Rules
 from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.search.attribution import Measured
 from compiler_opt.search.decisions.inlining.kind import Inlining, callee_symbol, flip_alone
@@ -78,7 +79,7 @@ class FunctionSample:
 def sample_functions(job: SampleJob) -> FunctionSample:
     kind = Inlining(job.runner, None, Mode.LOG_ESTIMATOR_FEATURES | Mode.EXTENDED)
     with probing(kind, TranslationUnit(job.module)) as prober:
-        before = prober.probe(Overrides())
+        before = prober.probe(Rules())
         log = read_log(before.log)
         flips = InliningPlan(before).flips() if job.trial_compiles else []
         flips = [flip for flip in flips if len(flip.rows) == 1]
@@ -117,7 +118,7 @@ def audit(job: AuditJob) -> tuple[float, int]:
     with probing(
         Inlining(job.runner, job.policy, Mode.LOG_ESTIMATOR_FEATURES), TranslationUnit(job.module)
     ) as prober:
-        snapshot = prober.probe(Overrides())
+        snapshot = prober.probe(Rules())
     return float(job.estimator.rewards(read_log(snapshot.log))[0].sum()), snapshot.total
 
 

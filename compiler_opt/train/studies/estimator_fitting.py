@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from compiler_opt.core.errors import TrainingError
-from compiler_opt.policy.policy import Layer, Policy
+from compiler_opt.policy.network import Layer, Network
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.train import networks
 from compiler_opt.train.studies.estimator_data import FunctionSample
@@ -42,7 +42,7 @@ class Ir2NativeConfig:
     trial_compiles: int = 2
 
 
-def fit_network(samples: Sequence[FunctionSample], config: Ir2NativeConfig, seed: int) -> Policy:
+def fit_network(samples: Sequence[FunctionSample], config: Ir2NativeConfig, seed: int) -> Network:
     """Returns a ReLU network from raw counts to bytes, fitted for relative error.
 
     It is piecewise linear in the counts, as size is, so the difference between two estimates of a
@@ -78,7 +78,7 @@ def fit_network(samples: Sequence[FunctionSample], config: Ir2NativeConfig, seed
     layers[-1] = (layers[-1][0] * _TYPICAL_BYTES, layers[-1][1] * _TYPICAL_BYTES)
     table = np.column_stack([np.zeros(len(columns)), scales[:-1]]).astype(np.float32)
     spec = estimator_spec([names[index] for index in columns])
-    return Policy(spec, Scaling("linear", table), tuple(layers))
+    return Network(spec, Scaling("linear", table), tuple(layers))
 
 
 def _chances(samples: Sequence[FunctionSample], raw_share: float) -> np.ndarray:

@@ -54,19 +54,19 @@ class EstimatorRun:
                 break
         with meter.counting():
             network = fit_network(samples, self.config, self.seed)
-        network = network.with_metadata(
-            llvm_version=self.runner.toolchain.version,
-            projects=sorted({sample.project for sample in samples}),
-            modules=len(samples),
-            functions=sum(len(sample.sizes) for sample in samples),
-            cpu_seconds=meter.seconds,
-            seed=self.seed,
-            settings=dataclasses.asdict(self.config),
-            instruction_count_fit=estimator_error.fit_instruction_count(samples),
-        )
+        metadata = {
+            "llvm_version": self.runner.toolchain.version,
+            "projects": sorted({sample.project for sample in samples}),
+            "modules": len(samples),
+            "functions": sum(len(sample.sizes) for sample in samples),
+            "cpu_seconds": meter.seconds,
+            "seed": self.seed,
+            "settings": dataclasses.asdict(self.config),
+            "instruction_count_fit": estimator_error.fit_instruction_count(samples),
+        }
         firsts = {module.project: module for module in modules}.values()
         targets = [self.runner.target(module) for module in firsts]
-        return Estimator(network, self.runner.toolchain.major, architectures_of(targets))
+        return Estimator(network, self.runner.toolchain.major, architectures_of(targets), metadata)
 
     def tested_modules(self) -> list[Module]:
         modules = [module for corpus in self.split.validation for module in corpus.modules]

@@ -81,7 +81,7 @@ def explain(
     return {
         "modules": len(modules),
         "decisions": len(actions),
-        "tuned_rules": len(policy.overrides),
+        "tuned_rules": len(policy.rules),
         "features": feature_importances(policy, own, np.random.default_rng(seed)),
         "departures": {
             **tally(departs),

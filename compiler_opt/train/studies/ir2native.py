@@ -16,11 +16,12 @@ from compiler_opt.core.errors import FormatError, SpecMismatchError
 from compiler_opt.core.spec import Spec
 from compiler_opt.llvm.toolchain import Toolchain
 from compiler_opt.policy import store
+from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy
 
 FILE_NAME = "estimator.npz"
 _FORMAT = "compiler-opt estimator"
-_VERSION = 1
+_VERSION = 2
 _RETRAIN = "Run train_ir2native on this corpus, with this compiler."
 
 
@@ -36,17 +37,14 @@ class Estimator:
       architectures: The first parts of the target triples that it was trained on.
     """
 
-    network: Policy
+    network: Network
     llvm_major: int
     architectures: tuple[str, ...]
-
-    @property
-    def metadata(self) -> Mapping[str, Any]:
-        return self.network.metadata
+    metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def checksum(self) -> str:
-        arrays = store.to_arrays(self.network).values()
+        arrays = self.network.arrays().values()
         return f"{zlib.crc32(b''.join(array.tobytes() for array in arrays)):08x}"
 
     def sizes(self, names: Sequence[str], counts: np.ndarray) -> np.ndarray:
@@ -99,11 +97,11 @@ def architectures_of(targets: Sequence[str]) -> tuple[str, ...]:
 
 
 def save_estimator(estimator: Estimator, folder: Path) -> None:
-    network = estimator.network.with_metadata(
+    policy = Policy(estimator.network, metadata=estimator.metadata).with_metadata(
         llvm_major=estimator.llvm_major, architectures=estimator.architectures
     )
     header = {"format": np.array(_FORMAT), "format_version": np.array(_VERSION)}
-    files.write_arrays(folder / FILE_NAME, header | store.pack_policy("network", network))
+    files.write_arrays(folder / FILE_NAME, header | store.pack_policy("network", policy))
 
 
 def load_estimator(path: str | Path) -> Estimator:
@@ -124,10 +122,11 @@ def load_estimator(path: str | Path) -> Estimator:
                 f"{file} has format version {version}, and this release reads up to {_VERSION}. "
                 "Upgrade compiler-opt."
             )
-        network = store.unpack_policy("network", arrays)
-        if network is None:
+        policy = store.unpack_policy("network", arrays)
+        if policy is None or policy.network is None:
             raise ValueError("it holds no network")
-        facts = network.metadata
-        return Estimator(network, int(facts["llvm_major"]), tuple(facts["architectures"]))
+        facts = policy.metadata
+        major, architectures = int(facts["llvm_major"]), tuple(facts["architectures"])
+        return Estimator(policy.network, major, architectures, facts)
     except (KeyError, TypeError, ValueError, IndexError) as error:
         raise FormatError(f"{file} is damaged ({error!r}). {_RETRAIN}") from error

@@ -11,8 +11,10 @@ from compiler_opt.compiler import protocol
 from compiler_opt.compiler.protocol import Mode
 from compiler_opt.compiler.wire import Message, Request
 from compiler_opt.core.spec import Spec
-from compiler_opt.policy.policy import Overrides, Policy
-from compiler_opt.problems.inlining.runner import CompilationRunner
+from compiler_opt.evaluation.compiler import Compiler
+from compiler_opt.policy.network import Network
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rules import Rules
 from compiler_opt.search.attribution import Measured, measure
 from compiler_opt.search.decisions.inlining.plan import InliningPlan
 from compiler_opt.search.flip import Flip, pack
@@ -51,32 +53,27 @@ class Inlining:
       logged: The features of `observations`, if not just those of the network.
     """
 
-    runner: CompilationRunner
+    compiler: Compiler
     policy: Policy | None
     extra: Mode = Mode.LOG_DECISIONS
     sampling: FlipSampling = dataclasses.field(default_factory=FlipSampling)
-    guide: Policy | None = None
+    guide: Network | None = None
     logged: Spec | None = None
 
-    @property
-    def compiler(self) -> CompilationRunner:
-        return self.runner
-
-    def request(self, overrides: Overrides, seed: int | None, full: bool) -> Request:
+    def request(self, rules: Rules, seed: int | None, full: bool) -> Request:
         mode = self.extra | Mode.LOG_DECISIONS | (0 if full else Mode.OMIT_FEATURES)
-        return self.runner.request(self.policy, mode, seed, overrides)
+        return self.compiler.request(self.policy, mode, seed, rules)
 
     def decisions(self, log: Message) -> np.ndarray:
         return log.array("inlining.decisions", protocol.DECISION)
 
     @property
     def spec(self) -> Spec:
-        return self.logged or (self._network or self.runner).spec
+        return self.logged or (self._network or self.compiler).spec
 
     @property
-    def _network(self) -> Policy | None:
-        has_own = self.policy and self.runner.has_network(self.policy)
-        return self.guide or (self.policy if has_own else None)
+    def _network(self) -> Network | None:
+        return self.guide or (self.policy.network if self.policy else None)
 
     def observations(self, log: Message) -> np.ndarray:
         return protocol.read_log(log).observations_for(self.spec)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from compiler_opt.compiler import protocol
 from compiler_opt.core.episode import Episode
-from compiler_opt.policy.policy import Overrides
+from compiler_opt.policy.rules import Rules
+from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.problems.rollout import Rollout, roll_out
 from compiler_opt.search.decisions.inlining.kind import Inlining
 from compiler_opt.search.function_labels import FunctionLabelJob, measure_choices
@@ -38,10 +39,10 @@ def label(job: tuple[LabelJob, FunctionLabelJob | None, bool]) -> Labelled:
 
 def _episodes(job: LabelJob) -> list[Episode]:
     kind, task = job.kind, job.module
-    assert isinstance(kind, Inlining)
+    assert isinstance(kind, Inlining) and isinstance(kind.compiler, CompilationRunner)
     if not isinstance(task, TrainingUnit):
-        return roll_out(Rollout(kind.runner, task, kind.policy, None))
+        return roll_out(Rollout(kind.compiler, task, kind.policy, None))
     with probing(kind, task.unit) as prober:
-        snapshot = prober.probe(Overrides())
+        snapshot = prober.probe(Rules())
     log = protocol.read_log(snapshot.log)
-    return [kind.runner.episode(task, log, snapshot.total, kind.policy, None)]
+    return [kind.compiler.episode(task, log, snapshot.total, kind.policy, None)]

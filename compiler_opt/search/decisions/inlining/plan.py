@@ -14,8 +14,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from compiler_opt.compiler.rule_keys import is_site_rule, site_rule
-from compiler_opt.policy.policy import Overrides
-from compiler_opt.policy.rules import EVERY, INLINE, KEEP, Rule, edited
+from compiler_opt.policy.rules import EVERY, INLINE, KEEP, Rule, Rules, edited
 from compiler_opt.search.blame import Blame
 from compiler_opt.search.flip import Flip
 from compiler_opt.search.kind import Plan
@@ -85,7 +84,7 @@ class InliningPlan(Plan):
         freed = np.isin(decisions["callee"], np.fromiter(free.union(changed.of), np.uint64))
         return ~(freed | np.isin(decisions["site"], self._disputed_sites))
 
-    def rules(self, flips: Sequence[Flip], kept: Overrides) -> Overrides:
+    def rules(self, flips: Sequence[Flip], kept: Rules) -> Rules:
         sites, callees = dict(kept.sites), dict(kept.callees)
         for flip in flips:
             keys = self.snapshot.decisions["site"][list(flip.rows)].tolist()
@@ -95,22 +94,22 @@ class InliningPlan(Plan):
         return dataclasses.replace(kept, sites=sites, callees=callees)
 
     def trial(
-        self, flips: Sequence[Flip], kept: Overrides, units: Sequence[slice] = (slice(None),)
-    ) -> list[Overrides]:
+        self, flips: Sequence[Flip], kept: Rules, units: Sequence[slice] = (slice(None),)
+    ) -> list[Rules]:
         held, rules = self._held(flips), self.rules(flips, kept)
         repeated = (_answers(self.snapshot.decisions[rows][held[rows]]) for rows in units)
         return [dataclasses.replace(rules, sites={**each, **rules.sites}) for each in repeated]
 
-    def named(self, flip: Flip, kept: Overrides, saved: int = 0) -> list[Rule]:
+    def named(self, flip: Flip, kept: Rules, saved: int = 0) -> list[Rule]:
         names, first = self.snapshot.names, self.snapshot.decisions[flip.rows[0]]
         if flip.site is None and len(flip.rows) > 1:
             return [Rule(EVERY, INLINE if flip.action else KEEP, names[flip.subject], saved)]
         caller, rank = names[int(first["caller"])], int(first["rank"])
         return [site_rule(caller, names[flip.subject], rank, flip.action, saved)]
 
-    def settled(self, kept: Overrides, added: Sequence[Rule]) -> Overrides:
+    def settled(self, kept: Rules, added: Sequence[Rule]) -> Rules:
         """Keeps a rule for one call only where the wider rules would answer otherwise."""
-        rules = edited(kept.rules, (), added)
+        rules = edited(kept.named, (), added)
         saved = {rule: rule.saved for rule in rules}
         wider = [rule for rule in rules if not is_site_rule(rule)]
         answers = {
@@ -124,7 +123,7 @@ class InliningPlan(Plan):
             if is_free and action != next((answers[s] for s in scopes if s in answers), unprompted):
                 rule = site_rule(caller, callee, rank, action)
                 needed.add(dataclasses.replace(rule, saved=saved.get(rule, 0)))
-        return dataclasses.replace(kept, rules=tuple(sorted([*wider, *needed])))
+        return dataclasses.replace(kept, named=tuple(sorted([*wider, *needed])))
 
     def blame_reactions(self, blame: Blame, after: Snapshot, flips: Sequence[Flip]) -> None:
         """A flip changes how many calls a callee has, and so the answers about it elsewhere."""

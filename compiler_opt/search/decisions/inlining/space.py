@@ -9,13 +9,11 @@ from __future__ import annotations
 
 from compiler_opt.compiler.protocol import Mode
 from compiler_opt.policy.rules import INLINE, OPTION
-from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.search.decisions.inlining.kind import Inlining
 from compiler_opt.search.search import Option, SearchContext, SearchSpace
 
 
 def search_space(context: SearchContext) -> SearchSpace:
-    assert isinstance(context.compiler, CompilationRunner)
     kind = Inlining(context.compiler, context.policy, Mode.LOG_NAMES, guide=context.guide)
     # Left to the last inliner, the calls that the earlier ones would have inlined can be flipped.
     late = Option(OPTION, "inline-late", is_default=True, is_global=False)

@@ -12,8 +12,8 @@ import numpy as np
 
 from compiler_opt.compiler import wire
 from compiler_opt.evaluation.compiler import Compiler
-from compiler_opt.policy.policy import Overrides, Policy
-from compiler_opt.policy.rules import Rule, edited
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rules import Rule, Rules, edited
 from compiler_opt.search.flip import Flip
 from compiler_opt.search.kind import Plan
 from compiler_opt.search.snapshot import Snapshot
@@ -44,8 +44,8 @@ class IrSkipping:
     compiler: Compiler
     policy: Policy
 
-    def request(self, overrides: Overrides, seed: int | None, full: bool) -> wire.Request:
-        request = self.compiler.request(dataclasses.replace(self.policy, overrides=overrides))
+    def request(self, rules: Rules, seed: int | None, full: bool) -> wire.Request:
+        request = self.compiler.request(dataclasses.replace(self.policy, rules=rules))
         return {**request, "named": b"", "passes.logged": wire.words(WORDS)}
 
     def decisions(self, log: wire.Message) -> np.ndarray:
@@ -85,14 +85,14 @@ class _SkippingPlan(Plan):
             if self.containers(key) and key in self.snapshot.names
         ]
 
-    def named(self, flip: Flip, kept: Overrides, saved: int = 0) -> list[Rule]:
+    def named(self, flip: Flip, kept: Rules, saved: int = 0) -> list[Rule]:
         name = self.snapshot.names[flip.subject]
         word = WORDS[self.snapshot.decisions["pass"][flip.rows[0]]]
-        old = [rule for rule in kept.rules if (rule.function, rule.kind) == (name, RULE_KIND)]
+        old = [rule for rule in kept.named if (rule.function, rule.kind) == (name, RULE_KIND)]
         words = {each for rule in old for each in rule.choice.split(",")} - {"none"} ^ {word}
         saved += sum(rule.saved for rule in old)
         return [Rule(name, RULE_KIND, ",".join(sorted(words)) or "none", saved)]
 
-    def rules(self, flips: Sequence[Flip], kept: Overrides) -> Overrides:
+    def rules(self, flips: Sequence[Flip], kept: Rules) -> Rules:
         added = {rule.slot: rule for flip in flips for rule in self.named(flip, kept)}
-        return dataclasses.replace(kept, rules=edited(kept.rules, (), list(added.values())))
+        return dataclasses.replace(kept, named=edited(kept.named, (), list(added.values())))

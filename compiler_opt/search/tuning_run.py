@@ -13,24 +13,24 @@ from collections.abc import Callable, Iterator, Sequence
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import OutOfTimeError
 from compiler_opt.core.executor import Executor
-from compiler_opt.core.run_folder import Checkpoint, RunFolder
+from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.core.savings import percent_saved
 from compiler_opt.evaluation.check_command import CheckCommand
 from compiler_opt.evaluation.sizes import Sizes
-from compiler_opt.policy import store
-from compiler_opt.policy.inlining import heuristic_policy
-from compiler_opt.policy.policy import Overrides, Policy
-from compiler_opt.policy.rules import EVERY, OPTION, Rule, edited
+from compiler_opt.policy import store, upgrade
+from compiler_opt.policy.policy import Policy
+from compiler_opt.policy.rules import EVERY, OPTION, Rule, Rules, edited
+from compiler_opt.search.decisions import kinds
 from compiler_opt.search.flip_search import FlipSearch
 from compiler_opt.search.function_search import FunctionSearch
 from compiler_opt.search.options import with_defaults
 from compiler_opt.search.previous_result import KEPT, PreviousResult, salvage
 from compiler_opt.search.program import LinkResult, Program
 from compiler_opt.search.search import Option, SearchContext, SearchSpace
+from compiler_opt.search.start import Start, StartMode, link_baseline
 from compiler_opt.search.tuner import Stage, Tuner
 from compiler_opt.search.user_tests import UncheckedError, UserTests
 from compiler_opt.search.verifier import LinkVerifier
-from compiler_opt.workflows import kinds
 
 # What the report calls the bytes that the starting policy saves.
 START = "start"
@@ -45,28 +45,24 @@ class TuningRun:
     """Call `begin`, and then `search`.
 
     Attributes:
-      start: Has the limits that the result must keep.
-      start_is_default: Whether the start is only a suggestion, which a short budget may skip.
-      guided: Whether the pretrained networks may make the first choices, and order the trials.
+      guided: Whether the pretrained networks may order the trials.
+      on_baseline: Is shown the binary with no policy, and may raise.
       on_best: Is called whenever a link has confirmed a new best policy.
-      checkpoint: The one to resume from.
       is_repeatable: Whether the last checkpoint, or the start if there is none, leads here.
     """
 
     program: Program
     executor: Executor
     folder: RunFolder
-    start: Policy
-    start_is_default: bool
+    start: Start
     decisions: Sequence[str]
     allow_slower: bool
+    guided: bool
     check: CheckCommand | None
     seed: int
+    on_baseline: Callable[[bytes], object]
     on_best: Callable[[TuningRun], object]
-    previous: PreviousResult | None = None
-    guided: bool = True
-    checkpoint: Checkpoint | None = None
-    is_repeatable: bool = True
+    is_repeatable: bool
 
     @property
     def rounds(self) -> int:
@@ -74,92 +70,87 @@ class TuningRun:
 
     def begin(self, deadline: Deadline) -> None:
         """Links the baseline, and what the search might start from."""
-        self.program.safety = self.start.safety
-        plain = dataclasses.replace(heuristic_policy(), safety=self.start.safety)
+        mode, first, checkpoint = self.start.mode, self.start.policy, self.start.checkpoint
+        self.program.safety, plain = first.safety, Policy(safety=first.safety)
         if self.program.lto and not self.program.steers_link:
             _LOG.info("This linker is not lld, so only inlining in the compiles can be tuned.")
             self.decisions = [name for name in self.decisions if name == "inlining"]
             rule = Rule(EVERY, OPTION, "steer-compiles")
-            plain, self.start = _with_rule(plain, rule), _with_rule(self.start, rule)
+            plain, first = (p.with_rules(edited(p.rules.named, (), [rule])) for p in (plain, first))
         spaces, self.skipped = kinds.search_spaces(self.decisions, self._context(plain))
         options = [option for space in spaces for option in space.options]
-
-        checkpoint = self.checkpoint
-        is_suggested = not checkpoint and (
-            self.start_is_default or any(self.start.presets.values())
-        )
-        first = self.start
+        has_rules = bool(first.rules.named)
         if checkpoint:
-            first = self.start if self.previous else self._resumed(checkpoint[1])
             _LOG.info("Resuming after round %d.", checkpoint[0]["rounds"])
-        elif is_suggested:
-            first = self._suggested(plain, options)
-        is_kept = self._link_first(plain, first, is_suggested, checkpoint, deadline)
+        elif mode.is_suggestion or any(first.presets.values()):
+            first = self._with_options(plain if mode is StartMode.OPTIONS else first, options)
+        has_defaults = self._link_first(plain, first, deadline) and mode.is_suggestion
 
         self.tuner = self._tuner(spaces, options)
         if checkpoint:
             self._restore(*checkpoint)
-        elif is_suggested and is_kept:
+        elif has_defaults:
             self.tuner.note_defaults(were_kept=True)
         self.on_best(self)
-        if not (checkpoint or (is_suggested and is_kept) or self.start.overrides.rules):
+        if not (checkpoint or has_defaults or has_rules):
             with _until_out_of_time():
                 self.tuner.try_defaults(deadline)
             self.on_best(self)
 
-    def _suggested(self, plain: Policy, options: Sequence[Option]) -> Policy:
+    def _with_options(self, start: Policy, options: Sequence[Option]) -> Policy:
         """Returns the start's networks, with options that the search can take back as rules."""
-        start = self.start if self.guided or not self.start_is_default else plain
-        functions = start.functions if {"passes", "registers"} <= set(self.decisions) else None
         return dataclasses.replace(
             start,
-            overrides=with_defaults(self.start.overrides, options),
-            functions=functions,
+            rules=with_defaults(start.rules, options),
+            functions=start.functions if {"passes", "registers"} <= set(self.decisions) else None,
             presets=dict.fromkeys(start.presets, ()),
         )
 
-    def _link_first(
-        self, plain: Policy, first: Policy, is_suggested: bool, resumes: object, deadline: Deadline
-    ) -> bool:
-        """Makes the verifier. Returns whether `first` is now its best."""
-        # Rules that are carried over are checked however little time there is.
-        baseline, linked = self.program.link_baseline(first, NEVER if self.previous else deadline)
+    def _link_first(self, plain: Policy, first: Policy, deadline: Deadline) -> bool:
+        """Makes the verifier. Returns whether a new run has taken `first` whole."""
+        mode = self.start.mode
+        # Saved rules are checked however little time there is.
+        limit = NEVER if mode is StartMode.SAVED else deadline
+        baseline, linked = link_baseline(self.program, first, limit, self.on_baseline)
         tests = UserTests(self.check, baseline.build.binary, deadline) if self.check else None
         self.verifier = verifier = LinkVerifier(self.program, baseline, plain, tests)
         self.starting = baseline.build.sizes
-        if isinstance(linked, LinkResult) and not resumes:
+        if isinstance(linked, LinkResult) and not self.start.checkpoint:
             self.starting = linked.build.sizes
-        if self.previous or resumes:
+        if mode in (StartMode.SAVED, StartMode.CHECKPOINT):
             PreviousResult(first).reverify(verifier, linked, deadline)
             return False
         self.on_best(self)
-        is_options = is_suggested and self.start_is_default and not self.guided
-        verdict = verifier.submit(linked, OPTION if is_options else START, deadline, is_suggested)
-        if verdict and not is_suggested and first.overrides.rules:
+        credit = OPTION if mode is StartMode.OPTIONS else START
+        verdict = verifier.submit(linked, credit, deadline, mode.is_suggestion)
+        if verdict and mode is StartMode.GIVEN and first.rules.named:
             salvage(verifier, first, linked, verdict, deadline)
-        elif verdict and not self.start_is_default:
+        elif verdict and mode in (StartMode.GIVEN, StartMode.PRESETS):
             _LOG.info(
                 "Tuning starts from LLVM's own choices, as %s with the policy.", verdict.reason
             )
         return verdict is None
 
-    def _restore(self, record: dict, arrays: dict) -> None:
-        verifier = self.verifier
+    def _state(self) -> tuple[dict, dict]:
+        record, arrays = self.tuner.state()
+        return {**record, "starting": dataclasses.asdict(self.starting)}, arrays
+
+    def _restore(self, stored: dict, arrays: dict) -> None:
+        verifier, record = self.verifier, upgrade.tuning_record(stored, self._state()[0])
         self.tuner.restore(record, arrays)
-        if "searches" in record:
-            self.starting = Sizes(**record["starting"])
+        self.starting = Sizes(**record["starting"])
         # The rules may have been edited since.
         if (total := verifier.baseline.cost - verifier.best.cost) != verifier.saved.total():
             verifier.saved = collections.Counter({KEPT: total})
 
     def search(self, deadline: Deadline, num_rounds: int | None) -> bool:
         """Returns whether it ended because nothing was left to try."""
-        if self.previous and self.previous.edited is not None:
-            focus = self.previous.focus(self.verifier.best)
+        if (previous := self.start.previous) and previous.edited is not None:
+            focus = previous.focus(self.verifier.best)
             self.tuner.focus_on(focus)
             is_done = not focus or self._rounds(deadline, num_rounds)
             self.tuner.focus_on(None)
-            if not (is_done and self.previous.spare_seconds < deadline.remaining() < math.inf):
+            if not (is_done and previous.spare_seconds < deadline.remaining() < math.inf):
                 _LOG.info("Only what changed was searched. Run this again to search the rest.")
                 return is_done
         return self._rounds(deadline, num_rounds)
@@ -172,8 +163,7 @@ class TuningRun:
                 if not step(deadline):
                     return deadline.remaining() > 3 * verifier.link_seconds
                 self.on_best(self)
-                record, arrays = tuner.state()
-                record["starting"] = dataclasses.asdict(self.starting)
+                record, arrays = self._state()
                 self.folder.save(
                     tuner.rounds, record, arrays | store.pack_policy("policy", verifier.policy)
                 )
@@ -189,19 +179,14 @@ class TuningRun:
     def _names(self) -> list[str]:
         return [name for name in kinds.KINDS if name in self.decisions]
 
-    def _resumed(self, arrays: dict) -> Policy:
-        resumed = store.unpack_policy("policy", arrays)
-        assert resumed is not None
-        return dataclasses.replace(resumed, safety=self.start.safety)
-
     @functools.cached_property
-    def _pretrained(self) -> Policy | None:
-        return store.load_policy(store.PRETRAINED) if self.guided else None
+    def _guides(self) -> Policy:
+        return store.load_policy(store.PRETRAINED) if self.guided else Policy()
 
     def _context(self, policy: Policy) -> SearchContext:
         compiler = self.program.compiler
-        network = dataclasses.replace(policy, overrides=Overrides())
-        guide = None if compiler.has_network(policy) else self._pretrained
+        network = dataclasses.replace(policy, rules=Rules())
+        guide = None if policy.network else self._guides.network
         architecture = kinds.architecture(compiler.target(self.program.corpus.modules[0]))
         return SearchContext(compiler, architecture, network, guide, self.allow_slower)
 
@@ -214,7 +199,7 @@ class TuningRun:
                 search = FlipSearch(*flips, self.executor, frames, program.collects_garbage)
                 stages.append(Stage(search, space.share, _FLIP_LINKS, _FLIP_LINKS))
         if moves := [move for space in spaces for move in space.moves]:
-            guide = policy.functions or (self._pretrained and self._pretrained.functions)
+            guide = policy.functions or self._guides.functions
             functions = FunctionSearch(moves, program, self.executor, frames, guide)
             stages.append(Stage(functions, 1.0, _FUNCTION_LINKS, 3 * _FUNCTION_LINKS))
         workers = self.executor.num_workers
@@ -228,8 +213,3 @@ def _until_out_of_time() -> Iterator[None]:
             yield
         except UncheckedError as error:
             _LOG.warning("%s", error)
-
-
-def _with_rule(policy: Policy, rule: Rule) -> Policy:
-    rules = edited(policy.overrides.rules, (), [rule])
-    return dataclasses.replace(policy, overrides=dataclasses.replace(policy.overrides, rules=rules))
