@@ -93,8 +93,7 @@ def from_sequence_example(example: Any) -> Episode:
         return np.array(rows, dtype).reshape(len(rows), width)
 
     if "format_version" in context:
-        if context["format_version"].int64_list.value[0] > _VERSION:
-            raise FormatError("The trace is from a later release. Upgrade compiler-opt.")
+        files.require_version("The trace", context["format_version"].int64_list.value[0], _VERSION)
         spec = Spec(texts("problem")[0], texts("features"), texts("actions"))
         task, dtype, costs = texts("task")[0], texts("observation_type")[0], texts("costs")
         has_rewards = bool(context["has_step_rewards"].int64_list.value[0])

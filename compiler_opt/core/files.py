@@ -149,12 +149,17 @@ def read_json(path: Path, kind: str, version: int) -> dict[str, Any]:
     found = document.get("format_version")
     if not isinstance(found, int):
         raise FormatError(f"{path} is damaged: it has no format version. Restore or delete it.")
-    if found > version:
+    require_version(path, found, version)
+    return document
+
+
+def require_version(source: object, found: int, known: int) -> None:
+    """Refuses a file whose format version is later than the `known` one."""
+    if found > known:
         raise LaterFormatError(
-            f"{path} has format version {found}, and this release reads up to {version}. "
+            f"{source} has format version {found}, and this release reads up to {known}. "
             "Upgrade compiler-opt."
         )
-    return document
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:

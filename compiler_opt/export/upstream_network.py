@@ -21,7 +21,7 @@ def vocabulary(network: Network) -> Scaling:
 
 
 def layers(network: Network) -> tuple[Layer, ...]:
-    """Returns the nearest network to a network on quantiles whose inputs are upstream's.
+    """Returns the nearest network to one on quantiles whose inputs are upstream's.
 
     Those are q and q squared for each of FEATURES. Ours also has the root of q, and more features.
     So each feature's part in the first layer is fitted again, by least squares over its quantiles,

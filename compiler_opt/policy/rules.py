@@ -12,6 +12,7 @@ from pathlib import Path
 
 import webencodings
 
+from compiler_opt.core import files
 from compiler_opt.core.errors import FormatError, did_you_mean
 
 FILE_NAME = "rules.txt"
@@ -136,11 +137,7 @@ def read_rules(path: Path) -> tuple[Rule, ...]:
     except (OSError, UnicodeError) as error:
         raise FormatError(f"Cannot read {path}: {error}. Restore it, or tune again.") from error
     version = re.search(r"^# compiler-opt rules, version (\d+)", text, re.MULTILINE)
-    if version and int(version[1]) > _VERSION:
-        raise FormatError(
-            f"{path} has format version {version[1]}, and this release reads up to {_VERSION}. "
-            "Upgrade compiler-opt."
-        )
+    files.require_version(path, int(version[1]) if version else 1, _VERSION)
     lines = re.split(r"\r\n?|\n", text)
     # A conflict comes first, since its two sides may well contradict each other.
     for number, line in enumerate(lines, 1):

@@ -114,8 +114,7 @@ def read_measurements(root: Path) -> tuple[dict[str, Measurements], list[str]]:
         )
     arrays, found = files.read_arrays(path), {}
     try:
-        if arrays["version"] > _VERSION:
-            raise FormatError(f"{path} is from a later release. Upgrade compiler-opt.")
+        files.require_version(path, int(arrays["version"]), _VERSION)
         for problem in (name.removesuffix(".savings") for name in arrays if ".savings" in name):
             names = (arrays[f"{problem}.{part}_names"].tolist() for part in ("feature", "action"))
             spec = Spec(problem, *map(tuple, names))

@@ -97,7 +97,7 @@ def later(path):
         (cut_short, r"Cannot read .*measurements\.npz"),
         (lacking("functions.actions"), r"measurements\.npz is damaged"),
         (lacking("seen"), r"measurements\.npz is damaged"),
-        (later, "from a later release"),
+        (later, "Upgrade compiler-opt"),
     ],
 )
 def test_a_damaged_or_later_file_is_refused_by_training_and_left_alone_by_tuning(

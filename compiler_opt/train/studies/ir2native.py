@@ -117,11 +117,7 @@ def load_estimator(path: str | Path) -> Estimator:
     if str(arrays.get("format")) != _FORMAT:
         raise FormatError(f"{file} is not an estimator. Pass the --root_dir of train_ir2native.")
     try:
-        if (version := int(arrays["format_version"])) > _VERSION:
-            raise FormatError(
-                f"{file} has format version {version}, and this release reads up to {_VERSION}. "
-                "Upgrade compiler-opt."
-            )
+        files.require_version(file, int(arrays["format_version"]), _VERSION)
         policy = store.unpack_policy("network", arrays)
         if policy is None or policy.network is None:
             raise ValueError("it holds no network")
