@@ -9,7 +9,7 @@ from compiler_opt.compiler import captured_link, server
 from compiler_opt.compiler.plugin_build import training_plugin
 from compiler_opt.core.errors import ToolchainError
 from compiler_opt.corpus import words
-from compiler_opt.corpus.capture import preload, wrapper
+from compiler_opt.corpus.capture import preload
 from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.evaluation.link_command import LinkCommand
 
@@ -26,7 +26,7 @@ def capture_link(
         # Given $PWD, lld would archive the files under a symbolic link's name for the folder.
         env |= {"LLD_REPRODUCE": str(archive), "PWD": ""}
         used = command.link(toolchain, inputs, compiler.limits, training_plugin(toolchain), env)[1]
-        calls = list(wrapper.records(log))
+        calls = list(preload.records(log))
         if not (calls and archive.exists()):
             raise ToolchainError(
                 "The linker did not record its inputs, as lld does. Under LTO, link with the "

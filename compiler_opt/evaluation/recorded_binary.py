@@ -22,8 +22,8 @@ from compiler_opt.llvm.toolchain import Toolchain
 _LOG = logging.getLogger(__name__)
 _CLEAN = "`make clean`, `ninja -t clean` or `cmake --build DIR --target clean`"
 _HIDDEN = (
-    "Compiles in a container or a daemon, such as Bazel's or sccache's, and those by a statically "
-    "linked compiler cannot be seen; for those, use extract_corpus and tune."
+    "Compiles in a container or a daemon, such as Bazel's or sccache's, cannot be seen; for "
+    "those, give extract_corpus a compile_commands.json, and use tune."
 )
 _LISTED = 5
 

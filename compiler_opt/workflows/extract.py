@@ -16,8 +16,8 @@ from compiler_opt.core.ownership import require_ours
 from compiler_opt.corpus import claims, options, words
 from compiler_opt.corpus.capture import inputs, objects
 from compiler_opt.corpus.capture.job import Settings
+from compiler_opt.corpus.capture.recorded_build import record_build
 from compiler_opt.corpus.capture.report import Report
-from compiler_opt.corpus.capture.wrapper import record_build
 from compiler_opt.corpus.extract import extract as capture
 from compiler_opt.evaluation import stored_link
 from compiler_opt.evaluation.stored_link import StoredLink
@@ -68,8 +68,7 @@ def extract(config: ExtractConfig, executor: Executor, deadline: Deadline = NEVE
     require_ours(output_dir, "--output_dir", {**claims.FILES, **(outputs.LINK if link else {})})
     if command:
         # A missing compiler should not come to light only after a long build.
-        find_toolchain(config.clang_path)
-        build = record_build(command, output_dir, deadline)
+        build = record_build(command, output_dir, find_toolchain(config.clang_path), deadline)
     else:
         path = config.input or base or Path.cwd()
         build = inputs.read_build(path, config.input_type, base, local_thinlto)

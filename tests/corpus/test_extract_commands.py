@@ -1,5 +1,6 @@
 """The commands, as users run them: wrapped builds, interruptions and mistakes."""
 
+import hashlib
 import json
 import os
 import signal
@@ -22,8 +23,8 @@ from builds import (
 )
 
 from compiler_opt.core.errors import CorpusError
+from compiler_opt.corpus.capture.recorded_build import record_build
 from compiler_opt.corpus.capture.workspace import Workspace
-from compiler_opt.corpus.capture.wrapper import record_build
 from compiler_opt.corpus.corpus import load_corpora
 
 
@@ -63,17 +64,17 @@ def test_a_wrapped_make_builds_its_program_and_a_corpus_of_it(cli, tmp_path):
     assert objects == {name: (project / name).read_bytes() for name in objects}
 
 
-def test_a_wrapped_build_is_remembered_across_runs(tmp_path, out, monkeypatch):
+def test_a_wrapped_build_is_remembered_across_runs(tmp_path, out, llvm22, monkeypatch):
     monkeypatch.chdir(copy_project("make_wordcount", tmp_path))
     with pytest.raises(CorpusError, match="failed with status 2"):
-        record_build(["make", "-s", "src/words.o", "nonsense"], out)
-    assert len(record_build(["make", "-s"], out).entries) == 3
-    assert len(record_build(["make", "-s"], out).entries) == 3
+        record_build(["make", "-s", "src/words.o", "nonsense"], out, llvm22)
+    assert len(record_build(["make", "-s"], out, llvm22).entries) == 3
+    assert len(record_build(["make", "-s"], out, llvm22).entries) == 3
     with pytest.raises(CorpusError, match="make clean"):
-        record_build(["make", "-s"], tmp_path / "other")
+        record_build(["make", "-s"], tmp_path / "other", llvm22)
 
 
-def test_the_wrapper_sees_full_paths_lost_response_files_and_one_step_builds(
+def test_the_recorder_sees_full_paths_lost_response_files_and_one_step_builds(
     tree, out, llvm22, monkeypatch
 ):
     script = """set -e
@@ -84,23 +85,70 @@ def test_the_wrapper_sees_full_paths_lost_response_files_and_one_step_builds(
     """
     monkeypatch.chdir(write(tree, {"build.sh": script}))
     monkeypatch.setenv("CC", llvm22.clang)
-    build = record_build(["sh", "build.sh"], out)
+    build = record_build(["sh", "build.sh"], out, llvm22)
     assert {name: entry.flags for name, entry in build.entries.items()} == {
         "a.o": ("-Oz", "-c"),
         "main.o": ("-Os",),
     }
-    assert "not compiled under the wrapper" in reasons(build)["prebuilt.o"]
+    assert "its compile was not seen" in reasons(build)["prebuilt.o"]
 
 
-def test_a_launcher_that_searches_the_path_does_not_find_the_wrapper_again(tree, out, monkeypatch):
+def test_a_launcher_that_searches_the_path_is_not_a_second_compile(tree, out, llvm22, monkeypatch):
     launcher = f"""#!/bin/sh
-        [ -z "$ENTERED" ] || exit 9
-        ENTERED=1 PATH=$(echo "$PATH" | sed 's|{tree}/cache:||') exec cc "$@"
+        PATH=$(echo "$PATH" | sed 's|{tree}/cache:||') exec cc -DADDED "$@"
     """
     (write(tree, {"cache/cc": launcher}) / "cache/cc").chmod(0o755)
     monkeypatch.chdir(tree)
     monkeypatch.setenv("PATH", f"{tree}/cache:{os.environ['PATH']}")
-    assert list(record_build(["cc", "-Os", "-c", "a.c"], out).entries) == ["a.o"]
+    build = record_build(["cc", "-Os", "-c", "a.c"], out, llvm22)
+    assert [(name, e.flags) for name, e in build.entries.items()] == [
+        ("a.o", ("-DADDED", "-Os", "-c"))
+    ]
+
+
+@pytest.mark.parametrize("is_script", [False, True])
+@pytest.mark.parametrize(
+    "build",
+    [
+        ["odd-gcc", "-Os", "-c", "a.c"],
+        ["sh", "-c", "odd-gcc -Os -c a.c; true"],
+        ["bash", "-c", "bin/odd-gcc -Os -c a.c; true"],
+        ["make", "-s", "a.o", "CC=odd-gcc", "CFLAGS=-Os"],
+        [sys.executable, "-c", "import subprocess as s; s.run('odd-gcc -Os -c a.c'.split())"],
+        [sys.executable, "-c", "import os; os.posix_spawnp('odd-gcc', 'x -Os -c a.c'.split(), {})"],
+    ],
+)
+def test_a_compiler_that_loads_no_library_is_seen(tree, out, llvm22, monkeypatch, build, is_script):
+    write(tree, {"bin/odd-gcc": "#!/bin/sh\n", "idle.c": "int main(void) { return 0; }"})
+    monkeypatch.chdir(tree)
+    monkeypatch.setenv("PATH", f"{tree}/bin:{os.environ['PATH']}")
+    if not is_script:
+        run(llvm22.clang, "-static", "idle.c", "-o", "bin/odd-gcc")
+    (tree / "bin/odd-gcc").chmod(0o755)
+    entries = record_build(build, out, llvm22).entries
+    assert [(name, (tree / e.compiler, e.source)) for name, e in entries.items()] == [
+        ("a.o", (tree / "bin/odd-gcc", "a.c"))
+    ]
+
+
+def test_a_build_s_assembly_is_listed_and_sources_may_share_an_object(
+    tree, out, llvm22, monkeypatch
+):
+    monkeypatch.chdir(write(tree, {"start.s": ""}))
+    script = "cc -c start.s; cc -Os -c a.c -o t.o; cc -Os -c main.c -o t.o"
+    build = record_build(["sh", "-ec", script], out, llvm22)
+    assert {name: e.source for name, e in build.entries.items()} == {
+        "t.o": "a.c",
+        "t.o~2": "main.c",
+    }
+    assert reasons(build) == {"start.s": "It is assembly, which has no bitcode."}
+
+
+def test_compiles_that_an_earlier_release_logged_are_remembered(tree, out, llvm22, monkeypatch):
+    monkeypatch.chdir(tree)
+    log = f".extraction/commands-v1/{hashlib.sha256(bytes(tree)).hexdigest()[:12]}/0123456789"
+    write(out, {log: "\0".join([str(tree), llvm22.clang, "-Os", "-c", "a.c", "end", ""])})
+    assert list(record_build(["true"], out, llvm22).entries) == ["a.o"]
 
 
 def test_a_wrapped_build_does_not_outlive_a_kill(tree, out):
@@ -156,12 +204,14 @@ def test_a_failed_extraction_leaves_the_earlier_corpus(tree, out):
 
 @pytest.mark.parametrize("wrapped", [False, True])
 def test_after_an_extraction_that_captured_nothing_the_reason_is_given(
-    tree, out, wrapped, monkeypatch
+    tree, out, wrapped, llvm22, monkeypatch
 ):
     monkeypatch.chdir(tree)
     cause = "compiled nothing" if wrapped else "built at -O0"
     with pytest.raises(CorpusError, match=cause):
-        record_build(["true"], out) if wrapped else capture(database(tree, "cc -c a.c"), out)
+        record_build(["true"], out, llvm22) if wrapped else capture(
+            database(tree, "cc -c a.c"), out
+        )
     with pytest.raises(CorpusError, match=f"(?s)failed, so mend the cause first.*{cause}"):
         load_corpora(out)
     with pytest.raises(KeyboardInterrupt), Workspace(out).opened():

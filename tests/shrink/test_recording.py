@@ -10,7 +10,7 @@ from shrinking import MAKE, enter_copy, run, shrunk_by
 
 from compiler_opt.core.errors import CompilerOptError, ConfigError, FormatError
 from compiler_opt.core.ownership import require_ours
-from compiler_opt.corpus.capture import wrapper
+from compiler_opt.corpus.capture import build_process
 from compiler_opt.corpus.capture.recording import record
 from compiler_opt.evaluation.recorded_binary import choose
 from compiler_opt.workflows import outputs
@@ -132,13 +132,13 @@ def test_an_archive_that_is_gone_is_still_followed(recorded, llvm22, flags, endi
 
 
 def test_what_a_stopped_build_left_is_known_as_ours(llvm22, monkeypatch):
-    real = wrapper.run_build
+    real = build_process.run_build
 
     def stopped(*arguments):
         real(*arguments)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(wrapper, "run_build", stopped)
+    monkeypatch.setattr(build_process, "run_build", stopped)
     with pytest.raises(KeyboardInterrupt):
         record(["sh", "-c", "clang-22 -c a.c; rm a.o"], Path("R/shrink"), llvm22)
     assert list(Path("R/shrink/commands").glob("*.kept"))

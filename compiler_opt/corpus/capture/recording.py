@@ -14,12 +14,16 @@ from compiler_opt.core import files
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ConfigError, CorpusError, FormatError
 from compiler_opt.corpus import options, shell, words
-from compiler_opt.corpus.capture import command, deleted, preload, wrapper
+from compiler_opt.corpus.capture import build_process, command, deleted, preload
 from compiler_opt.corpus.capture.build import SourceEntry
 from compiler_opt.llvm.toolchain import Toolchain
 
+LOG_FOLDER = "commands"
+
 _LOG = logging.getLogger(__name__)
 _FORMAT = ("compiler-opt recorded build", 2)
+# On a hit, a cache never runs the compiler.
+_NO_CACHE = {"CCACHE_DISABLE": "1", "SCCACHE_RECACHE": "1"}
 _NO_LINK = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "-###", "--precompile", "-cc1"}
 _QUESTIONS = {"--version", "-Wl,--version"}
 # Where CMake, Meson and Autoconf try the compiler out.
@@ -55,6 +59,9 @@ class Call:
     def compiles(self) -> list[command.Found]:
         return command.read_command(self.words, self.directory) if self.is_driver else []
 
+    def sources(self) -> tuple[str, ...]:
+        return tuple(item.label for item in self.compiles() if isinstance(item, SourceEntry))
+
     def binary(self) -> Path | None:
         """Returns the program or the shared library that it links, if it does."""
         return None if shell.is_partial_link(self.words) else self._linked()
@@ -83,9 +90,14 @@ class Call:
             return ("rustc",) if any(word.endswith(".rs") for word in self.words) else ()
         made = (SourceEntry, command.PrecompiledHeader)
         found = tuple(item.output for item in self.compiles() if isinstance(item, made))
-        named = "-c" in self.words and options.last_value(options.parse(self.words[1:]), "-o")
+        if found or "-c" not in self.words:
+            return found
         # Assembly makes an object too.
-        return found or ((os.path.normpath(self.directory / named),) if named else ())
+        parsed = options.parse(self.words[1:])
+        stems = [Path(o.value).stem for o in parsed if o.role is options.Role.INPUT]
+        named = options.last_value(parsed, "-o")
+        names = [named] if named else [f"{stem}.o" for stem in stems]
+        return tuple(os.path.normpath(self.directory / name) for name in names)
 
 
 class BuildFailedError(CorpusError):
@@ -95,32 +107,46 @@ class BuildFailedError(CorpusError):
     unfinished_links: Sequence[Call] = ()
 
 
-def record(
-    build_command: Sequence[str], folder: Path, toolchain: Toolchain, deadline: Deadline = NEVER
-) -> list[Call]:
-    """Runs the build here. Returns the last call for each output, in this run or an earlier one."""
+def require_program(build_command: Sequence[str]) -> None:
     if shutil.which(build_command[0]) is None:
         raise ConfigError(
             f"There is no program {build_command[0]!r} to run as the build. Put the build's "
             "command after `--`, as in `-- make -j8`."
         )
-    log, stored = folder.resolve() / "commands", folder / "build.json"
+
+
+def record(
+    build_command: Sequence[str],
+    folder: Path,
+    toolchain: Toolchain,
+    deadline: Deadline = NEVER,
+    for_links: bool = True,
+) -> list[Call]:
+    """Runs the build here. Returns the last call for each output, in this run or an earlier one.
+
+    `for_links` keeps the inputs of links that the build deletes. Without it, every source's compile
+    is kept, even if another has since taken its output.
+    """
+    require_program(build_command)
+    log, stored = folder.resolve() / LOG_FOLDER, folder / "build.json"
     log.mkdir(parents=True, exist_ok=True)
     earlier = [_doubted(call, stored) for call in _read(stored)] if stored.exists() else []
     # A run that was stopped has left its log, and this one goes on from it.
     began = log / "began.stamp"
     if not began.exists():
         began.touch()
-    environment = {**os.environ, **wrapper.NO_CACHE, **preload.environment(toolchain)}
-    environment[wrapper.LOG_VARIABLE], began_ns = str(log), began.stat().st_mtime_ns
+    environment = {**os.environ, **_NO_CACHE, **preload.environment(toolchain)}
+    environment[preload.LOG_VARIABLE], began_ns = str(log), began.stat().st_mtime_ns
+    # Some compilers are noted by the program that starts them, which this one cannot do.
+    starter = ["env"] if shell.COMPILER_NAME.fullmatch(os.path.basename(build_command[0])) else []
     try:
-        wrapper.run_build(build_command, environment, deadline)
+        build_process.run_build([*starter, *build_command], environment, deadline)
     except CorpusError as error:
         failure = BuildFailedError(str(error))
-        failure.calls = _store(earlier, log, began_ns, stored, toolchain)
+        failure.calls = _store(earlier, log, began_ns, stored, toolchain, for_links)
         failure.unfinished_links = [c for c in failure.calls if _is_unfinished(c, began_ns)]
         raise failure from None
-    return _store(earlier, log, began_ns, stored, toolchain)
+    return _store(earlier, log, began_ns, stored, toolchain, for_links)
 
 
 def _is_unfinished(call: Call, began_ns: int) -> bool:
@@ -129,15 +155,20 @@ def _is_unfinished(call: Call, began_ns: int) -> bool:
 
 
 def _store(
-    earlier: Sequence[Call], log: Path, began_ns: int, stored: Path, toolchain: Toolchain
+    earlier: Sequence[Call],
+    log: Path,
+    began_ns: int,
+    stored: Path,
+    toolchain: Toolchain,
+    for_links: bool,
 ) -> list[Call]:
     latest = {}
-    for call in (*earlier, *_calls(log, began_ns)):
+    for call in (*earlier, *_without_repeats(list(_calls(log, began_ns)))):
         outputs = call.outputs()
         if outputs and call.directory.is_dir() and not _PROBE.search(outputs[0]):
             # Two sources may share a temporary object's name.
-            sources = [item.label for item in call.compiles() if isinstance(item, SourceEntry)]
-            latest[outputs, () if os.path.exists(outputs[0]) else tuple(sources)] = call
+            is_final = for_links and os.path.exists(outputs[0])
+            latest[outputs, () if is_final else call.sources()] = call
     # A parallel build's own order differs from run to run.
     calls = [latest[key] for key in sorted(latest)]
     rows = [
@@ -146,7 +177,8 @@ def _store(
     files.write_json(stored, *_FORMAT, {"calls": rows})
     links = {call for call in calls if call.binary() or call.partial_output()}
     kept = log.with_name(deleted.FOLDER)
-    deleted.keep(log, kept, (link.words for link in links), toolchain)
+    if for_links:
+        deleted.keep(log, kept, (link.words for link in links), toolchain)
     shutil.rmtree(log)
     return [
         dataclasses.replace(call, words=deleted.restored(call.words, call.directory, kept))
@@ -172,7 +204,7 @@ def _read(path: Path) -> list[Call]:
 
 
 def _calls(log: Path, began_ns: int) -> Iterator[Call]:
-    for directory, line in wrapper.records(log):
+    for directory, line in preload.records(log):
         try:
             line = words.expand_response_files(line, directory)
             kept = _without_policy(line)
@@ -182,6 +214,20 @@ def _calls(log: Path, began_ns: int) -> Iterator[Call]:
             _LOG.warning("Passing over a call of %s in %s: %s", line[0], directory, error)
         else:
             yield call
+
+
+def _without_repeats(calls: Sequence[Call]) -> list[Call]:
+    """A script with a compiler's name counts only for sources that no compiler was seen to get."""
+    programs = {call: call.directory / call.words[0] for call in calls}
+    scripts = set(filter(_is_script, set(programs.values())))
+    if not scripts:
+        return list(calls)
+    seen = {source for c in calls if programs[c] not in scripts for source in c.sources()}
+    return [c for c in calls if programs[c] not in scripts or not seen.issuperset(c.sources())]
+
+
+def _is_script(path: Path) -> bool:
+    return os.access(path, os.R_OK) and words.read_bytes(path, span=(0, 4)) != b"\x7fELF"
 
 
 def _without_policy(line: Iterable[str]) -> tuple[str, ...]:

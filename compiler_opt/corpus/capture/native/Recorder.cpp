@@ -1,6 +1,6 @@
 // Preloaded into every program of a build. A compiler or a linker notes its own
-// command as it starts, in the format of wrapper.py's script. So it does not
-// matter how the build names it, or what starts it.
+// command as it starts, for preload.py to read. So it does not matter how the
+// build names it, or what starts it.
 
 #include "Recorder.h"
 
@@ -15,9 +15,6 @@
 namespace {
 
 const char LinkerLogVariable[] = "COMPILER_OPT_RECORD_LINKER";
-// shell.COMPILER_NAME, the linkers, and rustc.
-const char ToolName[] = "^(.+-)?(clang|clang\\+\\+|gcc|g\\+\\+|cc|c\\+\\+|ld|"
-                        "ld\\.[a-z]+|mold|rustc)(-?[0-9.]+)?(-posix|-win32)?$";
 const char LinkerName[] = "^(.+-)?l?ld(\\.[a-z]+)?(-?[0-9.]+)?$";
 
 const char *fileName(const char *Path) {
@@ -25,16 +22,11 @@ const char *fileName(const char *Path) {
   return Slash ? Slash + 1 : Path;
 }
 
-bool isTool(const char *Name, const char *Names) {
-  regex_t Pattern;
-  if (regcomp(&Pattern, Names, REG_EXTENDED | REG_NOSUB))
-    return false;
-  bool Matches = !regexec(&Pattern, Name, 0, nullptr, 0);
-  regfree(&Pattern);
-  // ccache can go by a compiler's name. It will run the real one.
+/// ccache can go by a compiler's name. It will run the real one.
+bool isCache() {
   char Self[PATH_MAX] = "";
-  return Matches && readlink("/proc/self/exe", Self, sizeof(Self) - 1) > 0 &&
-         !strstr(fileName(Self), "cache");
+  return readlink("/proc/self/exe", Self, sizeof(Self) - 1) <= 0 ||
+         strstr(fileName(Self), "cache");
 }
 
 /// Builds delete their response files.
@@ -48,20 +40,34 @@ void keepResponseFile(const char *Path, const char *Record, int Position) {
 __attribute__((constructor)) void record(int Count, char **Words) {
   const char *LinkerLog = getenv(LinkerLogVariable);
   const char *Log = LinkerLog ? LinkerLog : getenv(LogVariable);
-  // For a script, this is its name and Words[0] is its interpreter's.
   auto *Program = reinterpret_cast<const char *>(getauxval(AT_EXECFN));
   if (!Log || !Program || Count < 2 ||
-      !isTool(fileName(Words[0]), LinkerLog ? LinkerName : ToolName))
+      !isTool(Words[0], LinkerLog ? LinkerName : ToolName) || isCache())
     return;
-  char Record[PATH_MAX], Directory[PATH_MAX];
-  snprintf(Record, sizeof(Record), "%s/XXXXXXXXXX", Log);
   // What the tool itself runs, such as clang's linker, is not the build's.
   unsetenv(LogVariable);
+  note(Log, Program, Words);
+}
+
+} // namespace
+
+static bool isTool(const char *Path, const char *Names) {
+  regex_t Pattern;
+  if (regcomp(&Pattern, Names, REG_EXTENDED | REG_NOSUB))
+    return false;
+  bool Matches = !regexec(&Pattern, fileName(Path), 0, nullptr, 0);
+  regfree(&Pattern);
+  return Matches;
+}
+
+static void note(const char *Log, const char *Program, char *const *Words) {
+  char Record[PATH_MAX], Directory[PATH_MAX];
+  snprintf(Record, sizeof(Record), "%s/XXXXXXXXXX", Log);
   FILE *File = fdopen(mkstemp(Record), "w");
   if (!File || !getcwd(Directory, sizeof(Directory)))
     return;
   fprintf(File, "%s%c%s%c", Directory, 0, Program, 0);
-  for (int Position = 1; Position < Count; ++Position) {
+  for (int Position = 1; Words[Position]; ++Position) {
     if (Words[Position][0] == '@')
       keepResponseFile(Words[Position] + 1, Record, Position);
     fprintf(File, "%s%c", Words[Position], 0);
@@ -69,5 +75,3 @@ __attribute__((constructor)) void record(int Count, char **Words) {
   fprintf(File, "end%c", 0);
   fclose(File);
 }
-
-} // namespace
