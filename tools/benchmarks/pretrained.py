@@ -6,8 +6,9 @@ Parts:
   sizes   The stored bytes that each policy saves on shipped.py's programs, and how far any frame
           grows. Run shipped.py's prepare step first, with the same --build and WORK_DIR as --root.
   plain   The same for the ten sample projects: x86-64, no LTO and the default link.
-  builds  Rebuilds the programs from source with and without policy.so, in turns. Gives the ratio
-          of CPU time, checks the sizes against those of `sizes`, and runs each program's tests.
+  builds  Rebuilds the programs from source with and without policy.so, in turns. Gives the ratios
+          of CPU time and of the largest process's peak memory, checks the sizes against those of
+          `sizes`, and runs each program's tests.
   time    Runs the binaries of `builds` and the baselines in turns. It needs an idle machine.
 
 Each measurement is kept in WORK_DIR under a hash of the policy and the plugin, and is made once.
@@ -74,8 +75,8 @@ class Benchmark:
                 if not record or name not in links:
                     self.faults.append(f"{name} does not build under {candidate.label}.")
                     continue
-                before, after = (record["cpu_seconds"][side] for side in ("baseline", "policy"))
-                ratios.append(sum(after.values()) / sum(before.values()))
+                before, after = (record["costs"][side] for side in ("baseline", "policy"))
+                ratios.append([after[key] / before[key] for key in ("cpu_seconds", "peak_bytes")])
                 built = [record["baseline_bytes"], record["stored_bytes"]]
                 expected = [links[name][side]["stored_bytes"] for side in (0, column)]
                 if built != expected:
@@ -85,13 +86,15 @@ class Benchmark:
                     )
                 if record["tests"] == "FAILED":
                     self.faults.append(f"{name} fails its tests under {candidate.label}.")
-                times = [sum(before.values()), f"{ratios[-1]:.3f}"]
+                spent = [before["cpu_seconds"], round(before["peak_bytes"] / 1e6)]
+                spent += [f"{ratio:.3f}" for ratio in ratios[-1]]
                 same = "yes" if built == expected else "NO"
-                rows.append([name, *times, built[1], same, record["tests"]])
+                rows.append([name, *spent, built[1], same, record["tests"]])
             if len(rows) == len(subjects):
-                rows.append([_MEAN, "", f"{statistics.geometric_mean(ratios):.3f}", "", "", ""])
-            header = ["Program", "CPU-seconds, no policy", "CPU time ratio", "Stored bytes"]
-            header += ["As from the corpus", "Own tests"]
+                means = map(statistics.geometric_mean, zip(*ratios, strict=True))
+                rows.append([_MEAN, "", "", *(f"{mean:.3f}" for mean in means), "", "", ""])
+            header = ["Program", "CPU-seconds, no policy", "Peak MB, no policy", "CPU time ratio"]
+            header += ["Peak memory ratio", "Stored bytes", "As from the corpus", "Own tests"]
             print_table(f"From source, {self._options.build}: {candidate.label}", header, rows)
 
     def time(self) -> None:
@@ -120,15 +123,8 @@ class Benchmark:
             )
 
     def _subjects(self) -> list[Subject]:
-        build, subjects = self._options.build, []
-        for name in self._options.names:
-            subjects.append(Subject(self._bench, PROGRAMS[name], build, "pretrained"))
-            if not (subjects[-1].record("prepare") and (subjects[-1].folder / "link.txt").exists()):
-                raise CompilerOptError(
-                    f"{subjects[-1].folder} is not prepared. Run: shipped.py prepare {name} "
-                    f"--build {build} --root {self._bench.root}"
-                )
-        return subjects
+        build = self._options.build
+        return [Subject.prepared(self._bench, PROGRAMS[n], build) for n in self._options.names]
 
     def _forget(self, step: str, subjects: Sequence[Subject]) -> None:
         for subject in subjects if self._options.again else ():

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-import multiprocessing
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 
 from pretrained_sizes import Candidate
+from shipped_programs import costs
 from shipped_programs.building import plugin_flags
-from shipped_programs.commands import cpu_seconds
+from shipped_programs.fetching import require_packages
 from shipped_programs.steps import Subject, check
 from workbench import Workbench
 
@@ -29,18 +29,20 @@ def under(subject: Subject, candidate: Candidate) -> Subject:
 
 def rebuild(bench: Workbench, subjects: Sequence[Subject], candidates: Sequence[Candidate]) -> None:
     """Leaves the binary and the record of STEP for each subject under each candidate."""
+    require_packages([costs.PACKAGE])
     work = [
         {under(subject, c): _plugin(bench, c) for c in candidates if _is_due(under(subject, c))}
         for subject in sorted(subjects, key=lambda s: -s.record("prepare")["stored_bytes"])
     ]
-    # Each worker is a process, as CPU time is counted over all of a process's children.
-    workers = ProcessPoolExecutor(bench.workers, multiprocessing.get_context("spawn"))
-    with workers, ThreadPoolExecutor(bench.workers) as programs:
+    with (
+        ThreadPoolExecutor(bench.workers) as workers,
+        ThreadPoolExecutor(bench.workers) as programs,
+    ):
         list(programs.map(lambda plugins: _try_build(workers, plugins), filter(None, work)))
 
 
 def _is_due(run: Subject) -> bool:
-    return not (run.record(STEP) and run.tuned_binary().exists())
+    return not ("costs" in run.record(STEP) and run.tuned_binary().exists())
 
 
 def _plugin(bench: Workbench, candidate: Candidate) -> Path:
@@ -48,11 +50,11 @@ def _plugin(bench: Workbench, candidate: Candidate) -> Path:
     return path if path.exists() else export_plugin(candidate.policy, bench.toolchain, path.parent)
 
 
-def _take_turns(commands: Sequence[tuple[Path, Sequence[str]]], turn: int) -> list[float]:
-    """Returns each command's CPU time. Which goes first, with cold caches, changes with `turn`."""
+def _take_turns(commands: Sequence[tuple[Path, Sequence[str]]], turn: int) -> list[costs.Cost]:
+    """Returns each command's cost. Which goes first, with cold caches, changes with `turn`."""
     order = [(turn + step) % len(commands) for step in range(len(commands))]
-    seconds = {side: cpu_seconds(commands[side][0], *commands[side][1]) for side in order}
-    return [seconds[side] for side in range(len(commands))]
+    spent = {side: costs.measure(*commands[side]) for side in order}
+    return [spent[side] for side in range(len(commands))]
 
 
 def _try_build(workers: Executor, plugins: Mapping[Subject, Path]) -> None:
@@ -78,13 +80,10 @@ def _build(workers: Executor, plugins: Mapping[Subject, Path]) -> None:
     *compiles, links = zip(*sides, strict=True)
     compiled = list(workers.map(_take_turns, compiles, range(len(compiles))))
     linked = workers.submit(_take_turns, links, 0).result()
-    seconds = [
-        {"compiles": sum(turn[side] for turn in compiled), "link": linked[side]}
-        for side in range(len(sides))
-    ]
-    for run, folder, own in zip(plugins, folders, seconds[1:], strict=True):
+    spent = [costs.total(side) for side in zip(*compiled, linked, strict=True)]
+    for run, folder, own in zip(plugins, folders, spent[1:], strict=True):
         record = {
-            "cpu_seconds": {"baseline": seconds[0], "policy": own},
+            "costs": {"baseline": spent[0], "policy": own},
             "baseline_bytes": stock.stored_bytes(name),
             "stored_bytes": folder.stored_bytes(name),
             "tests": _tests(run),

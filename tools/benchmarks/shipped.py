@@ -27,7 +27,7 @@ import sys
 from pathlib import Path
 
 from shipped_programs import report, steps
-from shipped_programs.recipes import BENCHMARK, DEVELOPMENT, PROGRAMS
+from shipped_programs.recipes import BENCHMARK, DEVELOPMENT, LARGE, PROGRAMS
 from shipped_programs.targets import TUNED_BUILDS
 from workbench import Workbench
 
@@ -42,10 +42,12 @@ def parse(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    eight, others = ([program.name for program in group] for group in (BENCHMARK, DEVELOPMENT))
+    eight, large, others = (
+        " ".join(program.name for program in group) for group in (BENCHMARK, LARGE, DEVELOPMENT)
+    )
     add = parser.add_argument
     add("step", nargs="?", default="all", choices=("all", *STEPS, "check"))
-    add("names", nargs="*", help=f"Default: {' '.join(eight)}. To develop on: {' '.join(others)}.")
+    add("names", nargs="*", help=f"Default: {eight}. Large: {large}. To develop on: {others}.")
     builds = "Full LTO (default), ThinLTO, no LTO, or full LTO with -g."
     add("--build", choices=TUNED_BUILDS, default="lean", help=builds)
     add("--label", default="default", help="Keeps one tuning run apart from the others.")
@@ -69,7 +71,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         parser.error("--label must be a plain name for a folder.")
     if min(options.repeats, options.num_workers, options.seconds) <= 0:
         parser.error("--repeats, --num_workers and --seconds must be positive.")
-    options.names = options.names or eight
+    options.names = options.names or eight.split()
     return options
 
 

@@ -15,9 +15,12 @@ from pathlib import Path
 from compiler_opt.core import files
 from compiler_opt.core.errors import CompilerOptError
 from compiler_opt.llvm.toolchain import Toolchain
+from shipped_programs import costs
 from shipped_programs.commands import run
 from shipped_programs.program import DRIVERS, Program
 from shipped_programs.targets import Build
+
+_PRECOMPILED = "objects/header.pch"
 
 
 def plugin_flags(plugin: Path) -> tuple[str, str]:
@@ -34,10 +37,11 @@ class BuildFolder:
     build: Build
     toolchain: Toolchain
 
-    def compile(self, tree: Path, workers: int, flags: Sequence[str] = ()) -> None:
+    def compile(self, tree: Path, workers: int, flags: Sequence[str] = ()) -> costs.Cost:
         """Builds every object, and writes compile_commands.json."""
+        commands = self.lay_out(tree, flags)
         with ThreadPoolExecutor(workers) as pool:
-            list(pool.map(lambda words: run(self.path, *words), self.lay_out(tree, flags)))
+            return costs.total(pool.map(lambda words: costs.measure(self.path, words), commands))
 
     def lay_out(self, tree: Path, flags: Sequence[str] = ()) -> list[list[str]]:
         """Readies the folder, writes compile_commands.json, and returns its commands."""
@@ -47,6 +51,12 @@ class BuildFolder:
         shutil.copytree(DRIVERS, self.path / "drivers", dirs_exist_ok=True)
         target = self.program.target
         compiler = self._driver(target.compile_flags, self.build.compile_flags, self.program.flags)
+        if self.program.configure:
+            self.program.configure(tree, self.path / "generated")
+        if header := self.program.precompiled:
+            precompile = ["-fpch-instantiate-templates", "-x", "c++-header", header]
+            run(self.path, *compiler, *flags, *precompile, "-o", _PRECOMPILED)
+            compiler += ["-include-pch", _PRECOMPILED]
         database = [
             {
                 "directory": str(self.path),

@@ -24,29 +24,30 @@ _TCL_TESTS = """
 """
 
 
-def _expect(verdict: str, folder: Path, *words: object, **options: Any) -> None:
+def expect(verdict: str, folder: Path, *words: object, **options: Any) -> str:
     """A program that stops early can still exit with 0, so the suite must print its verdict."""
     output = run(folder, *words, timeout=_TIMEOUT, **options)
     if not re.search(verdict, output):
         raise CompilerOptError(f"The tests did not print {verdict!r}:\n{last_lines(output)}")
+    return output
 
 
 def lua(program: Path, tree: Path, scratch: Path) -> None:
     suite = shutil.copytree(tree / "third-party/lua54/testes", scratch / "testes")
-    _expect("final OK", suite, program, "-e_U=true", "all.lua")
+    expect("final OK", suite, program, "-e_U=true", "all.lua")
 
 
 def jsoncpp(program: Path, tree: Path, scratch: Path) -> None:
     data = shutil.copytree(tree / "test/data", scratch / "data")
     shutil.copytree(tree / "test/jsonchecker", scratch / "jsonchecker")
     script = [sys.executable, tree / "test/runjsontests.py"]
-    _expect(r"All [1-9]\d* tests passed", scratch, *script, program, data)
+    expect(r"All [1-9]\d* tests passed", scratch, *script, program, data)
 
 
 def lzip(program: Path, tree: Path, scratch: Path) -> None:
     program.rename(scratch / "lzip")
     suite = tree / "testsuite"
-    _expect("tests completed successfully", scratch, "sh", suite / "check.sh", suite, "1.23")
+    expect("tests completed successfully", scratch, "sh", suite / "check.sh", suite, "1.23")
 
 
 def tcl(program: Path, tree: Path, scratch: Path) -> None:
@@ -55,16 +56,16 @@ def tcl(program: Path, tree: Path, scratch: Path) -> None:
     # A file whose interpreter crashes is listed straight after the totals.
     verdict = r"all.tcl:\tTotal\t\d+\tPassed\t[1-9]\d*\tSkipped\t\d+\tFailed\t0\n"
     verdict += r"(?![\s\S]*exiting with errors)"
-    _expect(verdict, scratch, program, tree / "tests/all.tcl", "-file", names, env=environment)
+    expect(verdict, scratch, program, tree / "tests/all.tcl", "-file", names, env=environment)
 
 
 def tinyxml2(program: Path, tree: Path, scratch: Path) -> None:
     shutil.copytree(tree / "resources", scratch / "resources")
-    _expect(r"Pass [1-9]\d*, Fail 0", scratch, program)
+    expect(r"Pass [1-9]\d*, Fail 0", scratch, program)
 
 
 def zlib(program: Path, tree: Path, scratch: Path) -> None:
-    _expect("inflate with dictionary: hello, hello!", scratch, program)
+    expect("inflate with dictionary: hello, hello!", scratch, program)
     copy = Path(shutil.copy(tree / "ChangeLog", scratch))
     run(scratch, program, "ChangeLog", timeout=_TIMEOUT)
     run(scratch, program, "-d", "ChangeLog.gz", timeout=_TIMEOUT)
@@ -73,7 +74,7 @@ def zlib(program: Path, tree: Path, scratch: Path) -> None:
 
 
 def mbedtls(program: Path, tree: Path, scratch: Path) -> None:
-    _expect("All tests PASS", scratch, program)
+    expect("All tests PASS", scratch, program)
     run(scratch, program, "sessions", 1, timeout=_TIMEOUT)
 
 
@@ -87,4 +88,4 @@ def byacc(program: Path, tree: Path, scratch: Path) -> None:
         user = _NOBODY
         for path in (scratch, *scratch.rglob("*")):
             os.chown(path, user, -1)
-    _expect(r"\.\.\.ok", scratch, "sh", "test/run_test.sh", "./test", user=user)
+    expect(r"\.\.\.ok", scratch, "sh", "test/run_test.sh", "./test", user=user)

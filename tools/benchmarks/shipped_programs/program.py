@@ -22,6 +22,10 @@ class Program:
         sources: Globs from that folder; each must match a file.
         excludes: fnmatch patterns for sources to leave out.
         flags: For every compile, in place of a configure step. Split as a shell would.
+        configure: Given the tree, writes the headers that its build generates to a folder, which
+            the compiles know as `generated`.
+        precompiled: A header that every source starts with, to parse only once.
+        packages: The Debian packages that it needs, besides its target's.
         check: Given a command that starts the binary, the tree and an empty folder to work in,
             runs the project's own tests and raises `CompilerOptError` if they fail.
         workload: Writes inputs to a folder, and returns the arguments of each timed run there.
@@ -35,5 +39,8 @@ class Program:
     excludes: str = ""
     flags: str = ""
     libraries: str = ""
+    configure: Callable[[Path, Path], None] | None = None
+    precompiled: str = ""
+    packages: str = ""
     check: Callable[[Path, Path, Path], None] | None = None
     workload: Callable[[Path], list[str]] | None = None

@@ -1,8 +1,8 @@
-"""The benchmark's eight programs, and three others to choose settings on."""
+"""The benchmark's eight programs, two large ones, and three others to choose settings on."""
 
 from __future__ import annotations
 
-from shipped_programs import checks, workloads
+from shipped_programs import checks, git, lammps, workloads
 from shipped_programs.fetching import DebianSource, Sample
 from shipped_programs.program import Program
 from shipped_programs.targets import AARCH64, CORTEX_M4, RISCV64, X86_64
@@ -26,6 +26,32 @@ _MBEDTLS = """
     ecp ecp_curves gcm md oid pem pk pk_wrap pkparse platform_util rsa rsa_internal sha256
     ssl_ciphersuites ssl_cli ssl_msg ssl_srv ssl_tls x509 x509_crt
 """
+_GIT_DEFINES = """
+    NO_CURL NO_OPENSSL NO_GETTEXT NO_STRLCPY FREAD_READS_DIRECTORIES SUPPORTS_SIMPLE_IPC SHA256_BLK
+    SHA1_DC SHA1DC_NO_STANDARD_INCLUDES SHA1DC_INIT_SAFE_HASH_DEFAULT=0 HAVE_ALLOCA_H HAVE_PATHS_H
+    HAVE_CLOCK_GETTIME HAVE_CLOCK_MONOTONIC HAVE_DEV_TTY HAVE_GETDELIM HAVE_SYNC_FILE_RANGE
+    HAVE_SYSINFO
+"""
+_GIT_STRINGS = {
+    "BINDIR": "bin",
+    "DEFAULT_GIT_TEMPLATE_DIR": "share/git-core/templates",
+    "ETC_GITATTRIBUTES": "/etc/gitattributes",
+    "ETC_GITCONFIG": "/etc/gitconfig",
+    "FALLBACK_RUNTIME_PREFIX": "/usr",
+    "GIT_BUILT_FROM_COMMIT": "",
+    "GIT_EXEC_PATH": "libexec/git-core",
+    "GIT_HOST_CPU": "x86_64",
+    "GIT_HTML_PATH": "share/doc/git-doc",
+    "GIT_INFO_PATH": "share/info",
+    "GIT_LOCALE_PATH": "share/locale",
+    "GIT_MAN_PATH": "share/man",
+    "GIT_USER_AGENT": "git/2.39.5",
+    "GIT_VERSION": "2.39.5",
+    "PAGER_ENV": "LESS=FRX LV=-c",
+    "SHA1DC_CUSTOM_INCLUDE_SHA1_C": "cache.h",
+    "SHA1DC_CUSTOM_INCLUDE_UBC_CHECK_C": "git-compat-util.h",
+}
+_LAMMPS = " ".join(("STUBS", *lammps.PACKAGES))
 
 BENCHMARK = (
     Program(
@@ -119,6 +145,39 @@ BENCHMARK = (
     ),
 )
 
+# These show how time and memory grow with size. They are no part of the benchmark's mean.
+LARGE = (
+    Program(
+        "git",
+        "C",
+        X86_64,
+        DebianSource("git", "1:2.39.5-0+deb12u3"),
+        sources="src/*.c "
+        + _each("src/{}/*.c", "builtin ewah negotiator refs sha1dc sha256/block trace2 xdiff")
+        + _each("src/compat/{}.c", "fopen nonblock obstack qsort_s strlcpy terminal zlib-*")
+        + _each("src/compat/{}.c", "linux/procinfo simple-ipc/ipc-shared simple-ipc/ipc-unix-*"),
+        excludes=_each("src/{}.c", "daemon http* imap-send remote-curl scalar sh-i18n* shell"),
+        flags="-Isrc -Igenerated "
+        + _each("-D{}", _GIT_DEFINES)
+        + " ".join(f"""-D{name}='"{text}"'""" for name, text in _GIT_STRINGS.items()),
+        libraries="-lz -lpthread",
+        configure=git.configure,
+        packages="zlib1g-dev",
+        check=git.check,
+    ),
+    Program(
+        "lammps",
+        "C++",
+        X86_64,
+        DebianSource("lammps", "20220106.git7586adbb6a+ds1-2"),
+        sources="src/src/*.cpp " + _each("src/src/{}/*.cpp", _LAMMPS),
+        flags="-std=c++11 -Igenerated -Isrc/src " + _each("-Isrc/src/{}", _LAMMPS),
+        configure=lammps.configure,
+        precompiled="drivers/lammps_common.h",
+        check=lammps.check,
+    ),
+)
+
 # Settings are chosen on these, so that the benchmark's programs stay unseen. They only link.
 DEVELOPMENT = (
     Program(
@@ -148,4 +207,4 @@ DEVELOPMENT = (
     ),
 )
 
-PROGRAMS = {program.name: program for program in (*BENCHMARK, *DEVELOPMENT)}
+PROGRAMS = {program.name: program for program in (*BENCHMARK, *LARGE, *DEVELOPMENT)}

@@ -18,10 +18,12 @@ from workbench import Workbench, command, watch
 
 from compiler_opt.core import files
 from compiler_opt.core.errors import CompilerOptError
+from shipped_programs import costs
 from shipped_programs.building import BuildFolder, plugin_flags
 from shipped_programs.commands import cpu_seconds, run
 from shipped_programs.fetching import require_packages
 from shipped_programs.program import Program
+from shipped_programs.recipes import LARGE
 from shipped_programs.targets import FIXED_OPTIONS, TUNED_BUILDS
 
 Record = dict[str, Any]
@@ -73,6 +75,17 @@ class Subject:
     build: str
     label: str
 
+    @classmethod
+    def prepared(cls, bench: Workbench, program: Program, build: str) -> Subject:
+        """Returns a subject whose `prepare` step has run."""
+        subject = cls(bench, program, build, "pretrained")
+        if not (subject.record("prepare") and (subject.folder / "link.txt").exists()):
+            raise CompilerOptError(
+                f"{subject.folder} is not prepared. Run: shipped.py prepare {program.name} "
+                f"--build {build} --root {bench.root}"
+            )
+        return subject
+
     @property
     def folder(self) -> Path:
         return self.bench.root / self.program.name / self.build
@@ -91,12 +104,17 @@ class Subject:
         """Builds and tests the baseline, and captures its corpus."""
         name, baseline = self.program.name, self.build_in(self.folder)
         if not self.record("prepare"):
-            require_packages(["dpkg-dev", *self.program.target.packages.split()])
-            baseline.compile(self.tree(), self.bench.workers)
-            record = {"stored_bytes": baseline.link(name), "code_bytes": baseline.code_bytes(name)}
+            packages = f"{self.program.packages} {self.program.target.packages}".split()
+            require_packages(["dpkg-dev", costs.PACKAGE, *packages])
+            record = {
+                "compiles": baseline.compile(self.tree(), self.bench.workers),
+                "link": costs.measure(self.folder, baseline.link_command(name)),
+                "stored_bytes": baseline.stored_bytes(name),
+                "code_bytes": baseline.code_bytes(name),
+            }
             if self.program.check:
                 check(self.program, self.folder / name, self.bench.root)
-            if self.build == "lean":
+            if self.build == "lean" and self.program not in LARGE:
                 record["fixed_options_bytes"] = baseline.link(f"{name}-fixed", FIXED_OPTIONS)
             self.keep("prepare", record)
         if not (self.folder / "corpus/extraction_report.json").exists():
@@ -192,7 +210,8 @@ class Subject:
     def forget(self, step: str) -> None:
         """Makes `step` run again. The tuning runs of a build outlive its `prepare`."""
         if step == "prepare":
-            shutil.rmtree(self.folder / "corpus", ignore_errors=True)
+            for folder in ("corpus", "scaling"):
+                shutil.rmtree(self.folder / folder, ignore_errors=True)
         elif step == "tune":
             shutil.rmtree(self.run_folder, ignore_errors=True)
         self._record_path(step).unlink(missing_ok=True)
