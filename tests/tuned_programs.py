@@ -114,6 +114,18 @@ def compile_under(policy, toolchain, source, *flags):
     return server.run_once(command, request, DEFAULT_LIMITS)[0]
 
 
+class SourceUnit:
+    """A source file, for the engine to work on."""
+
+    label = "a source file"
+
+    def __init__(self, source, *flags):
+        self._arguments = [*FLAGS, *flags, "-c", str(source)]
+
+    def serve(self, compiler, first):
+        return server.serving(compiler.toolchain, self._arguments, first=first)
+
+
 class Built:
     """A project, its corpus and its binary `app`. With `archive`, llvm-ar takes all but main.c."""
 

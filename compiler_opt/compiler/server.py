@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from compiler_opt.compiler import captured_link, wire
 from compiler_opt.compiler.plugin_build import training_plugin
-from compiler_opt.compiler.repeats import repeats_table
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain
 
@@ -27,7 +26,6 @@ class Report(NamedTuple):
 
     log: wire.Message
     frames: dict[str, int]
-    repeats: bytes = b""
 
 
 def compiler_command(toolchain: Toolchain, arguments: Sequence[str]) -> list[str]:
@@ -59,11 +57,7 @@ def run_once(
         output, shown = folder / "output", [*command, "-o", os.devnull]
         process.run([*command, "-o", output], shown=shown, limits=limits, env=env, cwd=cwd)
         reports = [
-            Report(
-                wire.decode(log.read_bytes()),
-                _read_frames(log.with_suffix(".su")),
-                repeats_table(_read(log.with_suffix(".sequences"))),
-            )
+            Report(wire.decode(log.read_bytes()), _read_frames(log.with_suffix(".su")))
             for log in sorted(folder.glob("*.log"))
         ]
         # A request may end the compile before it writes anything.

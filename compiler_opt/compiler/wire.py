@@ -7,7 +7,6 @@ so nothing here is versioned.
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import struct
 from collections.abc import Iterable, Mapping
@@ -17,7 +16,6 @@ import numpy.typing as npt
 
 from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy, Safety
-from compiler_opt.policy.retired import is_retired
 from compiler_opt.policy.rules import Rule, Rules, files_of
 
 Request = Mapping[str, bytes]
@@ -61,25 +59,12 @@ def network(kind: str, net: Network) -> dict[str, bytes]:
 
 def learned(policy: Policy) -> dict[str, bytes]:
     """Returns the network for functions, the presets and the effort."""
-    request = network("functions", _less_retired(policy.functions)) if policy.functions else {}
+    request = network("functions", policy.functions) if policy.functions else {}
     if policy.effort:
         request["effort"] = numbers([policy.effort])
     if policy.presets:
         request["presets"] = words(policy.presets)
     return request | {f"presets.{name}": _listed(own) for name, own in policy.presets.items()}
-
-
-def _less_retired(functions: Network) -> Network:
-    """An action is a kind, a space, a sign and a word."""
-    actions = functions.spec.actions
-    parts = (action.partition(" ") for action in actions)
-    kept = [index for index, (kind, _, word) in enumerate(parts) if not is_retired(kind, word[1:])]
-    *hidden, (kernel, bias) = functions.layers
-    return dataclasses.replace(
-        functions,
-        spec=dataclasses.replace(functions.spec, actions=tuple(actions[index] for index in kept)),
-        layers=(*hidden, (kernel[:, kept], bias[kept])),
-    )
 
 
 def _listed(some: Iterable[Rule]) -> bytes:

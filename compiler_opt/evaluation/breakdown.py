@@ -16,7 +16,7 @@ from compiler_opt.evaluation.calls import direct_calls
 from compiler_opt.evaluation.names import Key
 from compiler_opt.evaluation.sizes import Build
 from compiler_opt.llvm.toolchain import Toolchain
-from compiler_opt.policy.rules import EVERY, INLINE, KEEP, Rule
+from compiler_opt.policy.rules import CALL_KINDS, EVERY, INLINE, LATE_INLINE, Rule
 
 _SIDES = ("baseline", "policy")
 _WHOLE_FILE = f":{EVERY}"
@@ -127,14 +127,16 @@ def _place(table: _Rows, side: str, pieces: Iterable[Piece]) -> dict[int, list[K
 
 def _named_by(rule: Rule) -> list[str]:
     """Returns the rule's function and, if it is about a call, the callee."""
-    is_call = rule.kind in (INLINE, KEEP)
+    is_call = rule.kind in CALL_KINDS
     return [rule.function, *[re.sub(r"@\d+$", "", rule.choice)] * is_call]
 
 
 def _note_rules(table: _Rows, rules: Iterable[Rule]) -> list[Row]:
     general = []
     for rule in rules:
-        entry: Row = {"rule": str(rule), "kind": rule.kind, "choice": rule.choice}
+        # To a reader it is all one when a call is inlined.
+        kind = INLINE if rule.kind == LATE_INLINE else rule.kind
+        entry: Row = {"rule": str(rule), "kind": kind, "choice": rule.choice}
         entry["bytes_saved"] = rule.saved
         if rule.function.endswith(_WHOLE_FILE):
             general.append({**entry, "file": rule.function.removesuffix(_WHOLE_FILE)})

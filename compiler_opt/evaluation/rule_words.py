@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from compiler_opt.policy.rules import EVERY, INLINE, KEEP, OPTION, words_of
+from compiler_opt.policy.rules import EVERY, INLINE, KEEP, LATE_INLINE, OPTION, words_of
 
 Row = Mapping[str, Any]
 
@@ -20,7 +20,8 @@ _KINDS = {
     INLINE: Kind(
         "Inlining",
         "Whether a call is replaced by a copy of the callee. It binds the build's last inliner, "
-        "and the narrowest rule wins. Its bytes count the callee too, which may be dropped.",
+        "and the narrowest rule wins; a late-inline rule acts after that. "
+        "Its bytes count the callee too, which may be dropped.",
     ),
     OPTION: Kind("Options", "A setting of LLVM or of the plugin, for the whole program."),
     "skip-ir": Kind("Optimiser passes skipped", "Passes that are not run, by LLVM's names."),
@@ -85,7 +86,7 @@ _SKIPPERS = {"skip": "code generator's", "skip-ir": "optimiser's"}
 
 def family(kind: str) -> str:
     """Returns the kind under which a rule is counted and explained."""
-    return INLINE if kind == KEEP else kind
+    return INLINE if kind in (KEEP, LATE_INLINE) else kind
 
 
 def kind_of(kind: str) -> Kind:

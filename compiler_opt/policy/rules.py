@@ -21,8 +21,11 @@ EVERY = "*"
 # A function's own list, when it is to have none of what EVERY's rule lists.
 NONE = "none"
 OPTION, INLINE, KEEP, PLACEMENT = "option", "inline", "keep", "placement"
+LATE_INLINE = "late-inline"
+# Their choice is a callee.
+CALL_KINDS = (INLINE, KEEP, LATE_INLINE)
 
-# Version 2 added PLACEMENT, and folders in the names of files.
+# Version 2 added PLACEMENT, LATE_INLINE, and folders in the names of files.
 _VERSION = 2
 _HEADER = f"""# compiler-opt rules, version {_VERSION}
 # FUNCTION KIND CHOICE, and the bytes that it saved when measured. Lines may be deleted or added.
@@ -51,6 +54,7 @@ _CHOICES = {
     ),
     INLINE: _CALL,
     KEEP: _CALL,
+    LATE_INLINE: (r"(?!\*$|.*@\d+$).+", "one callee, for all of its calls"),
     "skip": _WORDS,
     "skip-ir": _WORDS,
     "add": (r"[\w<>()=;,-]+", "function passes, as `opt -passes` takes them"),
@@ -75,6 +79,8 @@ class Rule:
         """Two rules with the same slot contradict each other."""
         if self.kind in (INLINE, KEEP):
             return self.function, INLINE, self.choice
+        if self.kind == LATE_INLINE:
+            return self.function, self.kind, self.choice
         return self.function, self.kind, self.choice.partition("=")[0] * (self.kind == OPTION)
 
     def __str__(self) -> str:
@@ -108,7 +114,7 @@ def files_of(rules: Iterable[Rule]) -> set[str]:
     names = (
         name
         for rule in rules
-        for name in (rule.function, rule.choice if rule.kind in (INLINE, KEEP) else "")
+        for name in (rule.function, rule.choice if rule.kind in CALL_KINDS else "")
     )
     return {name.rpartition(":")[0] for name in names if ":" in name}
 
@@ -185,6 +191,8 @@ def _parse(line: str) -> Rule | None:
         raise ValueError(f"placement holds for a file, as FILE:{EVERY}, or for all, as {EVERY}.")
     if pattern == _CALL[0] and function == EVERY and re.fullmatch(r"\*|.*@\d+", choice):
         raise ValueError(f"{choice!r} needs a caller in place of {EVERY}.")
+    if kind == LATE_INLINE and function == EVERY:
+        raise ValueError(f"{kind} needs a caller in place of {EVERY}.")
     saved = re.search(r"#\s*(-?\d+) bytes\s*$", line)
     return Rule(function, kind, choice, int(saved[1]) if saved else 0)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -90,6 +90,14 @@ def labelled_rows(observations: np.ndarray, num_features: int) -> np.ndarray:
     """The first release did not log LLVM's answer for a network that is not told it."""
     missing = num_features - observations.shape[1]
     return np.pad(observations, ((0, 0), (0, missing)), constant_values=0.5)
+
+
+def measured(
+    features: Sequence[str], observations: np.ndarray, wanted: Sequence[str]
+) -> tuple[Sequence[str], np.ndarray]:
+    """Rows from before late inlining are all of moves, for which its features are 0."""
+    missing = [name for name in wanted if name.startswith("late_") and name not in features]
+    return [*features, *missing], np.pad(observations, ((0, 0), (0, len(missing))))
 
 
 def refuse_links(run: RunFolder, setting: str, remedy: str) -> None:

@@ -79,8 +79,8 @@ def _probe(job: _Job) -> tuple[list[_Outcome | None], Known, list[str]]:
             outcomes.append(
                 _Outcome(dataclasses.replace(snapshot, log=Message()), margins, features)
             )
-    learned = {key: code for key, code in prober.known.items() if key not in job.known}
-    return outcomes, learned, crashes
+    new = {key: code for key, code in prober.known.codes.items() if key not in job.known.codes}
+    return outcomes, Known(new, prober.known.repeats), crashes
 
 
 def _within(focus: frozenset[str], plan: Plan, flips: Sequence[Flip]) -> list[Flip]:
@@ -309,11 +309,11 @@ class FlipSearch:
         work = {unit: len(own) * max(unit.weight, 1) for unit, own in variants.items()}
         jobs, places = [], []
         for unit in sorted(variants, key=lambda unit: -work[unit]):
-            own, known = variants[unit], self._known.setdefault(unit, {})
+            own, known = variants[unit], self._known.setdefault(unit, Known())
             shares = round(self._executor.num_workers * work[unit] / sum(work.values()))
             shares = min(max(shares, 1), len(own))
             for first in range(shares):
-                jobs.append(_Job(self._kind, unit, own[first::shares], dict(known), full))
+                jobs.append(_Job(self._kind, unit, own[first::shares], known, full))
                 places.append(slice(first, None, shares))
         outcomes: dict[Unit, list[_Outcome | None]] = {
             unit: [None] * len(own) for unit, own in variants.items()
@@ -322,7 +322,9 @@ class FlipSearch:
         for job, place, result in zip(jobs, places, results, strict=True):
             if probed := skip_failed(job.unit.label, result):
                 outcomes[job.unit][place] = probed[0]
-                self._known[job.unit].update(probed[1])
+                self._known[job.unit] = Known(
+                    {**self._known[job.unit].codes, **probed[1].codes}, probed[1].repeats
+                )
                 self.compiles += len(job.variants)
                 for crash in probed[2][:1]:
                     _LOG.warning("%s: %s Those choices are rejected.", job.unit.label, crash)

@@ -1,4 +1,8 @@
-"""The network that makes each function's choices. native/policy/Choices.cpp applies it."""
+"""The network for functions: its outputs, and what teaches each. Choices.cpp applies it.
+
+A move has up to three outputs. Its plain one says whether to make it with no trial. The other two
+forecast the bytes that it gains and loses, by which the engine ranks its trials.
+"""
 
 from __future__ import annotations
 
@@ -8,30 +12,33 @@ import numpy as np
 
 from compiler_opt.compiler.wire import Message
 from compiler_opt.core.spec import Spec
-from compiler_opt.policy.rules import NONE
-from compiler_opt.search.move import Edit, Move
+from compiler_opt.policy.rules import LATE_INLINE, NONE
+from compiler_opt.search.move import Move, Trait
 
 PROBLEM = "functions"
-# Has a compile log the features.
-LOG = {"functions.log": b""}
-_SIGNS = {Edit.TOGGLE: "+", Edit.APPEND: "+", Edit.RESTART: "="}
+GAIN, LOSS = " gain", " loss"
+INLINING = f"{LATE_INLINE} *"
+# Choices.cpp has these too.
+_COST_UNIT, _COST_OF_FUNCTION = 100, 12
 
 
-def action_of(move: Move) -> str | None:
-    """Returns None for a move that draws lots, which no network can foresee."""
-    return f"{move.kind} {_SIGNS[move.edit]}{move.word}" if move.edit in _SIGNS else None
+def network_spec(features: Sequence[str], moves: Iterable[Move]) -> Spec:
+    outputs = [INLINING + GAIN]
+    for move in moves:
+        is_foreseeable = move.word and not move.takes_seed and not move.traits & Trait.NEEDS_TRIAL
+        outputs += [move.action] * bool(is_foreseeable) + [move.action + GAIN, move.action + LOSS]
+    return Spec(PROBLEM, tuple(features), (NONE, *outputs))
 
 
-def function_spec(features: Sequence[str], moves: Iterable[Move]) -> Spec:
-    actions = dict.fromkeys(filter(None, map(action_of, moves)))
-    return Spec(PROBLEM, tuple(features), (NONE, *actions))
+def measured_spec(network: Spec) -> Spec:
+    """Returns the spec of the measurements that teach such a network."""
+    actions = (output.removesuffix(GAIN).removesuffix(LOSS) for output in network.actions)
+    return Spec(PROBLEM, network.features, tuple(dict.fromkeys(actions)))
 
 
-def logged_features(log: Message) -> tuple[tuple[str, ...], dict[int, np.ndarray]]:
-    """Returns the features' names, and their values by each function's key."""
-    names, keys = log.words("functions.features"), log.array("functions.keys", np.uint64)
-    rows = log.array("functions.observations", np.int64).reshape(len(keys), len(names))
-    return names, dict(zip(keys.tolist(), rows, strict=True))
+def cost_units(spec: Spec, observations: np.ndarray) -> np.ndarray:
+    """A forecast is the logarithm of the bytes for one of these."""
+    return (observations[:, spec.features.index("instructions")] + _COST_OF_FUNCTION) / _COST_UNIT
 
 
 def logged_choices(log: Message) -> dict[str, dict[str, str]]:

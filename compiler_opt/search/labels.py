@@ -56,6 +56,10 @@ class Labels:
 def measure_flips(job: LabelJob) -> Labels:
     rng = np.random.default_rng(job.seed)
     task = job.module
+    if not job.compiles:
+        assert job.kind.spec
+        nothing, keys = np.zeros((0, len(job.kind.spec.features)), np.float32), np.zeros(0, "u8")
+        return Labels(task.project, nothing, np.zeros(0, TERM), keys, keys, 0, 0, 0)
     unit = task.unit if isinstance(task, TrainingUnit) else TranslationUnit(task)
     with probing(job.kind, unit) as prober:
         before = prober.probe(Rules())

@@ -26,7 +26,7 @@ def linked_functions(binary: elf.ElfFile, reports: Sequence[Report]) -> dict[str
             sizes[symbol].append(placed.size)
     remaining = {symbol: itertools.cycle(each) for symbol, each in sizes.items()}
     functions: dict[str, Function] = {}
-    for unit, (log, frames, _) in enumerate(reports):
+    for unit, (log, frames) in enumerate(reports):
         chosen = logged_choices(log)
         flags = log.array("functions", FUNCTION)[["left_alone", "kept_fast"]].tolist()
         for name, symbol, flag in zip(log.words("names"), log.words("symbols"), flags, strict=True):

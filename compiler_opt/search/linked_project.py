@@ -12,8 +12,8 @@ from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.executor import Failure
 from compiler_opt.core.problem import Score
 from compiler_opt.core.savings import mean_percent_saved, percent_saved
+from compiler_opt.core.spec import Spec
 from compiler_opt.policy.policy import Policy
-from compiler_opt.search.move import Move
 from compiler_opt.search.program import LinkResult, Program
 from compiler_opt.search.unit import TrainingUnit
 
@@ -26,14 +26,12 @@ class LinkedProjects:
 
     Attributes:
       plain: LLVM's own inlining, with the presets and the limits that the result will have.
-      function_features: Those that the plugin offers to the network for functions.
-      moves: The choices for that network to learn.
+      functions: The spec of a new network for functions.
     """
 
     units: Sequence[TrainingUnit]
     plain: Policy
-    function_features: Sequence[str]
-    moves: Sequence[Move]
+    functions: Spec
 
 
 def side_by_side(

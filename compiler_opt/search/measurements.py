@@ -12,6 +12,7 @@ import numpy as np
 from compiler_opt.core import files
 from compiler_opt.core.errors import FormatError
 from compiler_opt.core.spec import Spec
+from compiler_opt.policy import upgrade
 
 FILE_NAME = "measurements.npz"
 _LOG = logging.getLogger(__name__)
@@ -69,12 +70,11 @@ class Measurements:
 
     def fitted_to(self, spec: Spec, source: str) -> Measurements:
         """Keeps the features and the actions of `spec`."""
-        columns = spec.columns_in(self.spec.features, source, "Measure it again, or leave it out.")
+        features, values = upgrade.measured(self.spec.features, self.observations, spec.features)
+        columns = spec.columns_in(features, source, "Measure it again, or leave it out.")
         known = [spec.actions.index(a) if a in spec.actions else -1 for a in self.spec.actions]
         actions = np.array(known, np.int64)[self.actions]
-        fitted = Measurements(
-            spec, self.observations[:, columns], actions, self.savings, self.projects
-        )
+        fitted = Measurements(spec, values[:, columns], actions, self.savings, self.projects)
         return fitted.take(actions >= 0)
 
 

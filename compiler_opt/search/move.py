@@ -1,4 +1,4 @@
-"""A choice to try on one function."""
+"""The choices that the engine may try on one function. Each kind's C++ lists its own."""
 
 from __future__ import annotations
 
@@ -6,35 +6,44 @@ import dataclasses
 import enum
 
 
-class Edit(enum.Enum):
-    """How a move changes the list of words that a function has for a kind of rule."""
+class Trait(enum.IntFlag):
+    """Move::Trait, in Moves.h. With none of the first four, a move is for every target."""
 
-    # Puts the word in, or takes it out.
-    TOGGLE = enum.auto()
-    APPEND = enum.auto()
-    # Appends the word with a new seed, so it can be tried again and again.
-    RESEED = enum.auto()
-    # Starts the list afresh with the word.
-    RESTART = enum.auto()
-    # Takes any one word out.
-    DROP = enum.auto()
+    X86 = 1
+    AARCH64 = 2
+    ARM = 4
+    RISCV = 8
+    SLOWER = 16
+    NEEDS_TRIAL = 32
+
+
+_TARGETS = Trait.X86 | Trait.AARCH64 | Trait.ARM | Trait.RISCV
 
 
 @dataclasses.dataclass(frozen=True)
 class Move:
-    """A choice to try on one function at a time.
+    """`action` is a kind of rule, a space, a sign and a word.
 
-    Attributes:
-      kind: The kind of rule.
-      prior: The bytes that it is expected to save in a kilobyte of code.
-      is_watched: Whether the word is a pass of the code generator, and the move is pointless where
-        that pass changes nothing.
-      is_learned: Whether a network may make it, with no link to check the result.
+    The sign is + to add the word, = to start afresh with it, ~ to add it with a new seed, and - to
+    take any word out.
     """
 
-    kind: str
-    word: str
-    edit: Edit
-    prior: float
-    is_watched: bool = False
-    is_learned: bool = True
+    action: str
+    traits: int = 0
+
+    @property
+    def kind(self) -> str:
+        return self.action.partition(" ")[0]
+
+    @property
+    def word(self) -> str:
+        return self.action.partition(" ")[2][1:]
+
+    @property
+    def takes_seed(self) -> bool:
+        return " ~" in self.action
+
+    def is_for(self, architecture: str, allow_slower: bool) -> bool:
+        targets = self.traits & _TARGETS
+        is_ours = not targets or targets & Trait.__members__.get(architecture.upper(), 0)
+        return bool(is_ours) and (allow_slower or not self.traits & Trait.SLOWER)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
-import os
-from collections.abc import Callable, Iterator, Mapping
+import dataclasses
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from compiler_opt.compiler import elf, wire
+from compiler_opt.compiler import wire
 from compiler_opt.compiler.server import Server
 from compiler_opt.core.errors import ToolchainError
 from compiler_opt.policy.rules import Rules, name_key
@@ -20,54 +19,50 @@ from compiler_opt.search.unit import Unit
 
 # Linkage, in Measure.cpp.
 _OWN, _SHARED, _IMPORTED = range(3)
-_CODE = np.dtype([("key", "u8"), ("frame", "u8"), ("tail_calls", "u8"), ("outlined", "u8")])
+_CODE = np.dtype([("fingerprint", "u8"), ("size", "i8"), ("frame", "u8")])
 # A PLT entry, its relocation and a dynamic symbol, on a 64-bit target. The name comes on top.
 _IMPORT_BYTES = 16 + 24 + 24
 
 
 class Code(NamedTuple):
-    """A function's bytes, its frame's, and its tail calls if they may be recursive."""
+    """A function's bytes, and its frame's."""
 
     size: int
     frame: int
-    tail_calls: int
 
 
-# By the fingerprint of all that a function's code is generated from.
-Known = dict[int, Code]
+@dataclasses.dataclass
+class Known:
+    """What a unit's earlier compiles measured.
+
+    Attributes:
+      codes: By the fingerprint of all that a function's code is generated from.
+      repeats: The first compile's table for the outliner. See Repeats.h.
+    """
+
+    codes: dict[int, Code] = dataclasses.field(default_factory=dict)
+    repeats: bytes = b""
 
 
 def measure_code(
     server: Server, request: wire.Request, known: Known
 ) -> tuple[dict[int, Code], wire.Message]:
     """Compiles once. Returns each defined function's code by its key, and adds to `known`."""
-    content, log = server.compile({**request, "known": wire.numbers(known)})
-    if content and not content.startswith(elf.MAGIC):
+    asked = {"known": wire.numbers(known.codes), "repeats": known.repeats}
+    log = server.compile({**request, **asked})[1]
+    if "unmeasurable" in log:
         raise ToolchainError(
             "Measuring single functions needs ELF objects. Capture the corpus for an ELF "
             "target, or train with gin_configs/inlining/ppo.gin."
         )
-    functions = elf.ElfFile(content).functions() if content else []
-    sizes = {name: function.size for function in functions for name in function.names}
-    generated = collections.defaultdict(list)
-    for key, *facts in log.array("code", _CODE).tolist():
-        generated[key].append(facts)
+    known.codes |= {row[0]: Code(*row[1:]) for row in log.array("code", _CODE).tolist()}
+    known.repeats = log.pop("repeats", known.repeats)
     codes: dict[int, Code] = {}
-    for (key, fingerprint, linkage, *_), symbol in zip(
-        log.array("functions", FUNCTION).tolist(), log.words("symbols"), strict=True
-    ):
-        if linkage == _IMPORTED:
-            continue
-        if fingerprint not in known:
-            frame, tail_calls, outlined = generated[key].pop(0) if generated[key] else (0, 0, 0)
-            known[fingerprint] = Code(
-                sizes.get(os.fsencode(symbol), 0) - outlined, frame, tail_calls
-            )
-        code = known[fingerprint]
-        # Clones of a function share its name.
-        if twin := codes.get(key):
-            code = Code(code.size + twin.size, max(code.frame, twin.frame), code[2] + twin[2])
-        codes[key] = code
+    for key, fingerprint, linkage, *_ in log.array("functions", FUNCTION).tolist():
+        if linkage != _IMPORTED:
+            # Clones of a function share its name.
+            code, twin = known.codes[fingerprint], codes.get(key, Code(0, 0))
+            codes[key] = Code(code.size + twin.size, max(code.frame, twin.frame))
     return codes, log
 
 
@@ -115,9 +110,9 @@ class Prober:
 def probing(
     kind: DecisionKind,
     unit: Unit,
-    known: Mapping[int, Code] | None = None,
+    known: Known | None = None,
     start: Rules | None = None,
 ) -> Iterator[Prober]:
     """What comes before the decisions, such as the options, follows `start`."""
     with unit.serve(kind.compiler, kind.request(start or Rules(), None, False)) as server:
-        yield Prober(server, kind, dict(known or {}))
+        yield Prober(server, kind, Known(dict(known.codes), known.repeats) if known else Known())

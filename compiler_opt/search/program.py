@@ -23,7 +23,6 @@ from compiler_opt.evaluation.sizes import Build, Builder, for_lto, takes_lto
 from compiler_opt.policy.policy import Policy, Safety
 from compiler_opt.policy.rules import Rules
 from compiler_opt.search.build_jobs import CompileJob, LinkJob, run_compile, run_link
-from compiler_opt.search.function_network import LOG, logged_features
 from compiler_opt.search.linked_functions import linked_functions
 from compiler_opt.search.unit import Function, LtoUnit, TranslationUnit, Unit
 
@@ -135,10 +134,7 @@ class Program:
     def request(self, policy: Policy | None) -> dict[str, bytes]:
         # The baseline's limits change nothing, but say which functions are to be left alone.
         own = self.compiler.request(policy) if policy else wire.rules(Rules(), self.safety)
-        request = {**own, **_REPORTING, **dict(self._context())}
-        is_x86 = self.compiler.target(self._modules[0]).startswith("x86")
-        asked = policy and any("outliner=always" in r.choice for r in policy.rules.named)
-        return request if is_x86 and not asked else {**request, "sequences": b""}
+        return {**own, **_REPORTING, **dict(self._context())}
 
     def _context(self) -> tuple[tuple[str, bytes], ...]:
         """Returns what the plugin needs to know of the whole program, under any policy."""
@@ -176,15 +172,14 @@ class Program:
             for each in results
         ]
 
-    def probe(self) -> tuple[str, tuple[str, ...]]:
-        """Returns what presets call the target, and the features of functions."""
+    def target(self) -> str:
+        """Returns what presets call the target."""
         module = min(self._modules, key=lambda each: each.bitcode.stat().st_size)
-        job = CompileJob(self._builder.runner, module, {**_REPORTING, **LOG})
+        job = CompileJob(self._builder.runner, module, _REPORTING)
         (outcome,) = self._builder.executor.map(run_compile, [job])
         if isinstance(outcome, Failure):
             raise outcome.error
-        log = outcome[1][0].log
-        return log.words("target")[0], logged_features(log)[0]
+        return outcome[1][0].log.words("target")[0]
 
     def _native(self) -> list[Module]:
         """Returns the modules that reach the link as machine code."""
@@ -338,17 +333,11 @@ class Program:
                 "for an ELF target, or train with gin_configs/inlining/ppo.gin."
             )
         build = dataclasses.replace(build, failures=dict(self._failures))
-        outlines = b"OUTLINED_FUNCTION_" in build.binary
-        units = [
-            dataclasses.replace(
-                unit, context=self._context() + (("repeats", report.repeats),) * outlines
-            )
-            for unit, report in zip(units, reports, strict=True)
-        ]
+        units = [dataclasses.replace(unit, context=self._context()) for unit in units]
         functions = linked_functions(elf.ElfFile(build.binary, "The linked binary"), reports)
         target = next((name for report in reports for name in report.log.words("target")), "")
         in_doubt: dict[str, set[str]] = {}
-        for log, _, _ in reports:
+        for log, _ in reports:
             for file in log.words("placement.file"):
                 in_doubt.setdefault(file, set()).update(log.words("placement.symbols"))
         cost = self._objective.cost(build)

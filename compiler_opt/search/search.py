@@ -137,10 +137,12 @@ class SearchSpace:
       options: The whole program.
       flips: From one function into others, under this name.
       share: The share of the time that the flips usually deserve.
-      moves: One function.
+      measured: The kinds of rule that the plugin's engine tries, one function at a time.
+      moves: The plugin's moves of those kinds, which `search_spaces` fills in.
     """
 
     options: Sequence[Option] = ()
     flips: tuple[str, DecisionKind] | None = None
     share: float = 0.0
+    measured: Sequence[str] = ()
     moves: Sequence[Move] = ()

@@ -19,10 +19,10 @@ from compiler_opt.evaluation.check_command import CheckCommand
 from compiler_opt.evaluation.sizes import Sizes
 from compiler_opt.policy import store, upgrade
 from compiler_opt.policy.policy import Policy
-from compiler_opt.policy.rules import EVERY, OPTION, Rule, Rules, edited
+from compiler_opt.policy.rules import EVERY, LATE_INLINE, OPTION, Rule, Rules, edited
 from compiler_opt.search.decisions import kinds
+from compiler_opt.search.engine_search import EngineSearch
 from compiler_opt.search.flip_search import FlipSearch
-from compiler_opt.search.function_search import FunctionSearch
 from compiler_opt.search.options import with_defaults
 from compiler_opt.search.previous_result import KEPT, PreviousResult, salvage
 from compiler_opt.search.program import LinkResult, Program
@@ -71,6 +71,8 @@ class TuningRun:
     def begin(self, deadline: Deadline) -> None:
         """Links the baseline, and what the search might start from."""
         mode, first, checkpoint = self.start.mode, self.start.policy, self.start.checkpoint
+        # The trials are made here, so that the user's builds need make none.
+        first = dataclasses.replace(first, effort=0)
         self.program.safety, plain = first.safety, Policy(safety=first.safety)
         if self.program.lto and not self.program.steers_link:
             _LOG.info("This linker is not lld, so only inlining in the compiles can be tuned.")
@@ -198,10 +200,20 @@ class TuningRun:
             if flips := (space := kinds.KINDS[name](self._context(policy))).flips:
                 search = FlipSearch(*flips, self.executor, frames, program.collects_garbage)
                 stages.append(Stage(search, space.share, _FLIP_LINKS, _FLIP_LINKS))
-        if moves := [move for space in spaces for move in space.moves]:
-            guide = policy.functions or self._guides.functions
-            functions = FunctionSearch(moves, program, self.executor, frames, guide)
-            stages.append(Stage(functions, 1.0, _FUNCTION_LINKS, 3 * _FUNCTION_LINKS))
+        moves = [move for space in spaces for move in space.moves]
+        inlines = any(LATE_INLINE in space.measured for space in spaces)
+        # Only lld's link runs the plugin's last steps.
+        if (moves or inlines) and (program.steers_link or not program.lto):
+            engine = EngineSearch(
+                program,
+                self.executor,
+                moves,
+                inlines,
+                self.allow_slower,
+                frames,
+                self._guides.functions,
+            )
+            stages.append(Stage(engine, 1.0, _FUNCTION_LINKS, 3 * _FUNCTION_LINKS))
         workers = self.executor.num_workers
         return Tuner(self.verifier, options, stages, workers, self.seed)
 

@@ -14,8 +14,6 @@ from compiler_opt.compiler.server import Server, linker_command, serving, servin
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.evaluation.compiler import Compiler
 
-# Both make one function's code depend on another's, which would blur whose bytes changed.
-_MEASURING = ("-mllvm", "-enable-machine-outliner=never", "-mllvm", "-enable-ipra=false")
 # What LLVM calls the module into which full LTO merges the others.
 MERGED = "ld-temp.o"
 
@@ -40,7 +38,7 @@ class Unit(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class TranslationUnit:
-    """`context` joins the first request: what is known of the program, and of its last link."""
+    """`context` joins the first request: what is known of the whole program."""
 
     module: Module
     context: Context = ()
@@ -56,10 +54,8 @@ class TranslationUnit:
     def serve(
         self, compiler: Compiler, first: wire.Request
     ) -> contextlib.AbstractContextManager[Server]:
-        arguments = [*self.module.arguments(), "-ffunction-sections", *_MEASURING]
-        return serving(
-            compiler.toolchain, arguments, compiler.limits, {**first, **dict(self.context)}
-        )
+        first = {**first, **dict(self.context)}
+        return serving(compiler.toolchain, self.module.arguments(), compiler.limits, first)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,9 +74,7 @@ class LtoUnit:
 
     @contextlib.contextmanager
     def serve(self, compiler: Compiler, first: wire.Request) -> Iterator[Server]:
-        options = [*_MEASURING]
-        if self.label != MERGED:
-            options.append(f"--thinlto-single-module={self.label}")
+        options = [f"--thinlto-single-module={self.label}"] * (self.label != MERGED)
         with unpacked(self.link) as folder:
             command = [*linker_command(compiler.toolchain), *options]
             first = {**first, **dict(self.context), "unit": wire.words([self.label])}

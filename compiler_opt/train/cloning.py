@@ -45,6 +45,7 @@ class Cloner:
             tf.TensorSpec([None, len(layers[0][0])]),
             tf.TensorSpec([None], tf.int64),
             tf.TensorSpec([None], tf.int64),
+            tf.TensorSpec([None], tf.int64),
             tf.TensorSpec([None]),
             tf.TensorSpec([None, None], tf.int64),
             tf.TensorSpec([None]),
@@ -52,7 +53,14 @@ class Cloner:
         self._run = networks.training_graph(self._run_steps, signature)
 
     def _run_steps(
-        self, inputs: Any, actions: Any, rivals: Any, weights: Any, batches: Any, rates: Any
+        self,
+        inputs: Any,
+        sources: Any,
+        actions: Any,
+        rivals: Any,
+        weights: Any,
+        batches: Any,
+        rates: Any,
     ) -> Any:
         def train(step: Any) -> Any:
             rows = batches[step]
@@ -61,7 +69,7 @@ class Cloner:
             # Looking noise up in a table is quicker than drawing it, and reproducible.
             noise = tf.gather(self._noise, (rows + 7919 * tf.cast(step, tf.int64)) % _NOISE_ROWS)
             batch = networks.steps_as_trajectory(
-                tf.gather(inputs, rows) + noise, mask, tf.gather(actions, rows)
+                tf.gather(inputs, tf.gather(sources, rows)) + noise, mask, tf.gather(actions, rows)
             )
             self._optimizer.learning_rate.assign(rates[step])
             return self._agent.train(batch, tf.gather(weights, rows)).loss
@@ -80,23 +88,26 @@ class Cloner:
         learning_rate: float,
         rng: np.random.Generator,
         rivals: np.ndarray | None = None,
+        sources: np.ndarray | None = None,
     ) -> tuple[tuple[Layer, ...], float]:
         """Trains on from `layers`. Returns the new layers and the mean loss.
 
-        With `rivals`, each row is a choice between action 0 and just that other.
+        With `rivals`, each row is a choice between action 0 and just that other. With `sources`,
+        rows share `inputs`, by index.
         """
         self._network.assign(layers)
         for variable in self._optimizer.variables:
             variable.assign(tf.zeros_like(variable))
         # Half of each weight goes into how often its row is drawn, which steadies the gradient.
         root = np.sqrt(weights.astype(np.float64))
-        batches = rng.choice(len(inputs), (steps, batch_size), p=root / root.sum())
+        batches = rng.choice(len(actions), (steps, batch_size), p=root / root.sum())
         loss_weights = (root * root.sum() / weights.sum()).astype(np.float32)
         progress = (np.arange(steps) + 1) / steps
         rates = learning_rate * np.minimum(progress * 20, 1.02 - progress)
         rivals = np.full(len(actions), -1) if rivals is None else rivals
         loss = self._run(
             inputs,
+            np.arange(len(inputs)) if sources is None else sources,
             actions.astype(np.int64),
             rivals,
             loss_weights,

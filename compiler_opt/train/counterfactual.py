@@ -137,12 +137,16 @@ class CounterfactualLearner(Learner):
         if len(rows):
             usual = 2 * rows.observations[:, rows.spec.features.index(DEFAULT_FEATURE)] - 1
             rows = self._cautious(rows, usual).fitted_to(self._spec, "the log")
-            metrics["loss"] = self._fitter.fit(rows, usual, self._setting.rng(round_index, 1))
+            examples, rng = self._fitter.choices(rows, usual), self._setting.rng(round_index, 1)
+            metrics["loss"] = self._fitter.fit(rows.spec, rows.observations, examples, rng)
         if self._functions:
             metrics |= self._learn_functions(self._functions, round_index, outcomes)
         if self._setting.on_episodes:
             episodes = [episode for outcome in outcomes for episode in outcome.episodes]
-            episodes += [as_episode(o.label, o.choices) for o in outcomes if o.choices]
+            for each in outcomes:
+                if self._functions and each.choices:
+                    rows = each.choices.fitted_to(self._functions.spec, "the plugin")
+                    episodes.append(as_episode(each.label, rows))
             self._setting.on_episodes(round_index, [e for e in episodes if len(e)])
         return metrics
 

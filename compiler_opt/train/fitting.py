@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from compiler_opt.core.spec import Spec
 from compiler_opt.policy.ensemble import joined
 from compiler_opt.policy.network import Layer, Network
 from compiler_opt.policy.scaling import Scaling
@@ -42,6 +43,18 @@ class FitSettings(Protocol):
     def input_noise(self) -> float: ...
 
 
+class Examples(NamedTuple):
+    """Each says of a row of observations whether an output wins against output 0.
+
+    The fitted logit is the logarithm of the winning weight over the losing.
+    """
+
+    rows: np.ndarray
+    outputs: np.ndarray
+    wins: np.ndarray
+    weights: np.ndarray
+
+
 class Fitter:
     """Each row weighs as much as the bytes at stake, so a logit's sign is the expected saving's.
 
@@ -58,29 +71,35 @@ class Fitter:
         self._cloner: Cloner | None = None
         self.network = start
 
-    def fit(self, rows: Measurements, usual: np.ndarray, rng: np.random.Generator) -> float:
+    def choices(self, rows: Measurements, usual: np.ndarray) -> Examples:
         """`usual` is 1 where LLVM takes the row's action, -1 where not, and 0 if unknown."""
         settings = self._settings
         savings = rows.savings + settings.caution_bytes * usual
         weights = np.minimum(np.abs(savings), settings.max_stake_bytes) + 1e-6
         weights *= np.where(savings * usual > 0, settings.loss_aversion, 1)
         weights *= np.bincount(rows.projects, weights)[rows.projects] ** -settings.project_balance
+        return Examples(np.arange(len(rows)), rows.actions, savings > 0, weights)
 
+    def fit(
+        self, spec: Spec, observations: np.ndarray, examples: Examples, rng: np.random.Generator
+    ) -> float:
+        settings = self._settings
         if self.network is None:
-            scaling = Scaling.fit("log", rows.observations)
-            self.network = Network.initial(rows.spec, scaling, settings.hidden, self._seed)
+            scaling = Scaling.fit("log", observations)
+            self.network = Network.initial(spec, scaling, settings.hidden, self._seed)
         last = self._members[-1] if self._members else self.network.layers
         self._cloner = self._cloner or Cloner(last, settings.weight_decay, settings.input_noise)
         layers, loss = self._cloner.fit(
             last,
-            self.network.scaling(rows.observations),
-            np.where(savings > 0, rows.actions, 0),
-            weights,
+            self.network.scaling(observations),
+            np.where(examples.wins, examples.outputs, 0),
+            examples.weights,
             steps=settings.steps_per_round,
             batch_size=settings.batch_size,
             learning_rate=settings.learning_rate,
             rng=rng,
-            rivals=rows.actions,
+            rivals=examples.outputs,
+            sources=examples.rows,
         )
         self._members = [*self._members, layers][-self._size :]
         self.network = dataclasses.replace(self.network, layers=joined(self._members))

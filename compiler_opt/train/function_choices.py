@@ -1,4 +1,4 @@
-"""Learns each function's passes, schedule and register priorities from its features."""
+"""Learns the network for functions from the engine's log."""
 
 from __future__ import annotations
 
@@ -12,14 +12,16 @@ from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.policy import store
 from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy
-from compiler_opt.policy.rules import OPTION
-from compiler_opt.search.function_labels import FunctionLabelJob
-from compiler_opt.search.function_network import action_of, function_spec
+from compiler_opt.search.engine import EngineJob
+from compiler_opt.search.function_network import GAIN, INLINING, LOSS, cost_units, measured_spec
 from compiler_opt.search.linked_project import LinkedProjects
 from compiler_opt.search.measurements import Measurements
 from compiler_opt.search.unit import TrainingUnit
-from compiler_opt.train.fitting import Fitter
+from compiler_opt.train.fitting import Examples, Fitter
 from compiler_opt.train.warm_start import starting_network
+
+# Calls are few among the rows, and one output serves them all.
+_CALL_WEIGHT = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,48 +54,69 @@ class FunctionChoices:
         seed: int,
     ) -> None:
         self._config = config
-        self._presets = linked.plain.presets
-        self.spec = start.spec if start else function_spec(linked.function_features, linked.moves)
-        known = {action_of(move): move for move in linked.moves}
-        self._moves = {i: known[name] for i, name in enumerate(self.spec.actions) if name in known}
+        self._outputs = start.spec if start else linked.functions
+        self.spec = measured_spec(self._outputs)
         start = starting_network(start, "FunctionChoices", config.hidden, may_be_joined=True)
         self.fitter = Fitter(config, start, seed)
         self.rows = Measurements.of(self.spec)
 
-    def job(
-        self, compiler: Compiler, unit: TrainingUnit, policy: Policy, seed: int
-    ) -> FunctionLabelJob:
-        common = {r.kind: r.choice for r in self._presets[unit.target] if r.kind != OPTION}
-        request, compiles = compiler.request(policy), self._config.compiles
-        return FunctionLabelJob(
-            compiler, unit, request, self.spec, self._moves, common, compiles, seed
-        )
+    def job(self, compiler: Compiler, unit: TrainingUnit, policy: Policy, seed: int) -> EngineJob:
+        kept = [name for name, each in unit.functions.items() if each.size and not each.is_folded]
+        kinds = sorted({action.partition(" ")[0] for action in self.spec.actions})
+        # One more goes on the functions as they stand.
+        request, effort = compiler.request(policy), self._config.compiles + 1
+        return EngineJob(compiler, unit.unit, request, kept, kinds, effort, seed, is_labelling=True)
 
     def remember(self, results: Sequence[Measurements]) -> None:
-        self.rows = self.rows.plus(results).take(slice(-self._config.max_rows, None))
+        fitted = (each.fitted_to(self.spec, "the plugin") for each in results)
+        self.rows = self.rows.plus(fitted).take(slice(-self._config.max_rows, None))
 
     def fit(self, earlier: Sequence[Measurements], rng: np.random.Generator) -> float | None:
         rows = self.rows.plus(earlier)
         if not len(rows):
             return None
-        loss = self.fitter.fit(rows, -np.ones(len(rows)), rng)
+        examples = self._examples(rows)
+        loss = self.fitter.fit(self._outputs, rows.observations, examples, rng)
         # An action that was never tried must never be taken.
         network = self.fitter.network
         assert network is not None
-        if len(untried := np.setdiff1d(list(self._moves), rows.actions)):
+        if len(untried := np.setdiff1d(range(1, len(self._outputs.actions)), examples.outputs)):
             kernel, bias = (array.copy() for array in network.layers[-1])
             kernel[:, untried], bias[untried] = kernel[:, :1], bias[0] - 1
             layers = (*network.layers[:-1], (kernel, bias))
             self.fitter.network = dataclasses.replace(network, layers=layers)
         return loss
 
+    def _examples(self, rows: Measurements) -> Examples:
+        """A forecast's bytes win against the cost of every trial, so its logit is their ratio."""
+
+        def outputs(side: str) -> np.ndarray:
+            known = {name: index for index, name in enumerate(self._outputs.actions)}
+            return np.array([known.get(name + side, 0) for name in self.spec.actions])[rows.actions]
+
+        choices = self.fitter.choices(rows, -np.ones(len(rows)))
+        costs = cost_units(self.spec, rows.observations)
+        is_call = np.array([name == INLINING for name in self.spec.actions])[rows.actions]
+        scale = np.where(is_call, _CALL_WEIGHT, 1) * choices.weights.sum() / costs.sum()
+        parts = [choices._replace(outputs=outputs(""))]
+        for side, bytes_ in (GAIN, rows.savings), (LOSS, -rows.savings):
+            stakes = bytes_.clip(0, self._config.max_stake_bytes * np.maximum(costs, 1))
+            for wins, weights in (True, stakes), (False, costs):
+                flags = np.full(len(rows), wins)
+                parts.append(Examples(choices.rows, outputs(side), flags, scale * weights))
+        every = Examples(*map(np.concatenate, zip(*parts, strict=True)))
+        return Examples(*(column[(every.outputs > 0) & (every.weights > 0)] for column in every))
+
     def state(self) -> dict[str, np.ndarray]:
         network = store.pack_network("choosing", self.fitter.network)
         return self.rows.arrays("functions") | self.fitter.state("functions") | network
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        self.rows = Measurements.from_arrays(self.spec, "functions", state)
         self.fitter.restore("functions", state, store.unpack_network("choosing", state))
+        if self.fitter.network:
+            self._outputs = self.fitter.network.spec
+            self.spec = measured_spec(self._outputs)
+        self.rows = Measurements.from_arrays(self.spec, "functions", state)
 
 
 def as_episode(label: str, rows: Measurements) -> Episode:

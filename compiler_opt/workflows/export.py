@@ -21,7 +21,7 @@ from compiler_opt.policy import store
 from compiler_opt.policy.built_in import why_not_built_in
 from compiler_opt.policy.lite import AnyPolicy, LitePolicy, with_weights
 from compiler_opt.policy.policy import MAX_EFFORT, Policy
-from compiler_opt.policy.rules import INLINE, KEEP, NONE
+from compiler_opt.policy.rules import CALL_KINDS, INLINE, KEEP, NONE
 from compiler_opt.search.decisions import kinds
 from compiler_opt.workflows import outputs, policies, replaced_policy
 from compiler_opt.workflows.project import ProjectConfig
@@ -162,7 +162,7 @@ def _warn_of_lacking(policy: Policy, toolchain: Toolchain) -> None:
     choices = {
         (rule.kind, word)
         for rule in policy.rules.named
-        if rule.kind not in (INLINE, KEEP) and rule.choice != NONE
+        if rule.kind not in CALL_KINDS and rule.choice != NONE
         for word in (rule.choice.split(",") if rule.kind == "skip" else [rule.choice])
     }
     if missing := choices and kinds.lacking(toolchain, sorted(choices)):

@@ -16,7 +16,7 @@ from compiler_opt.evaluation.validation import SplitConfig
 from compiler_opt.policy.policy import Policy, Safety
 from compiler_opt.search import linked_project
 from compiler_opt.search.decisions import kinds
-from compiler_opt.search.function_network import action_of
+from compiler_opt.search.function_network import network_spec
 from compiler_opt.search.linked_project import LinkedProjects, StoredSizeJudge
 from compiler_opt.search.options import preset
 from compiler_opt.search.program import Program
@@ -45,8 +45,8 @@ class LinkedTraining:
         """Links each training project once, under its target's preset."""
         programs, count = [self._program(c) for c in self.training], self._executor.num_workers
         _LOG.info("Linking %d projects, to see what their links keep.", len(programs))
-        probes = linked_project.side_by_side(Program.probe, programs, count)
-        by_target = {target: program for (target, _), program in zip(probes, programs, strict=True)}
+        targets = linked_project.side_by_side(Program.target, programs, count)
+        by_target = dict(zip(targets, programs, strict=True))
         spaces = {target: self._spaces(by_target[target]) for target in sorted(by_target)}
         presets = {
             target: preset([option for space in own for option in space.options])
@@ -68,14 +68,9 @@ class LinkedTraining:
         found = [u for own in linked_project.side_by_side(units, programs, count) for u in own]
         if not found:
             raise ConfigError("The links keep no function of the corpora. Check --link_command.")
-        moves = {
-            action_of(move): move
-            for own in spaces.values()
-            for space in own
-            for move in space.moves
-            if move.is_learned and action_of(move)
-        }
-        return LinkedProjects(found, plain, probes[0][1], list(moves.values()))
+        moves = dict.fromkeys(m for own in spaces.values() for space in own for m in space.moves)
+        features = kinds.moves_and_features(programs[0].compiler.toolchain)[1]
+        return LinkedProjects(found, plain, network_spec(features, moves))
 
     def _program(self, corpus: Corpus) -> Program:
         scratch = Path(tempfile.mkdtemp(dir=self._scratch.name))

@@ -14,7 +14,7 @@ from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.corpus.capture.report import count
 from compiler_opt.corpus.outline import Outline
 from compiler_opt.policy.policy import Policy
-from compiler_opt.policy.rules import EVERY, INLINE, KEEP, Rule
+from compiler_opt.policy.rules import CALL_KINDS, EVERY, Rule
 from compiler_opt.search.previous_result import PreviousResult
 from compiler_opt.workflows.outputs import PREVIOUS_RULES
 from compiler_opt.workflows.saved_result import go_on_from
@@ -96,6 +96,6 @@ def carry_over(
 
 def _is_stale(rule: Rule, functions: Outline) -> bool:
     names = [rule.function]
-    if rule.kind in (INLINE, KEEP):
+    if rule.kind in CALL_KINDS:
         names.append(re.sub(r"@\d+$", "", rule.choice))
     return any(name != EVERY and not functions.has(name) for name in names)

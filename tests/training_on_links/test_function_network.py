@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 from linked_programs import PROGRAM, choosing, network, preset
-from tuned_programs import FLAGS, compile_under, run, with_rules
+from tuned_programs import FLAGS, SourceUnit, compile_under, run, with_rules
 
 from compiler_opt.compiler import server
 from compiler_opt.core.spec import Spec
@@ -13,10 +13,10 @@ from compiler_opt.export.plugin import export_plugin
 from compiler_opt.llvm.process import DEFAULT_LIMITS
 from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Safety
-from compiler_opt.policy.rules import name_key
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.problems.inlining.runner import CompilationRunner
-from compiler_opt.search.function_network import LOG, logged_choices, logged_features
+from compiler_opt.search.engine import EngineJob, run_engine
+from compiler_opt.search.function_network import logged_choices
 
 COMMON = ("* skip early-machinelicm", "* schedule 25:1")
 BY_HAND = network(
@@ -34,10 +34,19 @@ ALWAYS = network({"add +keep-frame-pointer": (0, 0, 1)})
 
 def logged(policy, toolchain, source, *flags):
     """Returns the object and the plugin's log."""
-    request = {**CompilationRunner.create(toolchain).request(policy), **LOG, "named": b""}
+    request = {**CompilationRunner.create(toolchain).request(policy), "named": b""}
     command = server.compiler_command(toolchain, [*FLAGS, *flags, "-c", str(source)])
     content, (report,) = server.run_once(command, request, DEFAULT_LIMITS)
     return content, report.log
+
+
+def features_of(name, toolchain, source, *flags):
+    """Returns the features' names, and their values as the engine labels a function."""
+    runner = CompilationRunner.create(toolchain)
+    unit, request = SourceUnit(source, *flags), runner.request(with_rules())
+    job = EngineJob(runner, unit, request, [name], ["skip"], 2, seed=0, is_labelling=True)
+    rows = run_engine(job).measurements
+    return rows.spec.features, rows.observations[0]
 
 
 def as_rules(chosen):
@@ -54,7 +63,7 @@ def test_plus_adds_to_the_rule_for_all_and_the_best_equals_replaces_it(llvm22, s
     content, log = logged(choosing(BY_HAND, *COMMON), llvm22, source)
     chosen = logged_choices(log)
     assert chosen == {
-        "left": {"skip": "early-machinelicm,machine-sink,machine-cse", "schedule": "source"},
+        "left": {"skip": "early-machinelicm,machine-cse,machine-sink", "schedule": "source"},
         "main": {"skip": "early-machinelicm,machine-cse", "add": "keep-frame-pointer"},
         "probe": {"schedule": "list-burr"},
         "a.c:step": {"schedule": "list-burr"},
@@ -66,10 +75,12 @@ def test_plus_adds_to_the_rule_for_all_and_the_best_equals_replaces_it(llvm22, s
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_plugin_takes_just_the_actions_that_numpys_logits_favour(llvm22, source, seed):
-    names, features = logged_features(logged(with_rules(), llvm22, source)[1])
     functions = ["left", "main", "probe", "a.c:step"]
+    (names, *_), values = zip(
+        *(features_of(name, llvm22, source) for name in functions), strict=True
+    )
     # Features bind by name.
-    rows = np.stack([features[name_key(name)] for name in functions])[:, ::-1]
+    rows = np.stack(values)[:, ::-1]
     words = np.array(["machine-sink", "machine-cse", "shrink-wrap", "consthoist", "opt-phis"])
     spec = Spec("functions", names[::-1], ("none", *(f"skip +{word}" for word in words)))
     arbitrary = Network.initial(spec, Scaling.fit("log", rows), (16, 8), seed)
@@ -77,7 +88,7 @@ def test_the_plugin_takes_just_the_actions_that_numpys_logits_favour(llvm22, sou
     favoured = logits[:, 1:] > logits[:, :1]
     assert favoured.any() and not favoured.all()
     assert logged_choices(logged(choosing(arbitrary), llvm22, source)[1]) == {
-        name: {"skip": ",".join(words[taken])}
+        name: {"skip": ",".join(sorted(words[taken]))}
         for name, taken in zip(functions, favoured, strict=True)
         if taken.any()
     }
@@ -112,12 +123,12 @@ def test_what_is_left_alone_or_has_assembly_or_a_tail_call_cycle_gets_no_choice(
 
 def test_features_are_the_same_with_debug_information(each_llvm, source):
     def features(*flags):
-        rows = logged_features(logged(with_rules(), each_llvm, source, *flags)[1])[1]
-        return {key: row.tolist() for key, row in rows.items()}
+        names = ("left", "main", "boxed")
+        return [features_of(name, each_llvm, source, *flags)[1].tolist() for name in names]
 
     source.write_text(PROGRAM + "int boxed(int n) { int box[9] = {n}; return called(box, n) + 1; }")
     assert features("-g") == features()
-    assert len(features()) == 5
+    assert len(set(map(tuple, features()))) == 3
 
 
 def test_llvm_19_skips_what_it_lacks_in_silence_and_does_the_rest(llvm19, source, tmp_path):

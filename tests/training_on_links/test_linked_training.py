@@ -57,7 +57,7 @@ def test_the_policy_has_both_networks_and_a_preset_for_each_target(trained):
         *policy.functions.spec.features
     }
     kinds = {action.split()[0] for action in policy.functions.spec.actions}
-    assert kinds == {"none", "skip", "add", "schedule", "registers"}
+    assert kinds == {"none", "skip", "add", "schedule", "layout", "registers", "late-inline"}
     # Each is the mean of two fits.
     assert len(policy.network.layers[0][1]) == len(policy.functions.layers[0][1]) == 16
     choices = {target: {rule.choice for rule in own} for target, own in policy.presets.items()}

@@ -10,7 +10,7 @@ from compiler_opt.compiler import server
 from compiler_opt.compiler.plugin_build import training_plugin
 from compiler_opt.llvm.process import DEFAULT_LIMITS
 from compiler_opt.problems.inlining.runner import CompilationRunner
-from compiler_opt.search.probe import measure_code
+from compiler_opt.search.probe import Known, measure_code
 
 SAVE_RESTORE = with_rules("* option save-restore", "* placement default")
 SPARE_LOOPS = with_rules("* option spare-loops", "* placement default")
@@ -148,7 +148,9 @@ def test_save_restore_can_be_measured_function_by_function(llvm22, tmp_path):
         request = CompilationRunner.create(llvm22).request(policy)
         arguments = [*FLAGS, *RV64, "-std=gnu23", "-mno-outline", "-c", str(source)]
         with server.serving(llvm22, arguments, first=request) as compiler:
-            return {key: code.size for key, code in measure_code(compiler, request, {})[0].items()}
+            return {
+                key: code.size for key, code in measure_code(compiler, request, Known())[0].items()
+            }
 
     before, after = sizes(with_rules("* placement default")), sizes(SAVE_RESTORE)
     assert before.keys() == after.keys()

@@ -7,12 +7,12 @@ from unittest import mock
 
 import pytest
 import small_program
+from compiler_opt.search.function_search import FunctionSearch
 from tuned_programs import Built, output_of, run, with_rules
 
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.policy.rules import OPTION, Rule
 from compiler_opt.search.flip_search import FlipSearch
-from compiler_opt.search.function_search import FunctionSearch
 from compiler_opt.search.program import LinkResult, Program
 from compiler_opt.search.search import Change, Option, Proposal, apply_changes
 from compiler_opt.search.tuner import Stage, Tuner

@@ -32,6 +32,13 @@ POOLED_FLAGS = (
     "--gin_bindings=Counterfactual.megabytes_per_round=0.1",
     "--gin_bindings=Counterfactual.steps_per_round=5000",
 )
+# One round, in which the engine labels every link and no call is flipped.
+FUNCTIONS_FLAGS = (
+    "--num_rounds=1",
+    "--gin_bindings=Counterfactual.megabytes_per_round=1000",
+    "--gin_bindings=FlipSampling.compiles=0",
+    "--gin_bindings=FunctionChoices.compiles=16",
+)
 STANDARD_FLAGS = ("--time_budget=600",)
 
 _RECIPE = "--gin_files=gin_configs/inlining/pretrained.gin"

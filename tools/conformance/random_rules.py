@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from compiler_opt.policy.rules import EVERY, INLINE, KEEP, OPTION, Rule
+from compiler_opt.policy.rules import EVERY, INLINE, KEEP, LATE_INLINE, OPTION, Rule
 from compiler_opt.search.decisions.passes import ir_skipping
-from compiler_opt.search.move import Edit, Move
+from compiler_opt.search.move import Move
 from compiler_opt.search.search import SearchSpace
 
 
@@ -22,14 +22,14 @@ def random_rules(
     moves = collections.defaultdict(list)
     for move in (
         *(move for space in spaces for move in space.moves if move.word),
-        *(Move(o.kind, o.word, Edit.APPEND, 0) for o in options if o.kind != OPTION),
-        *(Move(ir_skipping.RULE_KIND, word, Edit.TOGGLE, 0) for word in ir_skipping.WORDS),
+        *(Move(f"{o.kind} +{o.word}") for o in options if o.kind != OPTION),
+        *(Move(f"{ir_skipping.RULE_KIND} +{word}") for word in ir_skipping.WORDS),
     ):
         moves[move.kind].append(move)
     for function in (EVERY, *functions):
         for kind, own in moves.items():
             words = [
-                own[pick].word + f":{rng.integers(1000)}" * (own[pick].edit is Edit.RESEED)
+                own[pick].word + f":{rng.integers(1000)}" * own[pick].takes_seed
                 for pick in rng.integers(len(own), size=rng.integers(6))
             ]
             rules += [Rule(function, kind, ",".join(words))] if words else []
@@ -38,4 +38,5 @@ def random_rules(
             if rng.random() < 0.6:
                 rank = f"@{rng.integers(1, 3)}" * int(caller != EVERY and rng.integers(2))
                 rules.append(Rule(caller, str(rng.choice([INLINE, KEEP])), callee + rank))
+        rules += [Rule(caller, LATE_INLINE, callee) for caller in functions if rng.integers(2)]
     return tuple(sorted(rules))

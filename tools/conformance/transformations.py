@@ -17,12 +17,11 @@ from compiler_opt.policy import store
 from compiler_opt.policy.inlining import HEURISTIC_SPEC
 from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy, Safety
-from compiler_opt.policy.rules import EVERY, INLINE, KEEP, OPTION, Rule, Rules, edited
+from compiler_opt.policy.rules import EVERY, INLINE, KEEP, LATE_INLINE, OPTION, Rule, Rules, edited
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.search.decisions import kinds
 from compiler_opt.search.decisions.passes import ir_skipping
-from compiler_opt.search.move import Edit
 from compiler_opt.search.search import SearchContext, SearchSpace
 from conformance.building import Steering
 from conformance.random_rules import random_rules
@@ -56,6 +55,8 @@ _STORED = [
     ("layout", "2"),
 ]
 _PRESET_TARGETS = ("x86-64", "aarch64", "thumb-2", "riscv")
+# Nested calls multiply, so all of a large program's would take too long.
+_LATE_CALLEES = 12
 _NO_LIMIT = Safety(max_frame_growth=1 << 20)
 
 
@@ -112,6 +113,14 @@ def _forcing(choices: Iterable[Choice], answer: str = "") -> Transformation:
     )
 
 
+def _inlining_late(functions: Sequence[str], rng: np.random.Generator) -> Policy:
+    """The inliner keeps every call that it may, and each caller then takes in a few callees."""
+    kept = [Rule(EVERY, KEEP, callee) for callee in functions]
+    callees = (rng.permutation(functions)[:_LATE_CALLEES].tolist() for _ in functions)
+    pairs = zip(functions, callees, strict=True)
+    return with_rules([*kept, *(Rule(f, LATE_INLINE, g) for f, own in pairs for g in own)])
+
+
 def _always(inline: bool) -> Policy:
     """Returns a network with one answer, and no limits, as in the first release."""
     layer = (np.zeros((2, 2), np.float32), np.array([not inline, inline], np.float32))
@@ -139,7 +148,7 @@ def on_offer(runner: CompilationRunner, family: str) -> Transformations:
     milder = [(option.kind, option.in_preset) for option in listed if option.in_preset]
     first = [(o.kind, o.word) for space in usual for o in space.options if o.is_default]
     moves = [
-        (move.kind, move.word + ":1" * (move.edit is Edit.RESEED))
+        (move.kind, move.word + ":1" * move.takes_seed)
         for space in slower
         for move in space.moves
         if move.word
@@ -157,6 +166,8 @@ def on_offer(runner: CompilationRunner, family: str) -> Transformations:
         "inline-everything": _forcing(first, INLINE),
         # With `rerun-oz`, LLVM's own inliner would have had its turn before the rules.
         "keep-everything": _forcing([], KEEP),
+        "late-inline": _inlining_late,
+        "much-effort": _fixed(dataclasses.replace(with_rules([]), effort=12)),
         "random-rules": lambda functions, rng: with_rules(random_rules(slower, functions, rng)),
         "stored-rules": _fixed(_reloaded(with_rules(old_rules))),
         "stored-presets": _fixed(_reloaded(dataclasses.replace(with_rules([]), presets=presets))),

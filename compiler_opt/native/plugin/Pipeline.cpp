@@ -1,13 +1,16 @@
 #include "Pipeline.h"
-#include "CheckedChoices.h"
 #include "Keys.h"
 #include "Measure.h"
 #include "Ordinary.h"
 #include "Placement.h"
 #include "Safety.h"
+#include "SearchLog.h"
 #include "Server.h"
+#include "Steering.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Analysis/LoopInfo.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/Support/SaveAndRestore.h"
 #include "llvm/Support/WithColor.h"
 #include "llvm/Target/TargetMachine.h"
 #include <mutex>
@@ -52,13 +55,13 @@ void rerun(Module &M, TargetMachine *TM) {
   forgetSafetyFacts();
 }
 
-bool llvmLacks(StringRef RuleKind, StringRef Choice, PassRunner &Runner) {
-  return any_of(Kind::all(), [&](const Kind *K) {
-    return K->Lacks && K->Lacks(RuleKind, Choice, Runner);
-  });
-}
-
-void reportLacking(PassRunner &Runner) {
+void reportOffer(PassRunner &Runner) {
+  for (const Kind *K : Kind::all())
+    for (const Move &Each : K->Moves) {
+      output()->addWord("moves", Each.action());
+      output()->table<uint64_t>("moves.traits").push_back(Each.Traits);
+    }
+  logFeatureNames();
   std::vector<StringRef> Asked = request()->words("offered");
   for (size_t I = 0; I + 1 < Asked.size(); I += 2)
     output()->table<uint8_t>("lacking").push_back(
@@ -70,8 +73,8 @@ void reportLacking(PassRunner &Runner) {
 PassRunner::PassRunner(TargetMachine *TM)
     : Builder(TM, tuningForSize(), std::nullopt, &Instrumentation) {
   Instrumentation.registerShouldRunOptionalPassCallback(
-      [](StringRef, Any Unit) {
-        const Function *F = functionOf(Unit);
+      [this](StringRef, Any Unit) {
+        const Function *F = IsOnModule ? functionOf(Unit) : nullptr;
         return !F || !isLeftAlone(*F);
       });
   for (const Kind *K : Kind::all())
@@ -88,6 +91,7 @@ bool PassRunner::run(Module &M, StringRef Passes) {
   ModulePassManager Manager;
   if (errorToBool(Builder.parsePassPipeline(Manager, Passes)))
     return false;
+  SaveAndRestore Guarding(IsOnModule, true);
   Manager.run(M, MAM);
   MAM.invalidate(M, PreservedAnalyses::none());
   return true;
@@ -143,7 +147,32 @@ bool startSteering(Module &M, bool IsPreLink) {
   return MayChange;
 }
 
+bool llvmLacks(StringRef RuleKind, StringRef Choice, PassRunner &Runner) {
+  return any_of(Kind::all(), [&](const Kind *K) {
+    return K->Lacks && K->Lacks(RuleKind, Choice, Runner);
+  });
+}
+
+void sortUses(Function &F) {
+  DenseMap<const User *, unsigned> Places;
+  for (const Instruction &I : instructions(F))
+    Places.try_emplace(&I, Places.size() + 1);
+  auto IsLater = [&](const Use &A, const Use &B) {
+    return std::pair(Places.lookup(A.getUser()), A.getOperandNo()) >
+           std::pair(Places.lookup(B.getUser()), B.getOperandNo());
+  };
+  for (Argument &Parameter : F.args())
+    Parameter.sortUseList(IsLater);
+  for (BasicBlock &Block : F) {
+    Block.sortUseList(IsLater);
+    for (Instruction &I : Block)
+      I.sortUseList(IsLater);
+  }
+}
+
 void applyChoices(Function &F, const Choices &Own, PassRunner &Runner) {
+  if (hashOf(Own))
+    sortUses(F);
   for (const Kind *K : Kind::all())
     if (K->FinishFunction)
       K->FinishFunction(F, Own, Runner);
@@ -173,36 +202,28 @@ void finish(Module &M, TargetMachine *TM, bool IsPreLink, bool IsMerged) {
       K->FinishModule(M, *TM, Runner);
   serve(M, ForkPoint::Finish);
 
-  std::vector<uint64_t> Only = request()->array<uint64_t>("only");
-  std::vector<Function *> Chosen;
-  for (Function &F : M)
-    if (Only.empty() ||
-        (!F.isDeclaration() && binary_search(Only, loggedKey(F))))
-      Chosen.push_back(&F);
-  if (request()->hasRules() || request()->has("functions.log")) {
-    Chooser Source(*request(), [&](StringRef RuleKind, StringRef Word) {
-      return llvmLacks(RuleKind, Word, Runner);
-    });
-    ChoicesByFunction Wanted;
-    for (Function *F : Chosen)
-      if (!F->isDeclarationForLinker() && !isLeftAlone(*F) &&
-          !F->callsFunctionThatReturnsTwice())
-        Wanted[F] = Source.choose(*F);
-    if (MayChange)
-      for (const auto &[F, Own] : Wanted)
-        applyChoices(*F, Own, Runner);
-    else if (TM && !isServing())
-      applyCheckedChoices(M, *TM, std::move(Wanted));
-  }
-
   if (output() && request()->has("offered"))
-    reportLacking(Runner);
-  if (!output() || !request()->has("known"))
+    reportOffer(Runner);
+  if (!request()->hasRules() && !isServing())
     return report(M, TM);
-  // The rest of the compiler's own pipeline, which would not be reached.
-  if (!IsMerged)
+  // Its result is measured, and the compiler's own would not be reached.
+  if (isServing() && !IsMerged)
     Runner.run(M, "rel-lookup-table-converter");
-  measureAndExit(M, Chosen, *TM);
+  Chooser Source(*request(), M, Runner);
+  std::vector<Candidate> Candidates = propose(M, Source);
+  if (output() && request()->has("known")) {
+    adoptInlining(M, Candidates, Runner);
+    measureAndExit(M, Candidates, *TM);
+  }
+  if (TM)
+    improve(M, *TM, Source, Candidates);
+  if (output() && request()->has("search.only")) {
+    logFeatureNames();
+    writeLogAndExit(M);
+  }
+  adoptInlining(M, Candidates, Runner);
+  adoptChoices(M, TM, Candidates, Runner);
+  report(M, TM);
 }
 
 void warnOnce(const Twine &Message) {

@@ -4,7 +4,7 @@
 #define COMPILER_OPT_PIPELINE_H
 
 #include "BuildContext.h"
-#include "Choices.h"
+#include "Moves.h"
 #include "llvm/Passes/PassBuilder.h"
 
 namespace compiler_opt {
@@ -14,12 +14,14 @@ namespace compiler_opt {
 class PassRunner {
 public:
   explicit PassRunner(llvm::TargetMachine *TM);
-  /// Each returns false, having done nothing, if this LLVM lacks a pass.
+  /// Each returns false, having done nothing, if this LLVM lacks a pass. The first passes over the functions that are left alone.
   bool run(llvm::Module &M, llvm::StringRef Passes);
   bool run(llvm::Function &F, llvm::StringRef Passes);
   bool knows(llvm::StringRef FunctionPasses);
+  llvm::FunctionAnalysisManager &analyses() { return FAM; }
 
 private:
+  bool IsOnModule = false;
   llvm::PassInstrumentationCallbacks Instrumentation;
   llvm::PassBuilder Builder;
   llvm::LoopAnalysisManager LAM;
@@ -40,12 +42,15 @@ struct Kind {
   /// When optimisation is over, and code is about to be generated.
   void (*FinishModule)(llvm::Module &, llvm::TargetMachine &,
                        PassRunner &) = nullptr;
-  /// Then for each function that the policy may change.
+  /// Then for each function that the policy may change, and for its copies in
+  /// trials. Those are in other modules, on any thread.
   void (*FinishFunction)(llvm::Function &, const Choices &,
                          PassRunner &) = nullptr;
   /// Says whether this LLVM has what a rule's choice names.
   bool (*Lacks)(llvm::StringRef RuleKind, llvm::StringRef Choice,
                 PassRunner &) = nullptr;
+  /// What the engine may try on a function.
+  std::vector<Move> Moves;
 
   static std::vector<const Kind *> &all() {
     static std::vector<const Kind *> Kinds;
@@ -73,6 +78,12 @@ bool startSteering(llvm::Module &M, bool IsPreLink);
 bool isSteering();
 /// Whether the passes that are running are our second -Oz.
 bool isRerunning();
+
+bool llvmLacks(llvm::StringRef RuleKind, llvm::StringRef Choice, PassRunner &Runner);
+
+/// Passes go by the order of a value's uses, which a copy does not keep. This
+/// gives F and its copies the same.
+void sortUses(llvm::Function &F);
 
 void applyChoices(llvm::Function &F, const Choices &Own, PassRunner &Runner);
 

@@ -108,6 +108,11 @@ void writeLog(const Module &M) {
   delete std::exchange(CurrentLog, nullptr);
 }
 
+void writeLogAndExit(const Module &M) {
+  writeLog(M);
+  std::_Exit(0);
+}
+
 void serve(Module &M, ForkPoint Point) {
   if (Served || !isServing() || request()->number("fork") != uint64_t(Point))
     return;
@@ -115,7 +120,7 @@ void serve(Module &M, ForkPoint Point) {
     if (Unit != M.getModuleIdentifier())
       return;
   // Debug information changes no code, and would slow every trial.
-  if (request()->has("known") && Point == ForkPoint::Finish)
+  if (Point == ForkPoint::Finish)
     StripDebugInfo(M);
 #ifdef __GLIBC__
   // Or every child would tidy the heap for itself.

@@ -38,6 +38,7 @@ Log *output();
 std::string outputPath(const llvm::Module &M, llvm::StringRef Suffix);
 /// Writes the log, and starts another.
 void writeLog(const llvm::Module &M);
+[[noreturn]] void writeLogAndExit(const llvm::Module &M);
 
 } // namespace compiler_opt
 

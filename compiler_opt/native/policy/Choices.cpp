@@ -1,8 +1,11 @@
 #include "Choices.h"
 #include "FunctionFeatures.h"
 #include "Keys.h"
+#include "Pipeline.h"
 #include "Safety.h"
 #include "Server.h"
+#include "llvm/IR/InstIterator.h"
+#include <cmath>
 
 using namespace llvm;
 
@@ -11,11 +14,35 @@ namespace {
 
 // Few functions this large were learned from, and they tend to be the hot ones.
 constexpr int64_t MaxInstructions = 2500;
+// An output is the logarithm of the bytes for this much cost.
+// function_network.py trains by both of these.
+constexpr float CostUnit = 100;
+constexpr int64_t CostOfFunction = 12;
+// A prior is for a kilobyte, and most moves lose more than they gain.
+constexpr float KilobytesPerInstruction = 0.003, PriorLoss = 2;
+
+float bytesOf(float Margin, int64_t Cost) {
+  return Cost / CostUnit * std::exp(std::clamp(Margin, -20.f, 20.f));
+}
+
+/// A move can undo a tail call, and few functions with inline assembly were
+/// learned from.
+bool trustsNetwork(const Function &F) {
+  return F.getInstructionCount() <= MaxInstructions && !isOnTailCallCycle(F) &&
+         none_of(instructions(F), [](const Instruction &I) {
+           return isa<CallBase>(I) && cast<CallBase>(I).isInlineAsm();
+         });
+}
 
 } // namespace
 
-Chooser::Chooser(const Request &R, LackTest Lacks)
-    : R(R), Lacks(std::move(Lacks)), Net(R.network("functions")) {
+int64_t trialCost(const Function &F) {
+  return F.getInstructionCount() + CostOfFunction;
+}
+
+Chooser::Chooser(const Request &R, const Module &M, PassRunner &Runner)
+    : R(R), Net(R.network("functions")),
+      InliningOutput(outputOf(LateInlineAction + std::string(" gain"))) {
   const std::vector<std::string> &Names = functionFeatureNames();
   for (StringRef Name : Net.Features) {
     Columns.push_back(find(Names, Name) - Names.begin());
@@ -24,29 +51,32 @@ Chooser::Chooser(const Request &R, LackTest Lacks)
                              Twine(Name) + "'. Upgrade compiler-opt.",
                          /*gen_crash_diag=*/false);
   }
-  if (output() && R.has("functions.log"))
-    for (StringRef Name : Names)
-      output()->addWord("functions.features", Name);
+  for (const Kind *K : Kind::all())
+    for (const Move &Each : K->Moves)
+      if (Each.isFor(Triple(M.getTargetTriple())) &&
+          (!(Each.Traits & Move::Slower) || R.has("search.slower")) &&
+          !llvmLacks(Each.Kind, Each.Word, Runner)) {
+        Moves.push_back(Each);
+        Outputs.push_back(
+            {Each.Traits & Move::NeedsTrial ? 0 : outputOf(Each.action()),
+             outputOf(Each.action() + " gain"),
+             outputOf(Each.action() + " loss")});
+      }
 }
 
-Choices Chooser::choose(Function &F) const {
+size_t Chooser::outputOf(StringRef Action) const {
+  auto It = find(Net.Actions, Action);
+  return It == Net.Actions.end() || Net.Layers.empty()
+             ? 0
+             : It - Net.Actions.begin();
+}
+
+Choices Chooser::choose(Function &F, ArrayRef<Forecast> Forecasts) const {
   Choices C;
   for (StringRef Kind : R.ruleKinds())
     C[Kind] = R.commonChoice(Kind);
-  bool Logs = output() && R.has("functions.log");
-  if (Logs || !Net.Layers.empty()) {
-    std::vector<int64_t> Features = functionFeatures(F);
-    // No link checks the network's choices. Some can undo a tail call, and few
-    // functions with inline assembly were learned from.
-    if (!Net.Layers.empty() && Features[0] <= MaxInstructions && !Features[1] &&
-        !isOnTailCallCycle(F))
-      addNetworkChoices(Features, C);
-    if (Logs) {
-      output()->table<uint64_t>("functions.keys").push_back(loggedKey(F));
-      append_range(output()->table<int64_t>("functions.observations"),
-                   Features);
-    }
-  }
+  if (!Net.Layers.empty() && !R.has("functions.guide") && trustsNetwork(F))
+    takeSureMoves(Forecasts, C);
   if (output() && R.has("named"))
     for (const auto &[Kind, Choice] : C)
       if (Choice != R.commonChoice(Kind))
@@ -58,26 +88,56 @@ Choices Chooser::choose(Function &F) const {
   return C;
 }
 
-/// The first action is to change nothing, and each that scores more is taken,
-/// if this LLVM has it. "KIND +WORD" adds a word to a choice. Of the
-/// "KIND =WORD", the best takes the choice's place.
-void Chooser::addNetworkChoices(ArrayRef<int64_t> Features, Choices &C) const {
+std::vector<int64_t> Chooser::features(Function &F) const {
+  if (Net.Layers.empty() && !R.has("search.only"))
+    return {};
+  return functionFeatures(F);
+}
+
+Network::Activations Chooser::margins(ArrayRef<int64_t> Features) const {
+  if (Net.Layers.empty())
+    return {0};
   SmallVector<float, 96> Inputs;
   for (size_t Column : Columns)
     Inputs.push_back(Features[Column]);
   Network::Activations Logits = Net.logits(Inputs);
+  for (float &Logit : reverse(Logits))
+    Logit -= Logits[0];
+  return Logits;
+}
+
+std::vector<Forecast> Chooser::forecast(const Function &F,
+                                        ArrayRef<int64_t> Features) const {
+  Network::Activations Margins = margins(Features);
+  int64_t Cost = trialCost(F);
+  std::vector<Forecast> Forecasts;
+  for (auto [Each, Own] : zip_equal(Moves, Outputs)) {
+    auto [Plain, Gain, Loss] = Own;
+    float Prior = Each.Prior * KilobytesPerInstruction * Cost;
+    Forecasts.push_back(
+        {Gain ? bytesOf(Margins[Gain], Cost) : Prior,
+         Loss ? bytesOf(Margins[Loss], Cost) : PriorLoss * Prior,
+         Margins[Plain]});
+  }
+  return Forecasts;
+}
+
+std::optional<float>
+Chooser::forecastInlining(const Function &F, ArrayRef<int64_t> Features) const {
+  if (!InliningOutput)
+    return std::nullopt;
+  return bytesOf(margins(Features)[InliningOutput], trialCost(F));
+}
+
+/// Of the moves that start a choice afresh, only the surest is taken.
+void Chooser::takeSureMoves(ArrayRef<Forecast> Forecasts, Choices &C) const {
   StringMap<float> Best;
-  for (size_t I = 1; I < Net.Actions.size(); ++I) {
-    auto [Kind, Word] = Net.Actions[I].split(' ');
-    float Margin = Logits[I] - Logits[0];
-    bool Adds = Word.starts_with("+");
-    if (Margin <= (Adds ? 0 : Best.lookup(Kind)) || Lacks(Kind, Word.substr(1)))
+  for (auto [Each, Expected] : zip_equal(Moves, Forecasts)) {
+    if (Each.How == Move::Restart ? Expected.Margin <= Best.lookup(Each.Kind)
+                                  : Expected.Margin <= 0 || Each.isMade(C))
       continue;
-    std::string &Choice = C[Kind];
-    Choice =
-        (Adds && !Choice.empty() ? Choice + "," : "") + Word.substr(1).str();
-    if (!Adds)
-      Best[Kind] = Margin;
+    Best[Each.Kind] = Expected.Margin;
+    Each.apply(C, 0);
   }
 }
 

@@ -14,7 +14,7 @@ namespace {
 // depend on debug information, or on the order of a use list.
 // clang-format off
 #define FUNCTION_FIELDS(M)                                                     \
-  M(instructions) M(inline_assembly) /* Choices.cpp reads these two */         \
+  M(instructions) M(inline_assembly)                                            \
   M(blocks) M(largest_block) M(arguments) M(returns_value)                     \
   M(calls) M(call_arguments) M(constant_arguments) M(long_calls)               \
   M(invokes) M(noreturn_calls) M(tail_calls) M(memory_intrinsics)              \
@@ -208,6 +208,9 @@ const std::vector<std::string> &functionFeatureNames() {
     FUNCTION_FIELDS(APPEND)
 #undef APPEND
     appendBuildContextNames(Names);
+#define APPEND(Name) Names.push_back(#Name);
+    CALL_FIELDS(APPEND)
+#undef APPEND
     return Names;
   }();
   return Names;
@@ -220,7 +223,15 @@ std::vector<int64_t> functionFeatures(Function &F) {
   FUNCTION_FIELDS(APPEND)
 #undef APPEND
   appendBuildContext(F, Values);
+  Values.resize(functionFeatureNames().size());
   return Values;
+}
+
+void setCallFeatures(const CallFeatures &Calls, std::vector<int64_t> &Features) {
+  auto Next = Features.end() - sizeof(Calls) / sizeof(int64_t);
+#define SET(Name) *Next++ = Calls.Name;
+  CALL_FIELDS(SET)
+#undef SET
 }
 
 } // namespace compiler_opt

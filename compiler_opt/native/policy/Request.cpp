@@ -37,6 +37,8 @@ void Request::addRules(StringRef Array, bool IsPreset) {
     if (Kind == "option")
       (IsPreset && Choice.starts_with("-") ? Settings : Options)
           .push_back(Choice);
+    else if (Kind == "late-inline")
+      LateCallees[Name].push_back(Choice);
     else
       Choices.try_emplace({Name, Kind}, Choice == "none" ? "" : Choice);
   }
@@ -46,12 +48,18 @@ void Request::adoptPreset(StringRef Target) {
   if (has("presets") && !is_contained(words("presets"), Target)) {
     Arrays.erase("inlining.layers");
     Arrays.erase("functions.layers");
+    Arrays.erase("effort");
     return;
   }
   addRules(("presets." + Target).str(), /*IsPreset=*/true);
-  for (StringRef Action : words("functions.actions"))
-    if (Action.contains(' '))
-      RuleKinds.insert(Action.split(' ').first);
+  HasMoves = has("functions.layers") || number("effort");
+}
+
+ArrayRef<StringRef> Request::lateCallees(StringRef Caller) const {
+  auto Entry = LateCallees.find(Caller);
+  if (Entry == LateCallees.end())
+    return {};
+  return Entry->second;
 }
 
 std::optional<StringRef> Request::ownChoice(const Function &F,

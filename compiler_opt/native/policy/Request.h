@@ -42,8 +42,10 @@ public:
   /// none.
   Network network(llvm::StringRef Kind) const;
 
-  bool hasRules() const { return !RuleKinds.empty(); }
+  bool hasRules() const { return !RuleKinds.empty() || HasMoves; }
   bool hasRules(llvm::StringRef Kind) const { return RuleKinds.contains(Kind); }
+  /// Whether a rule, a network or the engine may make such a choice.
+  bool mayChoose(llvm::StringRef Kind) const { return HasMoves || hasRules(Kind); }
 
   auto ruleKinds() const { return RuleKinds.keys(); }
 
@@ -54,6 +56,8 @@ public:
   }
   /// Returns the choice of F's rule of this kind, or else of the rule for "*".
   llvm::StringRef choice(const llvm::Function &F, llvm::StringRef Kind) const;
+
+  llvm::ArrayRef<llvm::StringRef> lateCallees(llvm::StringRef Caller) const;
 
   /// Returns the choice of the rule for "FILE:*".
   llvm::StringRef fileChoice(llvm::StringRef File, llvm::StringRef Kind) const {
@@ -76,7 +80,8 @@ public:
 private:
   void addRules(llvm::StringRef Array, bool IsPreset);
 
-  bool HasOwnChoices = false;
+  bool HasOwnChoices = false, HasMoves = false;
+  llvm::StringMap<std::vector<llvm::StringRef>> LateCallees;
   size_t NumOwnOptions = 0;
   llvm::StringSet<> RuleKinds, Files;
   std::vector<llvm::StringRef> Options, Settings;

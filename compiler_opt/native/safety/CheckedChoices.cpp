@@ -1,6 +1,6 @@
 #include "CheckedChoices.h"
+#include "ModuleTrial.h"
 #include "Pipeline.h"
-#include "Trial.h"
 
 using namespace llvm;
 
@@ -31,9 +31,6 @@ bool gainsReference(const Function &F, const TrialObject &Before,
 
 void applyCheckedChoices(Module &M, TargetMachine &TM,
                          ChoicesByFunction Wanted) {
-  // Which globals the code generator merges depends on all of the IR.
-  for (auto &[F, Own] : Wanted)
-    Own.erase("add");
   Wanted.remove_if([](const auto &Entry) {
     return all_of(Entry.second,
                   [](const auto &Choice) { return Choice.second.empty(); });

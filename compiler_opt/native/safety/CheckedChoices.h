@@ -3,7 +3,7 @@
 #ifndef COMPILER_OPT_CHECKEDCHOICES_H
 #define COMPILER_OPT_CHECKEDCHOICES_H
 
-#include "Choices.h"
+#include "Moves.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/Target/TargetMachine.h"
 

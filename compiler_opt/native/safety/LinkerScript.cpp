@@ -1,11 +1,10 @@
 #include "LinkerScript.h"
+#include "CommandLine.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/BinaryFormat/Magic.h"
-#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
-#include "llvm/Support/StringSaver.h"
 
 using namespace llvm;
 
@@ -56,15 +55,8 @@ const LinkerScripts &LinkerScripts::ofThisLink() {
 }
 
 LinkerScripts::LinkerScripts() {
-  auto Line = MemoryBuffer::getFileAsStream("/proc/self/cmdline");
-  BumpPtrAllocator Memory;
-  StringSaver Saver(Memory);
-  SmallVector<const char *> Arguments;
-  if (Line)
-    for (StringRef Word : split((*Line)->getBuffer(), '\0'))
-      Arguments.push_back(Saver.save(Word).data());
-  AreKnown = Line && cl::ExpandResponseFiles(Saver, cl::TokenizeGNUCommandLine,
-                                             Arguments);
+  ArrayRef<const char *> Arguments = commandLine();
+  AreKnown = !Arguments.empty();
   for (size_t I = 1; I < Arguments.size(); ++I)
     if (auto Folder = linkerOption(Arguments, I, 'L',
                                    {"library-path", "chroot", "sysroot"}))

@@ -144,9 +144,13 @@ bool anyMustInlineAsLLVM(const Module &M) {
   return !dependentOnInlining(M).empty();
 }
 
+uint64_t frameAllowance(const Function &F) { return request()->number("safety.max_frame_growth"); }
+
 bool isLeftAlone(const CallBase &Call) {
-  const Function &Caller = *Call.getCaller(),
-                 &Callee = *Call.getCalledFunction();
+  return isLeftAlone(*Call.getCaller(), *Call.getCalledFunction());
+}
+
+bool isLeftAlone(const Function &Caller, const Function &Callee) {
   // The callee may have taken in a body that is not ordinary since it was seen.
   if (mustInlineAsLLVM(Caller) || mustInlineAsLLVM(Callee) ||
       isImportOfUnknownPlace(Callee) || !isOrdinaryEdge(Caller, Callee) ||

@@ -20,7 +20,11 @@ bool mustInlineAsLLVM(const llvm::Function &F);
 bool anyMustInlineAsLLVM(const llvm::Module &M);
 
 /// LLVM's skip policy asks only about the caller; our limits, about both ends.
+bool isLeftAlone(const llvm::Function &Caller, const llvm::Function &Callee);
 bool isLeftAlone(const llvm::CallBase &Call);
+
+/// Returns the bytes that F's frame may still grow by.
+uint64_t frameAllowance(const llvm::Function &F);
 
 /// Whether F may come back to itself through tail calls alone. Such a recursion
 /// takes no stack, until one of them becomes an ordinary call.

@@ -1,23 +1,15 @@
 #include "CodeGeneration.h"
 #include "Keys.h"
 #include "Repeats.h"
-#include "Safety.h"
-#include "Server.h"
-#include "Trial.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/CodeGen/MachineConstantPool.h"
 #include "llvm/CodeGen/MachineFrameInfo.h"
 #include "llvm/CodeGen/MachineFunction.h"
 #include "llvm/CodeGen/MachineModuleInfo.h"
-#include "llvm/CodeGen/Passes.h"
-#include "llvm/CodeGen/TargetPassConfig.h"
-#include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/LegacyPassManager.h"
-#include "llvm/IR/StructuralHash.h"
-#include "llvm/PassInfo.h"
-#include "llvm/Support/FileSystem.h"
-#if __has_include("llvm/Target/RegisterTargetPassConfigCallback.h")
-#include "llvm/Target/RegisterTargetPassConfigCallback.h"
-#endif
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/Support/DataExtractor.h"
+#include "llvm/Support/SaveAndRestore.h"
 #if __has_include("llvm/Analysis/RuntimeLibcallInfo.h")
 #include "llvm/Analysis/RuntimeLibcallInfo.h"
 #endif
@@ -27,205 +19,202 @@ using namespace llvm;
 namespace compiler_opt {
 namespace {
 
-struct CodeRecord {
-  uint64_t Key;
-  uint64_t Frame, RecursiveTailCalls, OutlinedBytes;
-};
-struct ChangeRecord {
-  uint64_t Key, WatchedPass;
-};
+thread_local bool InTrial = false;
 
-/// Drops F's body and leaves calls to it compiling as before.
-void dropBody(Function &F, Function &Store) {
-  bool MustStayDefined =
-      any_of(F.users(), IsaPred<GlobalAlias, GlobalIFunc>) ||
-      any_of(F, [](BasicBlock &Block) { return Block.hasAddressTaken(); });
-  GlobalValue::LinkageTypes Before = F.getLinkage();
-  if (MustStayDefined) {
-    F.deleteBody();
-    IRBuilder<>(BasicBlock::Create(F.getContext(), "", &F)).CreateUnreachable();
-  } else {
-    // Moving blocks is far quicker than deleting them.
-    Store.splice(Store.end(), &F);
-  }
-  // The assembler refuses a private symbol that has no definition.
-  F.setLinkage(Before == GlobalValue::PrivateLinkage
-                   ? GlobalValue::InternalLinkage
-                   : Before);
-}
+// Each function's sections end with its name, which is this and its index.
+constexpr char TrialPrefix[] = "compiler_opt.trial.";
 
-/// It is a pass so that global merging, which goes by every function's uses and
-/// runs as the pipeline starts, comes out as in the real compile.
-struct DropOthers : ModulePass {
-  static char ID;
-  explicit DropOthers(ArrayRef<Function *> Kept)
-      : ModulePass(ID), Kept(Kept.begin(), Kept.end()) {}
-  bool runOnModule(Module &M) override {
-    auto *Type = FunctionType::get(Type::getVoidTy(M.getContext()), false);
-    auto *Elsewhere = new Module("", M.getContext());
-    Elsewhere->setDataLayout(M.getDataLayout());
-    Function *Store =
-        Function::Create(Type, GlobalValue::InternalLinkage, "", Elsewhere);
-    for (Function &F : M)
-      if (!F.isDeclaration() && !Kept.contains(&F))
-        dropBody(F, *Store);
+struct SilentHandler : DiagnosticHandler {
+  bool Failed = false;
+  bool handleDiagnostics(const DiagnosticInfo &Info) override {
+    Failed |= Info.getSeverity() == DS_Error;
     return true;
   }
-  DenseSet<Function *> Kept;
 };
-char DropOthers::ID;
+
+MachineCode *ownerOf(StringRef Name, std::vector<MachineCode> &Codes) {
+  size_t Index;
+  return Name.rsplit(TrialPrefix).second.getAsInteger(10, Index)
+             ? nullptr
+             : &Codes[Index];
+}
 
 /// Calls `Look` on each function.
 struct Observer : FunctionPass {
-  using Callback = std::function<void(Function &, MachineModuleInfo &)>;
+  using Callback =
+      std::function<void(MachineFunction &, MachineModuleInfo &, MachineCode &)>;
   static char ID;
-  explicit Observer(Callback Look) : FunctionPass(ID), Look(std::move(Look)) {}
+  Observer(std::vector<MachineCode> &Codes, Callback Look)
+      : FunctionPass(ID), Codes(Codes), Look(std::move(Look)) {}
   void getAnalysisUsage(AnalysisUsage &Usage) const override {
     Usage.addRequired<MachineModuleInfoWrapperPass>();
     Usage.setPreservesAll();
   }
   bool runOnFunction(Function &F) override {
-    Look(F, getAnalysis<MachineModuleInfoWrapperPass>().getMMI());
+    auto &MMI = getAnalysis<MachineModuleInfoWrapperPass>().getMMI();
+    if (MachineCode *Code = ownerOf(F.getName(), Codes))
+      Look(*MMI.getMachineFunction(F), MMI, *Code);
     return false;
   }
+  std::vector<MachineCode> &Codes;
   Callback Look;
 };
 char Observer::ID;
 
-uint64_t hashCode(const Function &F, const MachineModuleInfo &MMI) {
-  const MachineFunction *MF = MMI.getMachineFunction(F);
-  if (!MF)
-    return StructuralHash(F, /*DetailedHash=*/true);
-  const MachineFrameInfo &Frame = MF->getFrameInfo();
-#if LLVM_VERSION_MAJOR >= 22
-  uint64_t Hash = Frame.getSavePoints().size();
-#else
-  uint64_t Hash = Frame.getSavePoint() != nullptr;
-#endif
-  for (const MachineBasicBlock &Block : *MF) {
-    Hash = mix(Hash, reinterpret_cast<uintptr_t>(&Block));
-    for (const MachineInstr &MI : Block) {
-      Hash = mix(Hash, MI.getOpcode());
-      for (const MachineOperand &Operand : MI.operands())
-        Hash = 31 * Hash + (Operand.isReg()   ? Operand.getReg().id()
-                            : Operand.isImm() ? Operand.getImm()
-                            : Operand.isFI()  ? Operand.getIndex()
-                                              : 0);
-    }
-  }
-  return Hash;
+uint64_t targetOfCall(const MachineInstr &Call) {
+  for (const MachineOperand &Operand : Call.operands())
+    if (Operand.isGlobal() || Operand.isSymbol())
+      return symbolKey(Operand.isGlobal() ? Operand.getGlobal()->getName()
+                                          : Operand.getSymbolName());
+  return 0;
+}
+
+void noteFinalCode(MachineFunction &MF, MachineModuleInfo &, MachineCode &Code) {
+  Code.Frame = MF.getFrameInfo().getStackSize();
+  for (const MachineBasicBlock &Block : MF)
+    for (const MachineInstr &MI : Block.instrs())
+      if (!MI.isBundle() && MI.isCall(MachineInstr::IgnoreBundle) &&
+          MI.isReturn(MachineInstr::IgnoreBundle))
+        Code.TailCalls.push_back(targetOfCall(MI));
+  sort(Code.TailCalls);
+  // Arm's are among the code. Others share a section.
+  if (Triple Target = MF.getTarget().getTargetTriple();
+      !Target.isARM() && !Target.isThumb())
+    for (const auto &Entry : MF.getConstantPool()->getConstants())
+      Code.Bytes += Entry.getSizeInBytes(MF.getDataLayout());
 }
 
 /// The code generator's pipeline, with observers put in as it is built.
-class ObservedPasses : public legacy::PassManager {
-public:
-  explicit ObservedPasses(ArrayRef<Function *> Functions)
-      : Watched(request()->words("watched")) {
-    for (Function *F : Functions)
-      Facts[F] = {loggedKey(*F),
-                  request()->has("only") && isOnTailCallCycle(*F)};
-  }
-
+struct ObservedPasses : legacy::PassManager {
+  explicit ObservedPasses(std::vector<MachineCode> &Codes) : Codes(Codes) {}
   void add(Pass *P) override {
-    const PassInfo *Info = Pass::lookupPassInfo(P->getPassID());
-    StringRef Word = Info ? Info->getPassArgument() : "";
     if (P->getPassName() == "Free MachineFunction")
-      observe([this](Function &F, MachineModuleInfo &MMI) {
-        logCode(F, *MMI.getMachineFunction(F));
-      });
-    // The outliner would come next.
-    if (P->getPassID() == &StackMapLivenessID && firstRequest()->has("repeats"))
-      observe([this](Function &F, MachineModuleInfo &MMI) {
-        Outlined[&F] = estimateOutlinedBytes(MMI, *MMI.getMachineFunction(F),
-                                             Facts[&F].first);
-      });
-    size_t Index = find(Watched, Word) - Watched.begin();
-    if (Index == Watched.size())
-      return legacy::PassManager::add(P);
-    observe([this](Function &F, MachineModuleInfo &MMI) {
-      Before = hashCode(F, MMI);
-    });
-    legacy::PassManager::add(P);
-    observe([this, Index](Function &F, MachineModuleInfo &MMI) {
-      if (hashCode(F, MMI) != Before)
-        output()->table<ChangeRecord>("changes").push_back(
-            {Facts[&F].first, Index});
-    });
+      PassManager::add(new Observer(Codes, noteFinalCode));
+    if (P->getPassName() != "Machine Outliner")
+      return PassManager::add(P);
+    delete P;
+    PassManager::add(new Observer(
+        Codes, [](MachineFunction &MF, MachineModuleInfo &MMI,
+                  MachineCode &Code) { Code.Outlinable = listOutlinable(MMI, MF); }));
   }
-
-private:
-  void observe(Observer::Callback Look) {
-    legacy::PassManager::add(new Observer(std::move(Look)));
-  }
-
-  void logCode(Function &F, const MachineFunction &MF) {
-    auto [Key, IsOnCycle] = Facts.lookup(&F);
-    CodeRecord Code{Key, MF.getFrameInfo().getStackSize(), 0,
-                    Outlined.lookup(&F)};
-    if (IsOnCycle)
-      for (const MachineBasicBlock &Block : MF)
-        for (const MachineInstr &MI : Block.instrs())
-          Code.RecursiveTailCalls += !MI.isBundle() &&
-                                     MI.isCall(MachineInstr::IgnoreBundle) &&
-                                     MI.isReturn(MachineInstr::IgnoreBundle);
-    output()->table<CodeRecord>("code").push_back(Code);
-  }
-
-  std::vector<StringRef> Watched;
-  DenseMap<const Function *, std::pair<uint64_t, bool>> Facts;
-  DenseMap<const Function *, unsigned> Outlined;
-  uint64_t Before = 0;
+  std::vector<MachineCode> &Codes;
 };
 
-#if __has_include("llvm/Target/RegisterTargetPassConfigCallback.h")
-/// Has a real build write its sequences beside its log.
-RegisterTargetPassConfigCallback RecordSequences([](TargetMachine &,
-                                                    PassManagerBase &,
-                                                    TargetPassConfig *Config) {
-  if (!request() || isServing() || isInTrial() || !request()->has("sequences"))
-    return;
-  Config->insertPass(&StackMapLivenessID,
-                     new Observer([](Function &F, MachineModuleInfo &MMI) {
-                       std::vector<uint64_t> Hashes;
-                       if (MachineFunction *MF = MMI.getMachineFunction(F))
-                         listSequences(MMI, *MF, loggedKey(F), Hashes);
-                       std::error_code Error;
-                       raw_fd_ostream OS(
-                           outputPath(*F.getParent(), ".sequences"), Error,
-                           sys::fs::OF_Append);
-                       if (!Error)
-                         OS.write(reinterpret_cast<const char *>(Hashes.data()),
-                                  Hashes.size() * sizeof(uint64_t));
-                     }));
-});
-#endif
+void addRelocations(const object::ELFObjectFileBase &Object,
+                    const object::SectionRef &Relocations, MachineCode &Code) {
+  // RISC-V's linker shortens a call from eight bytes to four, or fewer.
+  bool FollowsCall = false;
+  for (const object::RelocationRef &Each : Relocations.relocations()) {
+    if (Object.getEMachine() == ELF::EM_RISCV) {
+      Code.Bytes -= 4 * (FollowsCall && Each.getType() == ELF::R_RISCV_RELAX);
+      FollowsCall = Each.getType() == ELF::R_RISCV_CALL_PLT;
+    }
+    if (object::symbol_iterator Symbol = Each.getSymbol();
+        Symbol != Object.symbol_end() &&
+        cantFail(Symbol->getSection()) == Object.section_end()) {
+      Code.References.push_back(symbolKey(cantFail(Symbol->getName())));
+      Code.Hash += mix(Code.References.back(), Each.getOffset());
+    }
+  }
+}
+
+/// An entry's first relocation, eight bytes in, is to its function.
+void addUnwindEntries(const object::ELFObjectFileBase &Object,
+                      StringRef Entries, const object::SectionRef &Relocations,
+                      std::vector<MachineCode> &Codes) {
+  constexpr uint64_t LengthBytes = 4, FunctionOffset = 8, IndexBytes = 8;
+  DataExtractor Reader(Entries, Object.isLittleEndian(), 0);
+  DenseMap<uint64_t, uint64_t> Lengths;
+  for (uint64_t At = 0; At < Entries.size();) {
+    uint64_t Start = At, Length = Reader.getU32(&At);
+    Lengths[Start + FunctionOffset] = LengthBytes + Length + IndexBytes;
+    At += Length;
+  }
+  for (const object::RelocationRef &Each : Relocations.relocations())
+    if (uint64_t Length = Lengths.lookup(Each.getOffset()))
+      if (MachineCode *Code = ownerOf(
+              cantFail(cantFail(Each.getSymbol()->getSection())->getName()),
+              Codes))
+        Code->Bytes += Length;
+}
+
+void addSections(const object::ELFObjectFileBase &Object,
+                 std::vector<MachineCode> &Codes) {
+  for (object::ELFSectionRef Section : Object.sections()) {
+    object::section_iterator Patched = cantFail(Section.getRelocatedSection());
+    bool IsRelocations = Patched != Object.section_end();
+    StringRef Name = cantFail((IsRelocations ? *Patched : Section).getName());
+    MachineCode *Code = ownerOf(Name, Codes);
+    if (IsRelocations && Name == ".eh_frame") {
+      addUnwindEntries(Object, cantFail(Patched->getContents()), Section, Codes);
+    } else if (IsRelocations && Code && Patched->isText()) {
+      addRelocations(Object, Section, *Code);
+    } else if (Code && Section.getFlags() & ELF::SHF_ALLOC &&
+               // The linker merges most of these.
+               !Name.starts_with(".ARM.exidx")) {
+      Code->Bytes += Section.getSize();
+      Code->Hash += xxh3_64bits(cantFail(Section.getContents()));
+    }
+  }
+  for (MachineCode &Code : Codes) {
+    sort(Code.References);
+    Code.References.erase(llvm::unique(Code.References), Code.References.end());
+  }
+}
 
 } // namespace
 
-void prepareToMeasure(TargetMachine &TM, legacy::PassManagerBase &Passes) {
+uint64_t symbolKey(StringRef Name) {
+  return xxh3_64bits(GlobalValue::dropLLVMManglingEscape(Name));
+}
+
+void silence(LLVMContext &Context) {
+  Context.setDiagnosticHandler(std::make_unique<SilentHandler>());
+}
+
+bool generateObject(Module &M, TargetMachine &TM, std::unique_ptr<legacy::PassManager> Given,
+                    function_ref<void(const object::ELFObjectFileBase &)> Look) {
+  SaveAndRestore Flag(InTrial, true);
+  SaveAndRestore Options(TM.Options);
   TM.Options.FunctionSections = TM.Options.UniqueSectionNames = true;
   TM.Options.MCOptions.Crel = false;
   TM.Options.StackUsageOutput.clear();
+  SmallString<0> Bytes;
+  raw_svector_ostream Stream(Bytes);
+  // The passes must go before their stream does.
+  auto Owned = std::move(Given);
+  legacy::PassManager &Passes = *Owned;
   Passes.add(new TargetLibraryInfoWrapperPass(TM.getTargetTriple()));
 #if __has_include("llvm/Analysis/RuntimeLibcallInfo.h")
   Passes.add(new RuntimeLibraryInfoWrapper(
       TM.getTargetTriple(), TM.Options.ExceptionModel, TM.Options.FloatABIType,
       TM.Options.EABIVersion, TM.Options.MCOptions.ABIName, TM.Options.VecLib));
 #endif
+  if (TM.addPassesToEmitFile(Passes, Stream, nullptr,
+                             CodeGenFileType::ObjectFile))
+    return false;
+  Passes.run(M);
+  if (static_cast<const SilentHandler *>(M.getContext().getDiagHandlerPtr())
+          ->Failed)
+    return false;
+  auto Object =
+      expectedToOptional(object::ObjectFile::createELFObjectFile({Bytes, ""}));
+  if (Object)
+    Look(cast<object::ELFObjectFileBase>(**Object));
+  return Object.has_value();
 }
 
-void generateCode(Module &M, ArrayRef<Function *> Functions,
-                  TargetMachine &TM) {
-  ObservedPasses Passes(Functions);
-  prepareToMeasure(TM, Passes);
-  Passes.add(new DropOthers(Functions));
-  SmallString<0> Object;
-  raw_svector_ostream OS(Object);
-  if (TM.addPassesToEmitFile(Passes, OS, nullptr, CodeGenFileType::ObjectFile))
-    report_fatal_error("compiler-opt: this target writes no object files",
-                       false);
-  Passes.run(M);
-  raw_fd_ostream(/*fd=*/1, /*shouldClose=*/false) << Object;
+std::optional<std::vector<MachineCode>>
+generateCode(Module &M, ArrayRef<Function *> Functions, TargetMachine &TM) {
+  std::vector<MachineCode> Codes(Functions.size());
+  for (auto [Index, F] : enumerate(Functions))
+    F->setName(TrialPrefix + Twine(Index));
+  if (!generateObject(M, TM, std::make_unique<ObservedPasses>(Codes),
+                      [&](const auto &Object) { addSections(Object, Codes); }))
+    return std::nullopt;
+  return Codes;
 }
+
+bool isInTrial() { return InTrial; }
 
 } // namespace compiler_opt

@@ -1,23 +1,49 @@
-// Generates code for some of a module's functions, in order to measure them.
+// Generates code for functions, and says what each came to.
 
 #ifndef COMPILER_OPT_CODEGENERATION_H
 #define COMPILER_OPT_CODEGENERATION_H
 
+#include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Object/ELFObjectFile.h"
 #include "llvm/Target/TargetMachine.h"
 
 namespace compiler_opt {
 
-/// Gives each function a section, which tells whose bytes are whose, and adds
-/// the analyses that a code generator starts with.
-void prepareToMeasure(llvm::TargetMachine &TM,
-                      llvm::legacy::PassManagerBase &Passes);
+/// Symbols go by `symbolKey`, and are sorted.
+struct MachineCode {
+  /// What a link would store: the code, its jump tables and its unwind entries.
+  /// It is 0 if the code generator reported an error.
+  uint64_t Bytes = 0;
+  uint64_t Frame = 0;
+  /// The same for two functions that a linker could fold.
+  uint64_t Hash = 0;
+  std::vector<uint64_t> References;
+  /// One for each tail call; 0 if it is indirect.
+  std::vector<uint64_t> TailCalls;
+  /// See Repeats.h.
+  std::vector<uint64_t> Outlinable;
+};
 
-/// Writes an object, which cannot be linked, to the standard output. Logs each
-/// function's frame and tail calls, and which of the request's "watched" passes
-/// changed it.
-void generateCode(llvm::Module &M, llvm::ArrayRef<llvm::Function *> Functions,
-                  llvm::TargetMachine &TM);
+uint64_t symbolKey(llvm::StringRef Name);
+
+/// Keeps diagnostics from being printed. What follows needs such a context.
+void silence(llvm::LLVMContext &Context);
+
+/// Adds the code generator to `Passes`, and has `Look` read the ELF object that
+/// they make of M. Returns false if there is none.
+bool generateObject(
+    llvm::Module &M, llvm::TargetMachine &TM, std::unique_ptr<llvm::legacy::PassManager> Passes,
+    llvm::function_ref<void(const llvm::object::ELFObjectFileBase &)> Look);
+
+/// Returns the code of `Functions`, which are all that M defines, with the
+/// outliner off. Returns nothing if that gives no ELF object.
+std::optional<std::vector<MachineCode>>
+generateCode(llvm::Module &M, llvm::ArrayRef<llvm::Function *> Functions,
+             llvm::TargetMachine &TM);
+
+/// Whether this thread is generating code that is only to be measured.
+bool isInTrial();
 
 } // namespace compiler_opt
 

@@ -1,12 +1,10 @@
 #include "Measure.h"
 #include "BuildContext.h"
 #include "CodeGeneration.h"
-#include "Fingerprint.h"
 #include "Keys.h"
 #include "Placement.h"
 #include "Safety.h"
 #include "Server.h"
-#include <cstdlib>
 
 using namespace llvm;
 
@@ -18,6 +16,11 @@ struct FunctionRecord {
   uint64_t Key, Fingerprint;
   Linkage Kind;
   uint16_t IsLeftAlone, IsKeptFast;
+};
+struct CodeRecord {
+  uint64_t Fingerprint;
+  int64_t Bytes;
+  uint64_t Frame;
 };
 /// A user of 0 is data.
 struct Reference {
@@ -38,7 +41,8 @@ void logFunction(const Function &F, uint64_t Key, uint64_t Fingerprint) {
     output()->addWord("names", stableName(F));
 }
 
-void logReferences(ArrayRef<Function *> Functions) {
+void logReferences(Module &M) {
+  auto Functions = make_pointer_range(M);
   DenseMap<const Function *, uint64_t> Keys = {{nullptr, 0}};
   for (const Function *F : Functions)
     Keys[F] = loggedKey(*F);
@@ -75,30 +79,49 @@ void report(Module &M, TargetMachine *TM) {
   writeLog(M);
 }
 
-void measureAndExit(Module &M, ArrayRef<Function *> Functions,
+void measureAndExit(Module &M, ArrayRef<Candidate> Candidates,
                     TargetMachine &TM) {
+  const Triple &Target = TM.getTargetTriple();
+  DenseMap<const Function *, const Choices *> ChoicesOf;
+  for (const Candidate &C : Candidates)
+    ChoicesOf[C.Best.Of.F] = &C.Best.Of.Own;
   std::vector<uint64_t> Fingerprints = request()->array<uint64_t>("known");
   DenseSet<uint64_t> Known(Fingerprints.begin(), Fingerprints.end());
-  Fingerprinter FingerprintOf;
-  std::vector<Function *> Unknown;
-  for (Function *F : Functions) {
-    uint64_t Key = loggedKey(*F);
-    if (!F->isDeclarationForLinker()) {
-      uint64_t Fingerprint = mix(Key, FingerprintOf(*F));
-      logFunction(*F, Key, Fingerprint);
+  TrialRunner Trials(M, TM);
+  std::vector<Variant> Unknown;
+  for (Function &F : M) {
+    uint64_t Key = loggedKey(F);
+    if (!F.isDeclarationForLinker()) {
+      const Choices *Own = ChoicesOf.lookup(&F);
+      Variant V{&F, Own ? *Own : Choices(), {}};
+      uint64_t Fingerprint = mix(Key, Trials.keyOf(V));
+      logFunction(F, Key, Fingerprint);
       if (!Known.contains(Fingerprint))
-        Unknown.push_back(F);
-    } else if (!F->use_empty() && output()->Borrowed.contains(Key)) {
+        Unknown.push_back(std::move(V));
+    } else if (!F.use_empty() && output()->Borrowed.contains(Key)) {
       // Its body was only on loan, and calling it costs an import.
-      logFunction(*F, Key, 0);
+      logFunction(F, Key, 0);
     }
   }
-  if (!request()->has("only"))
-    logReferences(Functions);
-  if (!Unknown.empty())
-    generateCode(M, Unknown, TM);
-  writeLog(M);
-  std::_Exit(0);
+  logReferences(M);
+  if (!Target.isOSBinFormatELF())
+    output()->table<char>("unmeasurable");
+
+  std::vector<MachineCode> Codes = Trials.run(Unknown);
+  std::vector<Repeats::Listing> Listings;
+  for (auto [V, Code] : zip_equal(Unknown, Codes))
+    Listings.push_back({loggedKey(*V.F), Code.Outlinable});
+  Repeats Repeated = Known.empty()
+                         ? Repeats(Listings)
+                         : Repeats(request()->array<uint64_t>("repeats"));
+  if (Known.empty())
+    output()->table<uint64_t>("repeats") = Repeated.table();
+  for (auto [V, Code, Listing] : zip_equal(Unknown, Codes, Listings))
+    output()->table<CodeRecord>("code").push_back(
+        {mix(Listing.first, Trials.keyOf(V)),
+         int64_t(Code.Bytes - Repeated.outlinedBytes(Listing, Target)),
+         Code.Frame});
+  writeLogAndExit(M);
 }
 
 } // namespace compiler_opt

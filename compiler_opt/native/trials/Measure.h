@@ -3,6 +3,7 @@
 #ifndef COMPILER_OPT_MEASURE_H
 #define COMPILER_OPT_MEASURE_H
 
+#include "Engine.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -17,10 +18,10 @@ inline bool isShared(const llvm::Function &F) {
 /// functions, and has `TM` write their frames.
 void report(llvm::Module &M, llvm::TargetMachine *TM);
 
-/// Lists `Functions`, generates code for those whose size is not yet known,
+/// Lists the functions, generates code for those whose size is not yet known,
 /// writes the log, and ends the process.
 [[noreturn]] void measureAndExit(llvm::Module &M,
-                                 llvm::ArrayRef<llvm::Function *> Functions,
+                                 llvm::ArrayRef<Candidate> Candidates,
                                  llvm::TargetMachine &TM);
 
 } // namespace compiler_opt

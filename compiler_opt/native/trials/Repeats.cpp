@@ -1,6 +1,6 @@
 #include "Repeats.h"
 #include "Keys.h"
-#include "Server.h"
+#include "llvm/CodeGen/LiveRegUnits.h"
 #include "llvm/CodeGen/TargetInstrInfo.h"
 #include "llvm/CodeGen/TargetSubtargetInfo.h"
 #include "llvm/Target/TargetMachine.h"
@@ -11,13 +11,17 @@ namespace compiler_opt {
 namespace {
 
 constexpr unsigned SequenceLengths[] = {2, 3, 4, 5, 6, 8, 11, 16, 24};
+// The low bits of an instruction's word, and of a word of the table.
+constexpr uint64_t BytesMask = 0x1f, LinkIsLiveBit = 0x20, LeavesBit = 0x40, StartsRunBit = 0x80;
+constexpr uint64_t CountMask = 0xffff;
 
 struct Sequence {
   uint64_t Hash;
-  /// By index among all the function's instructions.
+  /// By index among the function's instructions.
   unsigned First, End, Bytes;
-  /// Whether it ends in a call or a return, and so needs no return of its own.
-  bool Leaves;
+  /// Whether the register that outlined code returns by is in use there.
+  bool IsLinkLive = false;
+  unsigned Calls = 0;
 };
 
 uint64_t hashInstruction(const MachineInstr &MI) {
@@ -36,21 +40,82 @@ uint64_t hashInstruction(const MachineInstr &MI) {
   return Hash;
 }
 
-/// Returns the sequences in the order of their ends.
-std::vector<Sequence> findSequences(const MachineModuleInfo &MMI,
-                                    MachineFunction &MF) {
-  const TargetInstrInfo &TII = *MF.getSubtarget().getInstrInfo();
-  std::vector<Sequence> Found;
-  if (!TII.isFunctionSafeToOutlineFrom(MF, /*OutlineFromLinkOnceODRs=*/false))
+/// Returns the instructions before which a call to outlined code would have to
+/// save its register first.
+DenseSet<const MachineInstr *> findLiveLink(const MachineBasicBlock &Block) {
+  constexpr unsigned DwarfT0 = 5;
+  const MachineFunction &MF = *Block.getParent();
+  const TargetRegisterInfo &TRI = *MF.getSubtarget().getRegisterInfo();
+  const Triple &Target = MF.getTarget().getTargetTriple();
+  DenseSet<const MachineInstr *> Found;
+  if (Target.isX86())
     return Found;
+  MCRegister Link = Target.isRISCV() ? MCRegister(*TRI.getLLVMRegNum(DwarfT0, false))
+                                     : TRI.getRARegister();
+  LiveRegUnits Live(TRI);
+  Live.addLiveOuts(Block);
+  for (const MachineInstr &MI : reverse(Block))
+    if (!MI.isDebugInstr()) {
+      Live.stepBackward(MI);
+      if (!Live.available(Link) || (!MI.isCall() && MI.modifiesRegister(Link, &TRI)))
+        Found.insert(&MI);
+    }
+  return Found;
+}
+
+/// Visits sequences in the order of their ends, the shorter first. If `Visit`
+/// returns false, the longer ones with that end are passed over.
+void visitSequences(ArrayRef<uint64_t> Words,
+                    function_ref<bool(const Sequence &)> Visit) {
+  for (unsigned Start = 0, End = 1; End <= Words.size(); ++End) {
+    if (Words[End - 1] & StartsRunBit)
+      Start = End - 1;
+    Sequence S{0, End, End, 0};
+    for (unsigned Length : SequenceLengths) {
+      if (Length > End - Start)
+        break;
+      while (End - S.First < Length) {
+        uint64_t Word = Words[--S.First];
+        S.Hash = mix(S.Hash, Word | StartsRunBit | LinkIsLiveBit);
+        S.IsLinkLive |= Word & LinkIsLiveBit;
+        S.Calls += bool(Word & LeavesBit);
+        S.Bytes += Word & BytesMask;
+      }
+      if (!Visit(S))
+        break;
+    }
+  }
+}
+
+std::vector<uint64_t> counted(std::vector<uint64_t> Hashes, unsigned Least) {
+  sort(Hashes);
+  std::vector<uint64_t> Table;
+  for (size_t First = 0, End = 0; First < Hashes.size(); First = End) {
+    while (End < Hashes.size() && (Hashes[End] ^ Hashes[First]) <= CountMask)
+      ++End;
+    if (End - First >= Least)
+      Table.push_back((Hashes[First] & ~CountMask) |
+                      std::min<uint64_t>(End - First, CountMask));
+  }
+  return Table;
+}
+
+} // namespace
+
+std::vector<uint64_t> listOutlinable(const MachineModuleInfo &MMI,
+                                     MachineFunction &MF) {
+  const TargetInstrInfo &TII = *MF.getSubtarget().getInstrInfo();
   bool IsX86 = MF.getTarget().getTargetTriple().isX86();
-  std::vector<std::pair<uint64_t, unsigned>> Run;
-  unsigned Index = 0;
+  std::vector<uint64_t> Words;
+  if (!TII.isFunctionSafeToOutlineFrom(MF, /*OutlineFromLinkOnceODRs=*/false) ||
+      !(IsX86 || TII.shouldOutlineFromFunctionByDefault(MF)))
+    return Words;
   for (MachineBasicBlock &Block : MF) {
     unsigned Flags = 0;
     if (Block.hasAddressTaken() || !TII.isMBBSafeToOutlineFrom(Block, Flags))
       continue;
-    Run.clear();
+    bool StartsRun = true;
+    DenseSet<const MachineInstr *> LiveLink = findLiveLink(Block);
     for (auto It = Block.begin(); It != Block.end(); ++It) {
 #if LLVM_VERSION_MAJOR >= 20
       outliner::InstrType Type = TII.getOutliningType(MMI, It, Flags);
@@ -59,73 +124,74 @@ std::vector<Sequence> findSequences(const MachineModuleInfo &MMI,
 #endif
       if (Type == outliner::InstrType::Invisible || It->isCFIInstruction())
         continue;
-      ++Index;
-      if (Type != outliner::InstrType::Illegal) {
-        Run.push_back(
-            {hashInstruction(*It), IsX86 ? 4 : TII.getInstSizeInBytes(*It)});
-        Sequence S{0, Index, Index, 0, It->isCall() || It->isReturn()};
-        for (unsigned Length : SequenceLengths) {
-          if (Length > Run.size())
-            break;
-          for (; S.End - S.First < Length; --S.First) {
-            auto [Hash, Bytes] = Run[Run.size() - 1 - (S.End - S.First)];
-            S.Hash = mix(S.Hash, Hash);
-            S.Bytes += Bytes;
-          }
-          Found.push_back(S);
-        }
-      }
-      if (Type != outliner::InstrType::Legal)
-        Run.clear();
+      if (Type != outliner::InstrType::Illegal)
+        Words.push_back(hashInstruction(*It) << 8 | StartsRun * StartsRunBit | LiveLink.contains(&*It) * LinkIsLiveBit |
+                        (It->isCall() || It->isReturn()) * LeavesBit |
+                        ((IsX86 ? 4 : TII.getInstSizeInBytes(*It)) & BytesMask));
+      StartsRun = Type != outliner::InstrType::Legal;
     }
   }
-  return Found;
+  return Words;
 }
 
-/// The table is sorted words, whose low bits hold a count.
-unsigned countInModule(uint64_t Hash) {
-  static const std::vector<uint64_t> Table =
-      firstRequest()->array<uint64_t>("repeats");
-  constexpr uint64_t CountMask = 0xffff;
+Repeats::Repeats(ArrayRef<Listing> Functions) {
+  std::vector<uint64_t> Hashes;
+  for (const Listing &Function : Functions)
+    visitSequences(Function.second, [&](const Sequence &S) {
+      Hashes.push_back(S.Hash);
+      return true;
+    });
+  Table = counted(std::exchange(Hashes, {}), 2);
+  for (const Listing &Function : Functions)
+    visitSequences(Function.second, [&](const Sequence &S) {
+      if (!count(S.Hash))
+        return false;
+      Hashes.insert(Hashes.end(), {S.Hash, mix(S.Hash, Function.first)});
+      return true;
+    });
+  Table = counted(std::move(Hashes), 1);
+}
+
+unsigned Repeats::count(uint64_t Hash) const {
   auto It = lower_bound(Table, Hash & ~CountMask);
   return It != Table.end() && (*It ^ Hash) <= CountMask ? *It & CountMask : 0;
 }
 
-} // namespace
-
-void listSequences(const MachineModuleInfo &MMI, MachineFunction &MF,
-                   uint64_t Key, std::vector<uint64_t> &Hashes) {
-  for (const Sequence &S : findSequences(MMI, MF))
-    Hashes.insert(Hashes.end(), {S.Hash, mix(S.Hash, Key)});
-}
-
-unsigned estimateOutlinedBytes(const MachineModuleInfo &MMI,
-                               MachineFunction &MF, uint64_t Key) {
-  const Triple &Target = MF.getTarget().getTargetTriple();
+unsigned Repeats::outlinedBytes(Listing Function, const Triple &Target) const {
+  ArrayRef<uint64_t> Words = Function.second;
   // RISC-V's outliner counts a call as it is before the linker shortens it.
   float Call = Target.isX86() ? 5 : 4,
         AssumedCall = Target.isRISCV() ? 8 : Call;
   float Return = Target.isAArch64() ? 4 : 2;
 
-  std::vector<Sequence> Sequences = findSequences(MMI, MF);
-  DenseMap<uint64_t, unsigned> Here;
-  for (const Sequence &S : Sequences)
-    ++Here[S.Hash];
+  // Copies that overlap cannot both be taken.
+  DenseMap<uint64_t, unsigned> Here, Ends;
+  visitSequences(Words, [&](const Sequence &S) {
+    if (unsigned &End = Ends[S.Hash]; End <= S.First) {
+      End = S.End;
+      ++Here[S.Hash];
+    }
+    return true;
+  });
   // The most that the first so many instructions can save.
   std::vector<float> Saved = {0};
-  for (const Sequence &S : Sequences) {
+  visitSequences(Words, [&](const Sequence &S) {
     Saved.resize(S.End + 1, Saved.back());
-    unsigned Before = countInModule(S.Hash);
-    float Copies =
-        Here[S.Hash] +
-        (Before ? Before - std::min(Before, countInModule(mix(S.Hash, Key)))
-                : 0);
+    unsigned Before = count(S.Hash);
+    float Copies = Here[S.Hash];
+    if (Before)
+      Copies += Before - std::min(Before, count(mix(S.Hash, Function.first)));
+    // One that ends in a call or a return needs no return of its own.
+    bool Leaves = Words[S.End - 1] & LeavesBit;
+    // RISC-V's outliner will not save the register.
+    float Saving = !S.IsLinkLive || Leaves ? 0 : Target.isRISCV() ? S.Bytes : Target.isAArch64() ? 8 : 4;
     // Each copy pays its share of the outlined function.
-    float Share = (S.Bytes + (S.Leaves ? 0 : Return)) / Copies;
-    if (S.Bytes > AssumedCall + Share)
-      Saved.back() =
-          std::max(Saved.back(), Saved[S.First] + S.Bytes - Call - Share);
-  }
+    float Share = (S.Bytes + (Leaves ? 0 : Return)) / Copies;
+    float Relaxed = Target.isRISCV() * 4 * S.Calls * (1 - 1 / Copies);
+    if (S.Bytes > AssumedCall + Saving + Share)
+      Saved.back() = std::max(Saved.back(), Saved[S.First] + S.Bytes - Call - Saving - Share - Relaxed);
+    return Copies > 1;
+  });
   return Saved.back();
 }
 

@@ -1,37 +1,51 @@
-// Generates code for a copy of a module, to see what a choice would do.
+// Generates code for variants of a module's functions, and leaves the module as
+// it is. A trial's result depends on nothing but its variant.
 
 #ifndef COMPILER_OPT_TRIAL_H
 #define COMPILER_OPT_TRIAL_H
 
-#include "llvm/ADT/StringMap.h"
-#include "llvm/IR/Module.h"
-#include "llvm/Target/TargetMachine.h"
-#include <set>
+#include "CodeGeneration.h"
+#include "FunctionCopier.h"
+#include "Moves.h"
+#include "TrialCache.h"
+#include <mutex>
 
 namespace compiler_opt {
 
-/// Stands for every function that the outliner makes, among references.
-inline constexpr char OutlinedCode[] = "OUTLINED_FUNCTION_";
-
-struct TrialFunction {
-  /// The other sections and the undefined symbols that it names.
-  std::set<std::string> References;
-  uint64_t CodeHash = 0;
+/// A function, with its calls to `Inlined` inlined and then `Own` applied.
+struct Variant {
+  llvm::Function *F;
+  Choices Own;
+  llvm::SmallVector<llvm::Function *, 2> Inlined;
 };
 
-struct TrialObject {
-  uint64_t StoredBytes = 0;
-  llvm::StringMap<TrialFunction> Functions;
+class TrialRunner {
+public:
+  /// M must not change while this lasts.
+  TrialRunner(const llvm::Module &M, const llvm::TargetMachine &TM);
+  ~TrialRunner();
+
+  std::vector<MachineCode> run(llvm::ArrayRef<Variant> Variants);
+
+  /// Variants with the same key have the same code.
+  uint64_t keyOf(const Variant &V);
+  /// Returns what MachineCode calls G.
+  uint64_t symbolOf(const llvm::GlobalValue &G) {
+    return symbolKey(Copier.nameOf(G));
+  }
+
+private:
+  using Batch = llvm::ArrayRef<std::pair<const Variant *, MachineCode *>>;
+  void runBatch(Batch Trials, llvm::TargetMachine &Machine);
+
+  const llvm::TargetMachine &TM;
+  /// Copying is done in the module's own context, by one thread at a time.
+  std::mutex CopierLock;
+  FunctionCopier Copier;
+  std::unique_ptr<TrialCache> Cache;
+  /// One for each thread.
+  std::vector<std::unique_ptr<llvm::TargetMachine>> Machines;
 };
-
-/// `Edit` may change the copy first. M and its context are left as they are,
-/// and nothing is printed. Returns nothing if that gives no ELF object.
-std::optional<TrialObject>
-compileCopy(const llvm::Module &M, llvm::TargetMachine &TM,
-            llvm::function_ref<void(llvm::Module &)> Edit);
-
-/// Whether this thread is generating code for a copy.
-bool isInTrial();
 
 } // namespace compiler_opt
 

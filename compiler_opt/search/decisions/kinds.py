@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import logging
 import os
 import re
@@ -18,6 +19,7 @@ from compiler_opt.search.decisions.inlining.space import search_space as inlinin
 from compiler_opt.search.decisions.options import search_space as options
 from compiler_opt.search.decisions.passes.space import search_space as passes
 from compiler_opt.search.decisions.registers import search_space as registers
+from compiler_opt.search.move import Move
 from compiler_opt.search.search import SearchContext, SearchSpace
 
 # From the coarsest to the finest.
@@ -51,23 +53,40 @@ def architecture(triple: str) -> str:
     return next(found, triple.partition("-")[0])
 
 
-def lacking(toolchain: Toolchain, choices: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
-    """Returns those of the (kind of rule, choice) pairs that name what this LLVM does not have."""
+def _ask(toolchain: Toolchain, choices: Sequence[tuple[str, str]]) -> wire.Message:
     command = server.compiler_command(toolchain, ["-Oz", "-c", "-x", "c", os.devnull])
     request = {"offered": wire.words(word for choice in choices for word in choice)}
     (report,) = server.run_once(command, request, DEFAULT_LIMITS)[1]
-    flags = report.log.array("lacking", np.uint8).tolist()
+    return report.log
+
+
+def lacking(toolchain: Toolchain, choices: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Returns those of the (kind of rule, choice) pairs that name what this LLVM does not have."""
+    flags = _ask(toolchain, choices).array("lacking", np.uint8).tolist()
     return [choice for choice, is_lacking in zip(choices, flags, strict=True) if is_lacking]
+
+
+@functools.cache
+def moves_and_features(toolchain: Toolchain) -> tuple[Sequence[Move], Sequence[str]]:
+    """Returns the engine's moves for all targets, and the features that it ranks them by."""
+    log = _ask(toolchain, [])
+    traits = log.array("moves.traits", np.uint64).tolist()
+    return list(map(Move, log.words("moves"), traits)), log.words("functions.features")
 
 
 def search_spaces(
     names: Sequence[str], context: SearchContext
 ) -> tuple[list[SearchSpace], list[str]]:
     """Returns what the named kinds offer and this LLVM has; and what it lacks, which is logged."""
-    found = [make(context) for name, make in KINDS.items() if name in names]
+    toolchain = context.compiler.toolchain
+    moves = moves_and_features(toolchain)[0]
+    moves = [move for move in moves if move.is_for(context.architecture, context.allow_slower)]
+    found = [
+        dataclasses.replace(space, moves=[move for move in moves if move.kind in space.measured])
+        for space in (make(context) for name, make in KINDS.items() if name in names)
+    ]
     choices = [(option.kind, option.word) for each in found for option in each.options]
     choices += [(move.kind, move.word) for each in found for move in each.moves if move.word]
-    toolchain = context.compiler.toolchain
     missing = lacking(toolchain, choices)
     whole = {kind for kind, _ in choices} - {k for k, word in choices if (k, word) not in missing}
     skipped = [*sorted(whole), *(f"{kind} {word}" for kind, word in missing if kind not in whole)]

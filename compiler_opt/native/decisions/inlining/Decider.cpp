@@ -2,6 +2,8 @@
 #include "Features.h"
 #include "Ir2NativeFeatures.h"
 #include "Keys.h"
+#include "Knob.h"
+#include "LateInlining.h"
 #include "Pipeline.h"
 #include "Safety.h"
 #include "Server.h"
@@ -17,6 +19,8 @@ namespace {
 // Compile time grows faster than a function does, so a guarded network may add
 // only this many instructions to one against the heuristic's advice.
 constexpr int64_t MaxExtraInstructions = 1000;
+// With no network, this much of the heuristic's cost counts as a logit.
+constexpr float CostForMargin = 15;
 // Every target passes at least this many in registers.
 constexpr unsigned RegisterArguments = 4;
 
@@ -46,6 +50,7 @@ Decider::Decider(const Request &R, Log *Output, FunctionAnalysisManager &FAM,
       LogsNames(LogsFeatures && hasMode(R, Mode::LogNames)),
       IsNamed(R.has("named") && isSteering()),
       Defers(!isSteering() && R.hasOption("inline-late")),
+      NotesMargins(R.number("effort")),
       IsGuarded(R.has("safety.max_frame_growth")),
       MaxExtraLocals(R.number("safety.max_frame_growth") / 2),
       Net(Defers && IsGuarded ? Network() : R.network("inlining")),
@@ -100,6 +105,7 @@ std::optional<Decider::Choice> Decider::decide(CallBase &Call,
     C.ExtraInstructions =
         FAM.getResult<SummaryAnalysis>(*Call.getCalledFunction()).instructions;
 
+  float Margin = float(Default.Threshold - Default.Cost) / CostForMargin;
   if (std::optional<bool> Rule = ruleFor(Record))
     C.Inline = *Rule;
   // Where large locals go is left to the inliner that LLVM would have run.
@@ -109,8 +115,13 @@ std::optional<Decider::Choice> Decider::decide(CallBase &Call,
   else if (Defers)
     C.Inline = Default.Inline && !Default.NeedsLastCallBonus;
   else if (!Net.Layers.empty())
-    C.Inline = askNetwork(*Values) &&
-               (!IsGuarded || Default.Inline || fitsInCaller(C));
+    C.Inline = askNetwork(*Values, Margin) &&
+               (!IsGuarded || Default.Inline ||
+                (fitsInCaller(C) && C.ExtraInstructions <= KNOB(upsize, 1e9) &&
+                 C.ExtraStack <= KNOB(upstack, 1e9)));
+  if (Default.Inline && Default.NeedsLastCallBonus && !Defers &&
+      (Margin < KNOB(lastmargin, -1e9)))
+    C.Inline = false;
   Record.Unprompted = IsFree ? C.Inline : Default.Inline;
 
   if (IsNamed) {
@@ -129,6 +140,9 @@ std::optional<Decider::Choice> Decider::decide(CallBase &Call,
     IsFree = LLVMValues().has_value();
   if (!IsFree)
     C.Inline = Default.Inline;
+
+  if (!C.Inline && NotesMargins)
+    noteMargin(Call, ruleFor(Record) ? -INFINITY : Margin);
 
   C.LoggedCaller = Record.Caller;
   C.LoggedCallee = Record.Callee;
@@ -244,11 +258,11 @@ void Decider::appendExtended(CallBase &Call, const Heuristic &Default,
   C.CalleeSize = Callee.code_size;
 }
 
-bool Decider::askNetwork(ArrayRef<int64_t> Values) {
+bool Decider::askNetwork(ArrayRef<int64_t> Values, float &Margin) {
   SmallVector<float, 192> Inputs;
   for (size_t Column : Columns)
     Inputs.push_back(Values[Column]);
-  float Margin = Net.margin(Inputs);
+  Margin = Net.margin(Inputs);
   if (!Samples)
     return Margin > 0;
   double Uniform = std::ldexp(double(Random() >> 11), -53);

@@ -83,7 +83,7 @@ private:
   bool fitsInCaller(const Choice &C) const;
   std::optional<bool> ruleFor(const DecisionRecord &Call) const;
   void logName(uint64_t Key, llvm::StringRef Name);
-  bool askNetwork(llvm::ArrayRef<int64_t> Values);
+  bool askNetwork(llvm::ArrayRef<int64_t> Values, float &Margin);
 
   const bool IsExtended, Samples, LogsEstimatorFeatures, LogsFeatures,
       LogsNames;
@@ -91,7 +91,7 @@ private:
   const bool IsNamed;
   /// Whether to leave the calls that are worth deciding to a later inliner.
   const bool Defers;
-  const bool IsGuarded;
+  const bool NotesMargins, IsGuarded;
   /// Half of a frame's limit. The rest is for the spills that come with them.
   const int64_t MaxExtraLocals;
   const Network Net;

@@ -6,7 +6,6 @@
 #include "Pipeline.h"
 #include "Server.h"
 #include "llvm/Transforms/IPO/GlobalDCE.h"
-#include <cstdlib>
 
 using namespace llvm;
 
@@ -38,10 +37,8 @@ void afterInlining(Module &M, ModuleAnalysisManager &MAM) {
   logBodies(M,
             MAM.getResult<FunctionAnalysisManagerModuleProxy>(M).getManager(),
             *output(), "ir2native.last");
-  if (hasMode(*request(), Mode::SkipCodeGeneration)) {
-    writeLog(M);
-    std::_Exit(0);
-  }
+  if (hasMode(*request(), Mode::SkipCodeGeneration))
+    writeLogAndExit(M);
 }
 
 void attachInlining(PassBuilder &Builder) {

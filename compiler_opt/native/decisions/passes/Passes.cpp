@@ -210,7 +210,7 @@ Kind Passes([](Kind &K) {
   K.Lacks = [](StringRef RuleKind, StringRef Choice, PassRunner &Runner) {
     if (RuleKind == "skip")
       return !all_of(split(Choice, ','), findLegacyPass);
-    return RuleKind == "add" && !Runner.knows(Choice);
+    return RuleKind == "add" && !Choice.empty() && !Runner.knows(Choice);
   };
 });
 

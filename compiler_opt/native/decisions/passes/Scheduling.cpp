@@ -51,9 +51,14 @@ Kind Schedules([](Kind &K) {
     std::lock_guard<std::mutex> Guard(Lock);
     cl::Option *Option = cl::getRegisteredOptions().lookup("pre-RA-sched");
     if (Option && !Option->getNumOccurrences() &&
-        (isServing() || request()->hasRules("schedule")))
+        (isServing() || request()->mayChoose("schedule")))
       Option->addOccurrence(0, Option->ArgStr, "compiler-opt");
   };
+  // Both are LLVM's one list scheduler, which keeps every dependence in any
+  // order of priority.
+  K.Moves = {{"schedule", "source", Move::Restart, 1.5},
+             {"schedule", "list-burr", Move::Restart, 1.5},
+             {"schedule", "25", Move::Reseed, 0.7}};
   K.FinishFunction = [](Function &F, const Choices &Own, PassRunner &) {
     if (std::string Choice = Own.lookup("schedule"); !Choice.empty())
       F.addFnAttr(ScheduleAttribute, Choice);

@@ -262,7 +262,7 @@ RegisterTargetPassConfigCallback AddLayout([](TargetMachine &TM,
   bool IsKnown = Target.isX86() || Target.isAArch64() || Target.isThumb() ||
                  Target.isARM() || Target.isRISCV();
   if (IsKnown && Target.isOSBinFormatELF() && request() &&
-      (isServing() || request()->hasRules("layout")))
+      (isServing() || request()->mayChoose("layout")))
     Config->insertPass(&MachineBlockPlacementID, new ShortenBranches);
 });
 constexpr bool HasLayout = true;
@@ -271,6 +271,7 @@ constexpr bool HasLayout = false;
 #endif
 
 Kind Layouts([](Kind &K) {
+  K.Moves = {{"layout", "2", Move::Reseed, 0.6}};
   K.FinishFunction = [](Function &F, const Choices &Own, PassRunner &) {
     std::string Choice = Own.lookup("layout");
     if (!Choice.empty() && HasLayout)

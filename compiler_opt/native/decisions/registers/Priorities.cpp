@@ -116,7 +116,7 @@ RegisterTargetPassConfigCallback AddPriorities([](TargetMachine &,
                                                   TargetPassConfig *) {
   cl::Option *Own =
       cl::getRegisteredOptions().lookup("regalloc-enable-priority-advisor");
-  if (AdvisorConstructor && request() && request()->hasRules("registers") &&
+  if (AdvisorConstructor && request() && request()->mayChoose("registers") &&
       !(Own && Own->getNumOccurrences()))
     Manager.add(new PriorityAnalysis);
 });
@@ -126,6 +126,16 @@ constexpr bool HasPriorities = false;
 #endif
 
 Kind Registers([](Kind &K) {
+  // The allocator is right in any order. It could only fail to find the
+  // registers for a large statement of assembly, and a function with one is not
+  // ordinary (Ordinary.h).
+  K.Moves = {{"registers", "most-used", Move::Restart, 1.5},
+             {"registers", "hinted-most-used", Move::Restart, 1.5},
+             {"registers", "densest", Move::Restart, 1.0},
+             {"registers", "shortest", Move::Restart, 0.8},
+             {"registers", "5", Move::Reseed, 0.3},
+             {"registers", "30", Move::Reseed, 0.5},
+             {"registers", "", Move::Drop, 0.05}};
   K.FinishFunction = [](Function &F, const Choices &Own, PassRunner &) {
     std::string Choice = Own.lookup("registers");
     if (!Choice.empty() && HasPriorities)

@@ -11,7 +11,7 @@ from compiler_opt.policy.rules import Rules
 from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.problems.rollout import Rollout, roll_out
 from compiler_opt.search.decisions.inlining.kind import Inlining
-from compiler_opt.search.function_labels import FunctionLabelJob, measure_choices
+from compiler_opt.search.engine import EngineJob, run_engine
 from compiler_opt.search.labels import LabelJob, Labels, measure_flips
 from compiler_opt.search.measurements import Measurements
 from compiler_opt.search.probe import probing
@@ -26,13 +26,13 @@ class Labelled:
     episodes: Sequence[Episode]
 
 
-def label(job: tuple[LabelJob, FunctionLabelJob | None, bool]) -> Labelled:
+def label(job: tuple[LabelJob, EngineJob | None, bool]) -> Labelled:
     """The job's last part says whether to run an episode too."""
     calls, choices, traced = job
     return Labelled(
         calls.module.label,
         measure_flips(calls),
-        measure_choices(choices) if choices else None,
+        run_engine(choices).measurements if choices else None,
         _episodes(calls) if traced else [],
     )
 

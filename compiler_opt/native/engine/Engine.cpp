@@ -1,0 +1,221 @@
+#include "Engine.h"
+#include "BuildContext.h"
+#include "Keys.h"
+#include "Knob.h"
+#include "Placement.h"
+#include "Safety.h"
+#include "Server.h"
+#include "llvm/IR/InstIterator.h"
+
+using namespace llvm;
+
+namespace compiler_opt {
+namespace {
+
+// In instructions: what starting the code generator costs, and the least and
+// the most to try before the results are looked at.
+constexpr int64_t CostOfWave = 100, SmallestWave = 1500, LargestWave = 50000;
+
+/// Returns bytes that F's frame holds however it is compiled. Only locals with
+/// a marked lifetime can share a place.
+uint64_t leastFrame(const Function &F) {
+  uint64_t Always = 0, Largest = 0;
+  for (const Instruction &I : F.getEntryBlock())
+    if (const auto *Slot = dyn_cast<AllocaInst>(&I)) {
+      uint64_t Bytes = Slot->getAllocationSize(F.getParent()->getDataLayout())
+                           .value_or(TypeSize::getFixed(0))
+                           .getKnownMinValue();
+      if (any_of(Slot->users(), [](const User *U) {
+            return cast<Instruction>(U)->isLifetimeStartOrEnd();
+          }))
+        Largest = std::max(Largest, Bytes);
+      else if (!Slot->use_empty())
+        Always += Bytes;
+    }
+  return Always + Largest;
+}
+
+} // namespace
+
+Engine::Engine(Module &M, TargetMachine &TM, std::vector<Candidate> &Candidates,
+               uint64_t Effort)
+    : Candidates(Candidates), Effort(Effort),
+      IsLabelling(request()->has("search.labelling")), M(M), Trials(M, TM) {
+  const Request &R = *request();
+  if (R.has("search.kinds"))
+    Kinds = R.words("search.kinds");
+  DenseMap<uint64_t, uint64_t> MaxFrames;
+  for (auto [Key, Limit] : R.array<std::array<uint64_t, 2>>("search.frames"))
+    MaxFrames[Key] = Limit;
+  for (uint64_t Attempt : R.array<uint64_t>("search.failed"))
+    Failed.insert(Attempt);
+  std::vector<Variant> Given;
+  for (Candidate &C : Candidates) {
+    ByFunction[&C.function()] = BySymbol[Trials.symbolOf(C.function())] = &C;
+    if (auto Limit = MaxFrames.find(C.Key); Limit != MaxFrames.end())
+      C.MaxFrame = Limit->second;
+    Given.push_back(C.Best.Of);
+    C.Cost = trialCost(C.function());
+    ModuleCost += C.Cost * C.IsOurs;
+  }
+  Budget = ((KNOB(effort, 0) ? KNOB(effort, 0) : Effort) - 1) * ModuleCost;
+
+  std::vector<Result> Results = generate(Given);
+  findFrameLimits(Results);
+  Given.clear();
+  for (auto [C, First] : zip_equal(Candidates, Results)) {
+    if (!First.Code.Bytes || !keepsFrame(First))
+      Given.push_back({First.Of.F, {}, {}});
+    C.Best = std::move(First);
+  }
+  for (Result &Bare : generate(Given))
+    find(Bare.Of.F)->Best = std::move(Bare);
+
+  std::vector<Repeats::Listing> Listings;
+  for (const Candidate &C : Candidates)
+    Listings.push_back({C.Key, C.Best.Code.Outlinable});
+  Repeated = Repeats(Listings);
+  bool IsHosted = !isFreestanding(M);
+  for (auto [C, Listing] : zip_equal(Candidates, Listings)) {
+    C.IsFree &= C.Best.Code.Bytes > 0;
+    C.Best.Bytes = C.Best.Code.Bytes -
+                   Repeated.outlinedBytes(Listing, Triple(M.getTargetTriple()));
+    if (IsHosted && stage() == Stage::MergedLink)
+      Available.insert(C.Best.Code.References.begin(),
+                       C.Best.Code.References.end());
+  }
+  for (const GlobalValue &G : M.global_values())
+    if (!G.isDeclarationForLinker())
+      Available.insert(Trials.symbolOf(G));
+  freezeTwins();
+  // What the limits took beyond one trial each is paid for from the rest.
+  for (const Candidate &C : Candidates)
+    Spent -= C.Cost;
+  Spent -= CostOfWave;
+  Start = Clock::now();
+  using std::chrono::milliseconds;
+  if (R.has("search.milliseconds"))
+    End = Start + milliseconds(R.number("search.milliseconds"));
+  if (R.has("search.milliseconds") && R.has("search.end"))
+    End =
+        std::min(End, Clock::time_point(milliseconds(R.number("search.end"))));
+}
+
+/// A linker may fold them, and then a change to one would cost all of it.
+void Engine::freezeTwins() {
+  DenseMap<uint64_t, Candidate *> First;
+  for (Candidate &C : Candidates)
+    if (auto [Twin, IsNew] = First.try_emplace(C.Best.Code.Hash, &C); !IsNew)
+      C.IsFree = Twin->second->IsFree = false;
+}
+
+int64_t Engine::costOf(const Variant &V) {
+  int64_t Cost = trialCost(*V.F);
+  // Every callee but the first is taken to be called once.
+  for (const Function *Callee : V.Inlined)
+    Cost += Callee->getInstructionCount() *
+            std::max<int64_t>(1, count_if(instructions(*V.F), [&](auto &I) {
+                                return isa<CallBase>(I) &&
+                                       cast<CallBase>(I).getCalledOperand() ==
+                                           Callee;
+                              }));
+  // It is simplified, too.
+  return V.Inlined.empty() ? Cost : Cost * KNOB(simplifycost, 1.25);
+}
+
+std::vector<Result> Engine::generate(ArrayRef<Variant> Variants) {
+  std::vector<MachineCode> Codes = Trials.run(Variants);
+  std::vector<Result> Results;
+  Spent += Variants.empty() ? 0 : CostOfWave;
+  for (auto [V, Code] : zip_equal(Variants, Codes)) {
+    Spent += costOf(V);
+    Results.push_back({V, std::move(Code)});
+  }
+  return Results;
+}
+
+std::vector<Result> Engine::measure(ArrayRef<Variant> Variants) {
+  std::vector<Result> Results = generate(Variants);
+  findFrameLimits(Results);
+  for (Result &New : Results) {
+    const Candidate &C = *find(New.Of.F);
+    New.Bytes =
+        New.Code.Bytes - Repeated.outlinedBytes({C.Key, New.Code.Outlinable},
+                                                Triple(M.getTargetTriple()));
+    New.IsAllowed = New.Code.Bytes && keepsFrame(New) &&
+                    keepsTailCalls(New, C.Best) && namesNothingNew(New);
+  }
+  return Results;
+}
+
+bool Engine::keepsFrame(const Result &New) {
+  const Candidate &C = *find(New.Of.F);
+  return !request()->has("safety.max_frame_growth") ||
+         New.Code.Frame <= C.Best.Code.Frame ||
+         New.Code.Frame <= C.MaxFrame.value_or(leastFrame(C.function()) +
+                                               frameAllowance(C.function()));
+}
+
+/// A limit takes a trial with no choices, which few frames are large enough to
+/// need.
+void Engine::findFrameLimits(ArrayRef<Result> Results) {
+  std::vector<Variant> Bare;
+  for (const Result &New : Results)
+    if (Candidate &C = *find(New.Of.F); !C.MaxFrame && !keepsFrame(New)) {
+      C.MaxFrame = frameAllowance(C.function());
+      Bare.push_back({New.Of.F, {}, {}});
+    }
+  for (const Result &Each : generate(Bare))
+    *find(Each.Of.F)->MaxFrame += Each.Code.Frame;
+}
+
+bool Engine::keepsTailCalls(const Result &New, const Result &Old) {
+  if (!isOnTailCallCycle(*New.Of.F))
+    return true;
+  std::vector<uint64_t> Needed;
+  copy_if(Old.Code.TailCalls, std::back_inserter(Needed), [&](uint64_t Symbol) {
+    return !find(Symbol) || isOnTailCallCycle(find(Symbol)->function());
+  });
+  return std::includes(New.Code.TailCalls.begin(), New.Code.TailCalls.end(),
+                       Needed.begin(), Needed.end());
+}
+
+/// A pass may call a library function that the program does not link.
+bool Engine::namesNothingNew(const Result &New) {
+  return all_of(New.Code.References, [&](uint64_t Symbol) {
+    auto Names = [&](const Function *F) {
+      return find(F) && binary_search(find(F)->Best.Code.References, Symbol);
+    };
+    return Available.contains(Symbol) || Names(New.Of.F) ||
+           any_of(New.Of.Inlined, Names);
+  });
+}
+
+double Engine::progress() const {
+  double Share = Budget ? double(Spent) / Budget : 1;
+  if (End == Clock::time_point())
+    return Share;
+  return End <= Start ? 1
+                      : std::max(Share, double((Clock::now() - Start).count()) /
+                                            (End - Start).count());
+}
+
+int64_t Engine::waveCost(double Share) const {
+  double Left = Share * Budget - Spent;
+  if (End != Clock::time_point() && Spent > 4 * SmallestWave)
+    Left = std::min(Left, (Share / progress() - 1) * Spent);
+  return std::min<int64_t>(Left,
+                           std::clamp<int64_t>(ModuleCost * KNOB(wave, 0.3),
+                                               SmallestWave, LargestWave));
+}
+
+void Engine::noteFailure(uint64_t Attempt) {
+  if (output() && Failed.insert(Attempt).second)
+    output()->table<uint64_t>("search.failed").push_back(Attempt);
+}
+
+uint64_t Engine::random(uint64_t Subject) const {
+  return mix(request()->number("search.seed"), Subject);
+}
+
+} // namespace compiler_opt

@@ -1,0 +1,61 @@
+#include "SearchLog.h"
+#include "FunctionFeatures.h"
+#include "Keys.h"
+#include "LateInlining.h"
+#include "Server.h"
+
+using namespace llvm;
+
+namespace compiler_opt {
+namespace {
+
+struct StepRecord {
+  int64_t NumRules, Saved;
+};
+
+Log *searchLog() { return request()->has("search.only") ? output() : nullptr; }
+
+} // namespace
+
+void logFeatureNames() {
+  for (StringRef Name : functionFeatureNames())
+    output()->addWord("functions.features", Name);
+}
+
+void logTrial(StringRef Kind) {
+  if (Log *Output = searchLog())
+    Output->addWord("search.trials", Kind);
+}
+
+void logLabel(ArrayRef<int64_t> Features, StringRef Action, int64_t Saving) {
+  if (Log *Output = searchLog()) {
+    append_range(Output->table<float>("search.observations"), Features);
+    Output->addWord("search.actions", Action);
+    Output->table<int64_t>("search.savings").push_back(Saving);
+  }
+}
+
+void logStep(Engine &E, ArrayRef<Result> Results, int64_t Saved) {
+  Log *Output = searchLog();
+  if (!Output)
+    return;
+  StepRecord Step{0, Saved};
+  for (const Result &New : Results) {
+    const Variant &Old = E.find(New.Of.F)->Best.Of;
+    std::string Name = stableName(*Old.F);
+    auto Write = [&](StringRef Kind, StringRef Choice) {
+      for (StringRef Word : {StringRef(Name), Kind, Choice})
+        Output->addWord("search.rules", Word);
+      ++Step.NumRules;
+    };
+    for (const auto &[Kind, Choice] : New.Of.Own)
+      if (Choice != Old.Own.lookup(Kind))
+        Write(Kind, Choice);
+    for (const Function *Callee :
+         drop_begin(New.Of.Inlined, Old.Inlined.size()))
+      Write(LateInlineKind, stableName(*Callee));
+  }
+  Output->table<StepRecord>("search.steps").push_back(Step);
+}
+
+} // namespace compiler_opt

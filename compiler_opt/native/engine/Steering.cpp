@@ -1,0 +1,114 @@
+#include "Steering.h"
+#include "CheckedChoices.h"
+#include "Keys.h"
+#include "Knob.h"
+#include "LateInlining.h"
+#include "Placement.h"
+#include "Safety.h"
+#include "SearchLog.h"
+#include "Server.h"
+
+using namespace llvm;
+
+namespace compiler_opt {
+namespace {
+
+// Where placement is unknown, CheckedChoices generates code this often.
+constexpr uint64_t CheckingEffort = 2;
+
+} // namespace
+
+std::vector<Candidate> propose(Module &M, const Chooser &Source) {
+  const Request &R = *request();
+  std::vector<Candidate> Candidates;
+  StringMap<SmallVector<Function *, 1>> ByName;
+  for (Function &F : M)
+    if (!F.isDeclarationForLinker() && !isLeftAlone(F) &&
+        !F.callsFunctionThatReturnsTwice()) {
+      Candidate &C = Candidates.emplace_back();
+      C.Features = Source.features(F);
+      C.Forecasts = Source.forecast(F, C.Features);
+      C.Best.Of = {&F, Source.choose(F, C.Forecasts), {}};
+      // Which globals the code generator merges depends on all of the IR.
+      if (isPlacementUnknown())
+        C.Best.Of.Own.erase("add");
+      C.Key = nameKey(stableName(F));
+      ByName[stableName(F)].push_back(&F);
+    }
+  std::vector<uint64_t> Only = R.array<uint64_t>("search.only");
+  for (Candidate &C : Candidates) {
+    std::string Name = stableName(C.function());
+    // A rule could not tell one clone of a function from another.
+    C.IsFree = !R.has("search.only") || ByName[Name].size() == 1;
+    C.IsOurs = Only.empty() || binary_search(Only, C.Key);
+    for (StringRef Callee : R.lateCallees(Name))
+      for (Function *Each : ByName.lookup(Callee))
+        if (!isPlacementUnknown() && mayInlineLate(C.function(), *Each))
+          C.Best.Of.Inlined.push_back(Each);
+  }
+  return Candidates;
+}
+
+void improve(Module &M, TargetMachine &TM, const Chooser &Source,
+             std::vector<Candidate> &Candidates) {
+  uint64_t Effort = request()->number("effort");
+  if (!Effort || Candidates.empty() || !TM.getTargetTriple().isOSBinFormatELF())
+    return;
+  if (isPlacementUnknown())
+    Effort -= std::min(Effort - 1, CheckingEffort);
+  Engine E(M, TM, Candidates, Effort);
+  auto Total = [&] {
+    int64_t T = 0;
+    for (auto &C : Candidates)
+      T += C.Best.Bytes;
+    return T;
+  };
+  if (!isPlacementUnknown() && E.isSearched(LateInlineKind))
+    searchCalls(E, Source, E.IsLabelling ? 0.25 : KNOB(callshare, 0.4));
+  int64_t Before = Total();
+  double P = E.progress();
+  searchMoves(E, Source.moves(), KNOB(moveshare, 1));
+  if (KNOB(debug, 0))
+    errs() << "MOVES saved " << Before - Total() << " of " << Before << " from "
+           << P << " to " << E.progress() << "\n";
+  if (KNOB(debug, 0) > 1)
+    for (auto &C : Candidates)
+      errs() << "FN " << C.function().getName() << " " << C.Best.Code.Bytes
+             << " " << C.Best.Bytes << " " << C.Best.Of.Own.lookup("skip")
+             << "|" << C.Best.Of.Own.lookup("add") << "|"
+             << C.Best.Of.Own.lookup("registers") << "\n";
+}
+
+void adoptInlining(Module &M, std::vector<Candidate> &Candidates,
+                   PassRunner &Runner) {
+  std::vector<Variant> Callers;
+  for (const Candidate &C : Candidates)
+    if (!C.Best.Of.Inlined.empty())
+      Callers.push_back(C.Best.Of);
+  if (Callers.empty())
+    return;
+  if (output())
+    for (const Variant &V : Callers)
+      for (const Function *Callee : V.Inlined)
+        output()->noteCopy(loggedKey(*Callee), loggedKey(*V.F));
+  inlineLate(Callers, Runner);
+  Runner.run(M, "globaldce");
+  auto Functions = make_pointer_range(M);
+  DenseSet<const Function *> Left(Functions.begin(), Functions.end());
+  erase_if(Candidates,
+           [&](const Candidate &C) { return !Left.contains(C.Best.Of.F); });
+}
+
+void adoptChoices(Module &M, TargetMachine *TM, ArrayRef<Candidate> Candidates,
+                  PassRunner &Runner) {
+  ChoicesByFunction Unchecked;
+  for (const Candidate &C : Candidates)
+    if (isPlacementUnknown())
+      Unchecked[&C.function()] = C.Best.Of.Own;
+    else
+      applyChoices(C.function(), C.Best.Of.Own, Runner);
+  if (TM)
+    applyCheckedChoices(M, *TM, std::move(Unchecked));
+}
+
+} // namespace compiler_opt
