@@ -59,7 +59,11 @@ def read(folder: Path) -> dict[str, Any]:
     for key, (expected, is_valid) in _KEYS.items():
         if key in document and not is_valid(document[key]):
             raise CorpusError(f'In {path}, "{key}" must be {expected}. {remedy}')
-    files.require_version(path, document.get("format_version", _VERSION), _VERSION)
+    if document.get("format_version", _VERSION) > _VERSION:
+        raise CorpusError(
+            f"{path} has format version {document['format_version']}, and this release reads up "
+            f"to {_VERSION}. Upgrade compiler-opt."
+        )
     return document
 
 
