@@ -57,7 +57,7 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
 
 
 def read_json(path: Path) -> Any:
-    """Reads JSON that people may have edited. Several values, as from `clang -MJ`, make a list."""
+    """Reads JSON with comments and trailing commas. Several values, as from -MJ, make a list."""
     text = read_text(path)
     try:
         values = hjson.loads(f"[{text}\n]", strict=False, object_pairs_hook=dict)

@@ -1,8 +1,8 @@
 """A Dask cluster for one command: a scheduler in this process, and workers beside it.
 
 It listens on loopback, and takes only those who hold a key that is made for the occasion, since
-whoever reaches a scheduler can run code as its user. Dask's LocalCluster would start its workers
-only after Dask is imported here, and they would not die at once with this process.
+whoever reaches a scheduler can run code as its user. Dask's LocalCluster has named semaphores for
+each worker, which stay in /dev/shm when SIGKILL ends the process group.
 """
 
 from __future__ import annotations

@@ -8,6 +8,8 @@ import os
 import shutil
 from pathlib import Path
 
+import webencodings
+
 from compiler_opt.core.errors import ConfigError, CorpusError, ToolchainError
 from compiler_opt.corpus import bitcode, words
 from compiler_opt.corpus.capture import archive, database, objects, unpack
@@ -43,7 +45,7 @@ def read_build(
     if archive.is_archive(path) or unpack.is_object(start) or path.suffix in (".o", ".bc"):
         folder = Path(os.path.abspath(path)).parent
         return Build.of(objects.read_modules(path, base or folder), folder)
-    looks_like_json = start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith((b"[", b"{"))
+    looks_like_json = webencodings.decode(start, "utf-8")[0].lstrip().startswith(("[", "{"))
     if input_type == "params" or not (input_type or looks_like_json or path.suffix == ".json"):
         return objects.read_parameters(path, base)
     document = words.read_json(path)
