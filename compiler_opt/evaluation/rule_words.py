@@ -42,6 +42,7 @@ _CHOICES: dict[str, dict[str, str]] = {
         "inline-late": "Leaves calls to single-use functions for the last inliner",
         "save-restore": "Shares prologues and epilogues among functions",
         "-homogeneous-prolog-epilog": "Shares prologues and epilogues among functions",
+        "outline": "Moves repeated instructions into shared routines, even if their order differs",
         "spare-loops": "Keeps the outliner out of loops, which costs bytes and saves time",
         "store-arguments": "Stores stack arguments where pushing them would enlarge unwind tables",
         "-tail-merge-size=1": "Merges the equal ends of blocks, however short",

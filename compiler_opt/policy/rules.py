@@ -40,6 +40,7 @@ _OUR_OPTIONS = (
     "rerun-oz",
     "rerun-oz-in-link",
     "inline-late",
+    "outline",
     "steer-compiles",
     "save-restore",
     "spare-loops",

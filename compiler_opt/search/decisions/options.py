@@ -11,6 +11,7 @@ from compiler_opt.policy.rules import OPTION
 from compiler_opt.search.search import Option, SearchContext, SearchSpace
 
 _ALL = ("x86", "aarch64", "arm", "riscv", "other")
+_KNOWN = ("x86", "aarch64", "arm", "riscv")
 _OUTLINING = ("aarch64", "arm", "riscv")
 
 # In the order of trial: the option, where it is on offer, and where it is among the first.
@@ -24,6 +25,10 @@ _OURS: _Table = [
     # Assumes that t0 is free on entry, that the saved registers are the ABI's, and that no signal
     # unwinds the routines. See SaveRestore.cpp and SharedRoutines.h.
     ("save-restore", ("riscv",), ("riscv",)),
+    # Assumes that an instruction does only what its operands and flags say, that a call overwrites
+    # only the link register and a veneer's, and that nothing lies in x86's red zone. Code that
+    # checks its branches or returns is passed over. See native/decisions/outlining.
+    ("outline", _KNOWN, _KNOWN),
 ]
 _LLVMS: _Table = [
     # It moves constants out of their own sections, so it acts only under full LTO, where the

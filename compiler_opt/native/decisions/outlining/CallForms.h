@@ -1,0 +1,41 @@
+// How each target enters and leaves a shared routine. A plugin has no access to
+// the targets' headers, so opcodes and registers are found by name.
+
+#ifndef COMPILER_OPT_CALLFORMS_H
+#define COMPILER_OPT_CALLFORMS_H
+
+#include "llvm/CodeGen/MachineInstrBuilder.h"
+#include "llvm/CodeGen/TargetInstrInfo.h"
+
+namespace compiler_opt {
+
+struct CallForms {
+  /// Whether the function's instruction set is one that is known here.
+  static bool covers(const llvm::MachineFunction &MF);
+  explicit CallForms(const llvm::MachineFunction &MF);
+
+  /// `Opcode` is `Call` or `Jump`.
+  llvm::MachineInstrBuilder branch(llvm::MachineBasicBlock &Block,
+                                   llvm::MachineBasicBlock::iterator Before,
+                                   unsigned Opcode,
+                                   llvm::MachineOperand Target) const;
+  void appendReturn(llvm::MachineBasicBlock &Block) const;
+  /// Returns what a `Call` or a `Jump` goes to.
+  const llvm::MachineOperand &targetOf(const llvm::MachineInstr &MI) const;
+  /// Returns by how much an x86 push, pop or addition raises the stack pointer,
+  /// and 0 for anything else.
+  int64_t bytesPopped(const llvm::MachineInstr &MI) const;
+
+  bool IsX86, IsThumb, IsRiscv;
+  unsigned Call = 0, Jump = 0, Return = 0, CallBytes, ReturnBytes;
+  /// x86 has no `Link`. A linker's veneer, or the jump itself, may overwrite
+  /// the others.
+  llvm::MCRegister Stack, Link;
+  llvm::SmallVector<llvm::MCRegister, 3> Scratch;
+  const llvm::TargetInstrInfo &TII;
+  const llvm::TargetRegisterInfo &TRI;
+};
+
+} // namespace compiler_opt
+
+#endif

@@ -1,0 +1,156 @@
+// An outliner that runs before LLVM's. It counts bytes as the linker will leave
+// them, reorders instructions to find more repeats, and on x86-64 takes only
+// what costs little time.
+
+#include "Pipeline.h"
+#include "Safety.h"
+#include "Server.h"
+#if LLVM_VERSION_MAJOR >= 21
+#include "Routines.h"
+#include "Trial.h"
+#include "llvm/CodeGen/MachineModuleInfo.h"
+#include "llvm/CodeGen/Passes.h"
+#include "llvm/CodeGen/TargetPassConfig.h"
+#include "llvm/Target/CGPassBuilderOption.h"
+#include "llvm/Target/RegisterTargetPassConfigCallback.h"
+#endif
+
+using namespace llvm;
+
+namespace compiler_opt {
+namespace {
+
+constexpr char OutlineOption[] = "outline";
+constexpr char OutlineAttribute[] = "compiler-opt-outline";
+
+#if LLVM_VERSION_MAJOR >= 21
+
+/// The second takes what overlapped in the first, and calls to its routines.
+constexpr unsigned OutliningRounds = 2;
+/// RISC-V's calls are long beyond 1 MB, and its jumps cannot be.
+constexpr size_t RiscvNearAtoms = 200000;
+
+bool mayOutlineFrom(MachineFunction &MF) {
+  const Function &F = MF.getFunction();
+  // x86 and AArch64 say here whether the function uses the red zone.
+  return F.hasFnAttribute(OutlineAttribute) && !F.hasFnAttribute("nooutline") &&
+         CallForms::covers(MF) && !MF.exposesReturnsTwice() &&
+         MF.getSubtarget().getInstrInfo()->isFunctionSafeToOutlineFrom(
+             MF, /*OutlineFromLinkOnceODRs=*/false);
+}
+
+void outlineRepeats(Module &M, MachineModuleInfo &MMI) {
+  std::vector<MachineFunction *> Functions;
+  std::map<const TargetSubtargetInfo *, CallForms> Forms;
+  RoutineCosts Costs = {};
+  HeatMap Heats;
+  for (Function &F : M) {
+    MachineFunction *MF = MMI.getMachineFunction(F);
+    if (!MF || !mayOutlineFrom(*MF))
+      continue;
+    const CallForms &Own =
+        Forms.try_emplace(&MF->getSubtarget(), *MF).first->second;
+    Costs.Call = std::max<int>(Costs.Call, Own.CallBytes);
+    Costs.Return = std::max<int>(Costs.Return, Own.ReturnBytes);
+    Functions.push_back(MF);
+    guessHeat(*MF, Heats);
+  }
+  unsigned Number = 0;
+  for (unsigned Round = 0; Round < OutliningRounds; ++Round) {
+    AtomReader Reader;
+    for (MachineFunction *MF : Functions)
+      Reader.read(MMI, *MF, Forms.at(&MF->getSubtarget()), Heats);
+    if (M.getTargetTriple().isRISCV() && Reader.Atoms.size() > RiscvNearAtoms)
+      break;
+    for (const Pattern &Copies : choosePatterns(Reader.Atoms, Costs))
+      moveToRoutine(Copies, Number++, MMI,
+                    Forms.at(&Copies[0][0]->Last->getMF()->getSubtarget()));
+  }
+  dropUnwindEntries(M, MMI);
+}
+
+struct MachineModuleStep : ModulePass {
+  using Body = void (*)(Module &, MachineModuleInfo &);
+  static char ID;
+  explicit MachineModuleStep(Body Run) : ModulePass(ID), Run(Run) {}
+  StringRef getPassName() const override { return "Share repeated code"; }
+  void getAnalysisUsage(AnalysisUsage &Usage) const override {
+    Usage.addRequired<MachineModuleInfoWrapperPass>();
+    Usage.setPreservesAll();
+  }
+  bool runOnModule(Module &M) override {
+    Run(M, getAnalysis<MachineModuleInfoWrapperPass>().getMMI());
+    return true;
+  }
+  Body Run;
+};
+char MachineModuleStep::ID;
+
+/// Single functions are measured so, and a user may ask for it.
+bool isOutliningOff() {
+  cl::Option *Option =
+      cl::getRegisteredOptions().lookup("enable-machine-outliner");
+  return Option && static_cast<cl::opt<RunOutliner> *>(Option)->getValue() ==
+                       RunOutliner::NeverOutline;
+}
+
+RegisterTargetPassConfigCallback AddOutliner([](TargetMachine &TM,
+                                                PassManagerBase &,
+                                                TargetPassConfig *Config) {
+  if (!request() || isInTrial() || !firstRequest()->hasOption(OutlineOption) ||
+      isOutliningOff())
+    return;
+  Config->insertPass(&MachineSanitizerBinaryMetadataID,
+                     new MachineModuleStep(outlineRepeats));
+  if (auto *LLVMs = Pass::lookupPassInfo(StringRef("machine-outliner")))
+    Config->insertPass(LLVMs->getTypeInfo(),
+                       new MachineModuleStep(dropUnwindEntries));
+});
+#endif
+
+/// Whether a routine may be entered and left as in unprotected code, and no
+/// pass has ordered the instructions to avoid an erratum.
+bool needsNoGuards(const Function &F) {
+  StringRef Features = F.getFnAttribute("target-features").getValueAsString();
+  return none_of(ArrayRef<StringRef>{"+harden-sls", "+lvi-", "+seses",
+                                     "+fix-cortex", "+zicfilp",
+                                     "+experimental-zicfilp", "+long-calls",
+                                     "+reserve-"},
+                 [&](StringRef Each) { return Features.contains(Each); }) &&
+         none_of(ArrayRef<StringRef>{"sign-return-address", "ptrauth-returns",
+                                     "branch-target-enforcement", "probe-stack",
+                                     "patchable-function-entry",
+                                     "zero-call-used-regs", "hw-shadow-stack",
+                                     "function-instrument",
+                                     "xray-instruction-threshold",
+                                     "instrument-function-entry-inlined"},
+                 [&](StringRef Each) { return F.hasFnAttribute(Each); }) &&
+         none_of(ArrayRef{Attribute::ShadowCallStack, Attribute::SanitizeMemTag,
+                          Attribute::FnRetThunkExtern,
+                          Attribute::SpeculativeLoadHardening},
+                 [&](auto Each) { return F.hasFnAttribute(Each); });
+}
+
+void markForOutlining(Module &M, TargetMachine &TM, PassRunner &) {
+  // With IPRA, callers count on registers that a call to a routine overwrites.
+  if (!request()->hasOption(OutlineOption) || TM.Options.EnableIPRA ||
+      !TM.getTargetTriple().isOSBinFormatELF() ||
+      TM.getCodeModel() == CodeModel::Large ||
+      TM.getCodeModel() == CodeModel::Kernel || M.getModuleFlag("kcfi"))
+    return;
+  for (Function &F : M)
+    if (!F.isDeclaration() && !F.hasComdat() && !isLeftAlone(F) &&
+        needsNoGuards(F))
+      F.addFnAttr(OutlineAttribute);
+}
+
+Kind Outlining([](Kind &K) {
+  K.FinishModule = markForOutlining;
+  K.Lacks = [](StringRef RuleKind, StringRef Choice, PassRunner &) {
+    return RuleKind == "option" && Choice == OutlineOption &&
+           LLVM_VERSION_MAJOR < 21;
+  };
+});
+
+} // namespace
+} // namespace compiler_opt

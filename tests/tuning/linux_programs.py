@@ -1,0 +1,42 @@
+"""Programs of one file for each target's Linux, which run here or under qemu-user."""
+
+from typing import NamedTuple
+
+from tuned_programs import LLD, compile_under, run
+
+
+class Target(NamedTuple):
+    flags: list[str]
+    emulator: list[str]
+
+
+def _target(triple, emulator, *flags):
+    lean = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
+    prefix = [emulator, "-L", f"/usr/{triple}"] if emulator else []
+    return Target([f"--target={triple}", *lean, *flags], prefix)
+
+
+TARGETS = {
+    "x86-64": _target("x86_64-linux-gnu", ""),
+    "aarch64": _target("aarch64-linux-gnu", "qemu-aarch64"),
+    "thumb-2": _target("arm-linux-gnueabihf", "qemu-arm", "-march=armv7-a", "-mthumb"),
+    "riscv64": _target("riscv64-linux-gnu", "qemu-riscv64"),
+}
+
+
+def built(policy, toolchain, source, target, *more):
+    """Returns the path of the binary, which lies beside `source`."""
+    flags, binary = TARGETS[target].flags, source.with_name("ruled" if policy else "stock")
+    compiled = binary.with_suffix(".o")
+    compiled.write_bytes(compile_under(policy, toolchain, source, *flags, *more))
+    driver = ["--driver-mode=g++"] * (source.suffix == ".cpp")
+    run(toolchain.clang, *driver, *flags, *LLD, compiled, "-o", binary)
+    return binary
+
+
+def output(binary, target):
+    return run(*TARGETS[target].emulator, binary)
+
+
+def symbols(binary):
+    return run("llvm-nm-22", binary)
