@@ -8,6 +8,7 @@ from inlining_programs import make_corpus, misjudged
 
 from compiler_opt.compiler import server
 from compiler_opt.compiler.elf import ElfFile
+from compiler_opt.compiler.request import Request
 from compiler_opt.core.deadline import NEVER
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.llvm.process import DEFAULT_LIMITS
@@ -108,7 +109,7 @@ def compile_under(policy, toolchain, source, *flags):
     """Returns the object, with no plugin at all if `policy` is None."""
     arguments = [*FLAGS, *flags, "-c", str(source)]
     if policy is None:
-        return server.run_once([toolchain.clang, *arguments], {}, DEFAULT_LIMITS)[0]
+        return server.run_once([toolchain.clang, *arguments], Request(), DEFAULT_LIMITS)[0]
     request = CompilationRunner.create(toolchain).request(policy)
     command = server.compiler_command(toolchain, arguments)
     return server.run_once(command, request, DEFAULT_LIMITS)[0]

@@ -26,6 +26,7 @@ from csmith_programs import CsmithProgram, terminating_programs
 
 from compiler_opt.compiler import elf, server
 from compiler_opt.compiler.plugin_build import training_plugin
+from compiler_opt.compiler.request import Request
 from compiler_opt.core.errors import ProcessError
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import find_toolchain
@@ -74,15 +75,14 @@ class Subject:
         command = [toolchain.clang, *flags.split(), *self.csmith.flags, str(self.csmith.source)]
         command += target.link_flags.split()
         command += [*verifier.COMPILE_FLAGS, *verifier.LINK_FLAGS] * verifies
-        request: dict[str, bytes] = {}
+        request = Request()
         if rules is not None:
             plugin = training_plugin(toolchain)
             command += [f"-fpass-plugin={plugin}", f"-Wl,--load-pass-plugin={plugin}"]
-            policy = Policy()
-            policy = dataclasses.replace(policy, rules=Rules(named=rules), safety=Safety())
+            policy = Policy(rules=Rules(named=rules), safety=Safety())
             if target == targets.CORTEX_M4:
                 policy = transformations.with_nothing_placed(policy)
-            request |= self.runner.request(policy)
+            request = self.runner.request(policy)
         with server.request_folder(request) as (folder, env):
             command += ["-o", str(folder / "output")]
             ran = process.run(command, check=False, limits=self.runner.limits, env=env, cwd=_FOLDER)

@@ -18,7 +18,8 @@ from compiler_opt.cli import common_flags
 from compiler_opt.cli.main import HOW_TO_GET_TENSORFLOW
 from compiler_opt.compiler import channel
 from compiler_opt.compiler.link import link_objects
-from compiler_opt.compiler.protocol import Mode, feature_names
+from compiler_opt.compiler.protocol import feature_names
+from compiler_opt.compiler.request import InlinerFlag
 from compiler_opt.core.errors import CompilerOptError, FormatError, ToolchainError
 from compiler_opt.export.plugin import built_for
 from compiler_opt.llvm import process
@@ -118,7 +119,7 @@ def _check_linker(toolchain: Toolchain) -> str:
 
 
 def _check_plugin(toolchain: Toolchain) -> str:
-    count = len(feature_names(toolchain, Mode.EXTENDED))
+    count = len(feature_names(toolchain, InlinerFlag.EXTENDED))
     return f"counterfactual training, tune and policy.so, with {count} features"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import re
 import tempfile
@@ -10,6 +11,7 @@ from pathlib import Path
 import filelock
 
 from compiler_opt.compiler import native, wire
+from compiler_opt.compiler.request import Request
 from compiler_opt.core import files
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain
@@ -53,12 +55,13 @@ def _imports_from_llvm(toolchain: Toolchain, compiled: Path) -> list[str]:
     return re.findall(r"^ +U (LLVM\S+|\S+4llvm\S+)$", listing, re.MULTILINE)
 
 
-def link_plugin(toolchain: Toolchain, request: wire.Request, output: Path) -> None:
+def link_plugin(toolchain: Toolchain, request: Request, output: Path) -> None:
     """Writes a plugin that has `request` baked in, and that refuses any other LLVM."""
-    digest = wire.words([hashlib.sha256(wire.encode(request)).hexdigest()[:16]])
     compiled = _object(toolchain)
+    # The folder's name is a hash of the plugin's own code.
+    digest = hashlib.sha256(compiled.parent.name.encode() + request.encode()).hexdigest()[:16]
     imports = _imports_from_llvm(toolchain, compiled)
-    constants = _constant("CompilerOptPolicy", wire.encode({**request, "digest": digest}))
+    constants = _constant("CompilerOptPolicy", dataclasses.replace(request, digest=digest).encode())
     constants += _constant("CompilerOptImports", wire.words(imports))
     with tempfile.TemporaryDirectory() as scratch:
         listed, weakened = Path(scratch, "imports"), Path(scratch, "plugin.o")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from compiler_opt.compiler import channel, protocol
-from compiler_opt.compiler.protocol import Mode
+from compiler_opt.compiler.request import InlinerFlag
 from compiler_opt.core.errors import ConfigError, SpecMismatchError, ToolchainError
 from compiler_opt.core.spec import Spec
 from compiler_opt.llvm.toolchain import Toolchain, install_hint
@@ -29,7 +29,7 @@ def choose(toolchain: Toolchain, route: str, features: str) -> tuple[str, Spec]:
     if route == "channel":
         names = channel.feature_names(toolchain)
     else:
-        mode = Mode.STANDARD if features == "standard" else Mode.EXTENDED
+        mode = InlinerFlag.STANDARD if features == "standard" else InlinerFlag.EXTENDED
         names = protocol.feature_names(toolchain, mode)
     if route == "channel" or features == "standard":
         # A model built into LLVM is not told the heuristic's answer.

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from compiler_opt.compiler import captured_link, wire
 from compiler_opt.compiler.plugin_build import training_plugin
+from compiler_opt.compiler.request import Request
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain
 
@@ -41,16 +42,16 @@ def linker_command(toolchain: Toolchain) -> list[str]:
 
 
 @contextlib.contextmanager
-def request_folder(request: wire.Request) -> Iterator[tuple[Path, dict[str, str]]]:
+def request_folder(request: Request) -> Iterator[tuple[Path, dict[str, str]]]:
     """Yields a folder that holds `request`, and the environment that tells the plugin of it."""
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "request").write_bytes(wire.encode(request))
+        Path(scratch, "request").write_bytes(request.encode())
         names = ("COMPILER_OPT_SERVE_FOLDER", "CLANG_CRASH_DIAGNOSTICS_DIR")
         yield Path(scratch), dict.fromkeys(names, scratch)
 
 
 def run_once(
-    command: Sequence[str], request: wire.Request, limits: process.Limits, cwd: Path | None = None
+    command: Sequence[str], request: Request, limits: process.Limits, cwd: Path | None = None
 ) -> tuple[bytes, list[Report]]:
     """Runs a whole compile or link under `request`. Returns its output, and a report a module."""
     with request_folder(request) as (folder, env):
@@ -84,11 +85,11 @@ class Server:
         self._folder = folder
         self.is_ready = True
 
-    def compile(self, request: wire.Request) -> tuple[bytes, wire.Message]:
+    def compile(self, request: Request) -> tuple[bytes, wire.Message]:
         """Returns the object file and the plugin's log. After an error, see `is_ready`."""
         log = self._folder / "0.log"
         log.unlink(missing_ok=True)
-        (self._folder / "trial").write_bytes(wire.encode(request))
+        (self._folder / "trial").write_bytes(request.encode())
         self._child.restart_clock()
         self.is_ready = False
         try:
@@ -111,7 +112,7 @@ class Server:
 
 @contextlib.contextmanager
 def serving_command(
-    command: Sequence[str], first: wire.Request, limits: process.Limits, cwd: Path | None = None
+    command: Sequence[str], first: Request, limits: process.Limits, cwd: Path | None = None
 ) -> Iterator[Server]:
     """Starts a server, which follows the `first` request up to its fork."""
     ours, theirs = socket.socketpair()
@@ -135,7 +136,7 @@ def serving(
     toolchain: Toolchain,
     arguments: Sequence[str],
     limits: process.Limits = process.DEFAULT_LIMITS,
-    first: wire.Request | None = None,
+    first: Request | None = None,
 ) -> contextlib.AbstractContextManager[Server]:
     """Starts clang as a server on `arguments`, which name the input and no output."""
-    return serving_command(compiler_command(toolchain, arguments), first or {}, limits)
+    return serving_command(compiler_command(toolchain, arguments), first or Request(), limits)

@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from compiler_opt.compiler import channel, protocol, routes
-from compiler_opt.compiler.protocol import Log, Mode
+from compiler_opt.compiler.protocol import Log
+from compiler_opt.compiler.request import InlinerFlag, Mode, Request
 from compiler_opt.compiler.server import compiler_command, run_once
-from compiler_opt.compiler.wire import Message, Request
+from compiler_opt.compiler.tables import Table
+from compiler_opt.compiler.wire import Message
 from compiler_opt.core.errors import ProcessError, SpecMismatchError, ToolchainError
 from compiler_opt.core.spec import Spec
 from compiler_opt.corpus.corpus import Module
@@ -21,6 +23,7 @@ from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain, install_hint
 from compiler_opt.policy.inlining import ACTIONS
 from compiler_opt.policy.lite import AnyPolicy, LitePolicy, with_weights
+from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.rules import Rules
 
 _Self = TypeVar("_Self", bound="Compiler")
@@ -71,16 +74,16 @@ class Compiler:
 
     def preset_target(self, module: Module) -> str | None:
         """Returns what presets call the module's target; None if it does not compile."""
-        return next(iter(self._listed(module).words("target")), None)
+        return next(iter(self._listed(module).words(Table.TARGET)), None)
 
     def needs_vouching(self, module: Module) -> bool:
         """Whether an exported plugin would take an unseen linker script to place the module."""
-        return bool(self._listed(module).words("placement.file"))
+        return bool(self._listed(module).words(Table.PLACEMENT_FILE))
 
     def _listed(self, module: Module) -> Message:
         command = compiler_command(self.toolchain, module.arguments())
         with contextlib.suppress(ProcessError):
-            for report in run_once(command, {"list": b""}, self.limits)[1]:
+            for report in run_once(command, Request(Mode.LIST), self.limits)[1]:
                 return report.log
         return Message()
 
@@ -110,17 +113,19 @@ class Compiler:
         seed: int | None = None,
         rules: Rules | None = None,
     ) -> Request:
-        """Returns what makes the plugin follow `policy`, in any `extra` modes."""
+        """Returns what makes the plugin follow `policy`, with any `extra` flags."""
         mode = protocol.mode_for(self.toolchain, (policy or self).spec) | extra
-        request = protocol.make_request(with_weights(policy) if policy else None, mode, seed, rules)
-        return {**request, "placement.ignored": b""} if self.ignores_placement else request
+        followed = with_weights(policy) if policy else Policy()
+        if rules is not None:
+            followed = dataclasses.replace(followed, rules=rules)
+        return Request(Mode.BUILD, followed, mode, seed, ignores_placement=self.ignores_placement)
 
     def logged(
         self, module: Module, policy: AnyPolicy | None, extra: int = 0, seed: int | None = None
     ) -> tuple[bytes, Log]:
         """Compiles once through the plugin."""
         command = compiler_command(self.toolchain, module.arguments())
-        request = self.request(policy, Mode.LOG_DECISIONS | extra, seed)
+        request = self.request(policy, InlinerFlag.LOG_DECISIONS | extra, seed)
         content, reports = run_once(command, request, self.limits)
         return content, protocol.read_log(reports[0].log if reports else Message())
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from compiler_opt.compiler import captured_link, server
 from compiler_opt.compiler.plugin_build import training_plugin
+from compiler_opt.compiler.request import Mode, Request
 from compiler_opt.core.errors import ToolchainError
 from compiler_opt.corpus import words
 from compiler_opt.corpus.capture import preload
@@ -19,7 +20,7 @@ def capture_link(
 ) -> frozenset[str]:
     """Writes the link of `inputs` to `archive`, and returns the modules that it takes."""
     toolchain = compiler.toolchain
-    with server.request_folder({"stop": b""}) as (folder, env):
+    with server.request_folder(Request(Mode.STOP)) as (folder, env):
         log = folder / "linker"
         log.mkdir()
         env |= {**preload.environment(toolchain), preload.LINKER_LOG_VARIABLE: str(log)}

@@ -7,8 +7,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from compiler_opt.compiler import elf, server, wire
+from compiler_opt.compiler import elf, server
 from compiler_opt.compiler.captured_link import unpacked
+from compiler_opt.compiler.request import Request
 from compiler_opt.compiler.server import Report
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.evaluation.compiler import Compiler
@@ -18,7 +19,7 @@ from compiler_opt.evaluation.compiler import Compiler
 class CompileJob:
     compiler: Compiler
     module: Module
-    request: wire.Request
+    request: Request
 
 
 def run_compile(job: CompileJob) -> tuple[bytes, list[Report]]:
@@ -30,7 +31,7 @@ def run_compile(job: CompileJob) -> tuple[bytes, list[Report]]:
 class LinkJob:
     compiler: Compiler
     link: Path
-    request: wire.Request
+    request: Request
     options: Sequence[str]
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from compiler_opt.compiler import wire
+from compiler_opt.compiler.request import SearchTask
 from compiler_opt.core.executor import Executor, Failure, skip_failed
 from compiler_opt.core.spec import Spec
 from compiler_opt.policy.network import Network
@@ -88,10 +88,9 @@ class EngineSearch:
                 by_unit[function.unit].append(name)
         sizes = {unit: [best.functions[n].size for n in names] for unit, names in by_unit.items()}
         share = sum(map(sum, sizes.values())) / self.executor.num_workers
-        request = self.program.request(best.policy)
-        if self.guide and best.policy and not best.policy.functions:
-            request |= {**wire.network("functions", self.guide), "functions.guide": b""}
+        request = dataclasses.replace(self.program.request(best.policy), guide=self.guide)
         seconds = budget.seconds and max(budget.seconds - budget.link_seconds, budget.seconds / 3)
+        effort = MAX_EFFORT if seconds else _EFFORT_WITH_NO_CLOCK
         seeds = np.random.default_rng(budget.seed)
         for unit in sorted(by_unit, key=lambda unit: -sum(sizes[unit])):
             names, size = by_unit[unit], sum(sizes[unit])
@@ -103,21 +102,18 @@ class EngineSearch:
             parts = (np.cumsum(sizes[unit]) - 1) * count // size
             own = {n: f for n, f in best.functions.items() if f.unit == unit and f.size}
             for part in np.unique(parts):
-                yield EngineJob(
-                    self.program.compiler,
-                    best.units[unit],
-                    request,
+                task = SearchTask(
                     [names[index] for index in np.flatnonzero(parts == part)],
                     list(self.trials),
-                    effort=MAX_EFFORT if seconds else _EFFORT_WITH_NO_CLOCK,
                     seed=int(seeds.integers(2**32)),
                     seconds=seconds and seconds * min(size / count / share, 1),
-                    deadline=budget.deadline.earlier_by(_OVERRUN * budget.link_seconds + 0.3),
+                    end=budget.deadline.earlier_by(_OVERRUN * budget.link_seconds + 0.3).at,
                     allow_slower=self.allow_slower,
                     # One that LLVM would have inlined away has no frame of LLVM's to compare with.
                     max_frames={n: self.max_frames.get(n, f.frame) for n, f in own.items()},
                     failed=self._failed,
                 )
+                yield EngineJob(self.program.compiler, best.units[unit], request, effort, task)
 
     def _changes(self, steps: Sequence[Step], best: LinkResult) -> Iterator[Change]:
         """Yields one for each inlining, and one for all the moves of each function."""

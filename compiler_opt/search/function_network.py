@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from compiler_opt.compiler.tables import Table
 from compiler_opt.compiler.wire import Message
 from compiler_opt.core.spec import Spec
 from compiler_opt.policy.rules import LATE_INLINE, NONE
@@ -43,7 +44,7 @@ def cost_units(spec: Spec, observations: np.ndarray) -> np.ndarray:
 
 def logged_choices(log: Message) -> dict[str, dict[str, str]]:
     """Returns, by function and kind of rule, where the network departs from the rule for all."""
-    words = log.words("functions.chosen")
+    words = log.words(Table.FUNCTIONS_CHOSEN)
     chosen: dict[str, dict[str, str]] = {}
     for name, kind, choice in zip(words[::3], words[1::3], words[2::3], strict=True):
         chosen.setdefault(name, {})[kind] = choice

@@ -10,7 +10,8 @@ from typing import Protocol
 
 import numpy as np
 
-from compiler_opt.compiler.wire import Message, Request
+from compiler_opt.compiler.request import Request
+from compiler_opt.compiler.wire import Message
 from compiler_opt.core.spec import Spec
 from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.policy.rules import Rule, Rules, edited

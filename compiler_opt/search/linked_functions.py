@@ -8,13 +8,14 @@ from collections.abc import Sequence
 
 from compiler_opt.compiler import elf
 from compiler_opt.compiler.server import Report
+from compiler_opt.compiler.tables import Table
 from compiler_opt.search.function_network import logged_choices
 from compiler_opt.search.snapshot import FUNCTION
 from compiler_opt.search.unit import Function
 
 
 def linked_functions(binary: elf.ElfFile, reports: Sequence[Report]) -> dict[str, Function]:
-    ours = {symbol for report in reports for symbol in report.log.words("symbols")}
+    ours = {symbol for report in reports for symbol in report.log.words(Table.SYMBOLS)}
     exported = binary.exported_symbols()
     folded: set[str] = set()
     # Local namesakes stand in the symbol table in the order of their files.
@@ -28,8 +29,10 @@ def linked_functions(binary: elf.ElfFile, reports: Sequence[Report]) -> dict[str
     functions: dict[str, Function] = {}
     for unit, (log, frames) in enumerate(reports):
         chosen = logged_choices(log)
-        flags = log.array("functions", FUNCTION)[["left_alone", "kept_fast"]].tolist()
-        for name, symbol, flag in zip(log.words("names"), log.words("symbols"), flags, strict=True):
+        flags = log.array(Table.FUNCTIONS, FUNCTION)[["left_alone", "kept_fast"]].tolist()
+        for name, symbol, flag in zip(
+            log.words(Table.NAMES), log.words(Table.SYMBOLS), flags, strict=True
+        ):
             # A unit also lists what LLVM then finds dead there. Only code has a frame.
             is_dead = bool(frames) and symbol not in frames
             size = 0 if is_dead else next(remaining.get(symbol, iter([0])))

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from compiler_opt.compiler import wire
+from compiler_opt.compiler.request import Mode, Request
 from compiler_opt.compiler.server import Server
+from compiler_opt.compiler.tables import Table
 from compiler_opt.core.errors import ToolchainError
 from compiler_opt.policy.rules import Rules, name_key
 from compiler_opt.search.kind import DecisionKind
@@ -45,20 +47,22 @@ class Known:
 
 
 def measure_code(
-    server: Server, request: wire.Request, known: Known
+    server: Server, request: Request, known: Known
 ) -> tuple[dict[int, Code], wire.Message]:
     """Compiles once. Returns each defined function's code by its key, and adds to `known`."""
-    asked = {"known": wire.numbers(known.codes), "repeats": known.repeats}
-    log = server.compile({**request, **asked})[1]
-    if "unmeasurable" in log:
+    request = dataclasses.replace(
+        request, mode=Mode.MEASURE, known=known.codes, repeats=known.repeats
+    )
+    log = server.compile(request)[1]
+    if Table.UNMEASURABLE in log:
         raise ToolchainError(
             "Measuring single functions needs ELF objects. Capture the corpus for an ELF "
             "target, or train with gin_configs/inlining/ppo.gin."
         )
-    known.codes |= {row[0]: Code(*row[1:]) for row in log.array("code", _CODE).tolist()}
-    known.repeats = log.pop("repeats", known.repeats)
+    known.codes |= {row[0]: Code(*row[1:]) for row in log.array(Table.CODE, _CODE).tolist()}
+    known.repeats = log.pop(Table.REPEATS, known.repeats)
     codes: dict[int, Code] = {}
-    for key, fingerprint, linkage, *_ in log.array("functions", FUNCTION).tolist():
+    for key, fingerprint, linkage, *_ in log.array(Table.FUNCTIONS, FUNCTION).tolist():
         if linkage != _IMPORTED:
             # Clones of a function share its name.
             code, twin = known.codes[fingerprint], codes.get(key, Code(0, 0))
@@ -84,21 +88,21 @@ class Prober:
         codes, log = measure_code(self.server, request, self.known)
         sizes, shared, imported = {}, set(), set()
         for (key, _, linkage, *_), symbol in zip(
-            log.array("functions", FUNCTION).tolist(), log.words("symbols"), strict=True
+            log.array(Table.FUNCTIONS, FUNCTION).tolist(), log.words(Table.SYMBOLS), strict=True
         ):
             if linkage == _IMPORTED:
                 imported.add(key)
             sizes[key] = codes[key].size if key in codes else _IMPORT_BYTES + len(symbol) + 1
             if linkage != _OWN:
                 shared.add(key)
-        names = (*log.words("names"), *log.words("other_names")) if full else ()
+        names = (*log.words(Table.NAMES), *log.words(Table.OTHER_NAMES)) if full else ()
         snapshot = Snapshot(
             self._kind.decisions(log),
             sizes,
             frozenset(shared),
             frozenset(imported),
-            log.array("references", REFERENCE),
-            log.array("copies", COPY),
+            log.array(Table.REFERENCES, REFERENCE),
+            log.array(Table.COPIES, COPY),
             {key: code.frame for key, code in codes.items()},
             {name_key(name): name for name in names},
             log,

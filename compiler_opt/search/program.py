@@ -11,7 +11,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from compiler_opt.compiler import elf, wire
+from compiler_opt.compiler.request import Mode, ProgramFacts, Request
 from compiler_opt.compiler.server import Report
+from compiler_opt.compiler.tables import Table
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.errors import ProcessError, ToolchainError
 from compiler_opt.core.executor import Failure
@@ -21,14 +23,11 @@ from compiler_opt.evaluation.link_capture import capture_link
 from compiler_opt.evaluation.objective import Objective
 from compiler_opt.evaluation.sizes import Build, Builder, for_lto, takes_lto
 from compiler_opt.policy.policy import Policy, Safety
-from compiler_opt.policy.rules import Rules
 from compiler_opt.search.build_jobs import CompileJob, LinkJob, run_compile, run_link
 from compiler_opt.search.linked_functions import linked_functions
 from compiler_opt.search.unit import Function, LtoUnit, TranslationUnit, Unit
 
 _LOG = logging.getLogger(__name__)
-# Has the plugin name and list the functions, and change nothing.
-_REPORTING = {"named": b"", "list": b""}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -131,21 +130,22 @@ class Program:
         is_split = all("-ffunction-sections" in module.arguments() for module in self._native())
         return bool(command and command.collects_garbage and is_split)
 
-    def request(self, policy: Policy | None) -> dict[str, bytes]:
+    def request(self, policy: Policy | None) -> Request:
         # The baseline's limits change nothing, but say which functions are to be left alone.
-        own = self.compiler.request(policy) if policy else wire.rules(Rules(), self.safety)
-        return {**own, **_REPORTING, **dict(self._context())}
+        own = (
+            self.compiler.request(policy) if policy else Request(policy=Policy(safety=self.safety))
+        )
+        return dataclasses.replace(own, mode=Mode.LIST, program=self._facts())
 
-    def _context(self) -> tuple[tuple[str, bytes], ...]:
-        """Returns what the plugin needs to know of the whole program, under any policy."""
-        return ("files", self._file_names), ("placement.vouched", wire.words(self.vouched))
+    def _facts(self) -> ProgramFacts:
+        return ProgramFacts(self._file_names, self.vouched)
 
     @functools.cached_property
-    def _file_names(self) -> bytes:
+    def _file_names(self) -> tuple[str, ...]:
         names = self._names or names_in(
             self.corpus, self.compiler.toolchain, self._builder.executor
         )
-        return wire.words(sorted({name for name in names.values() if "/" in name or "+" in name}))
+        return tuple(sorted({name for name in names.values() if "/" in name or "+" in name}))
 
     def link(
         self, policies: Sequence[Policy | None], deadline: Deadline
@@ -175,11 +175,11 @@ class Program:
     def target(self) -> str:
         """Returns what presets call the target."""
         module = min(self._modules, key=lambda each: each.bitcode.stat().st_size)
-        job = CompileJob(self._builder.runner, module, _REPORTING)
+        job = CompileJob(self._builder.runner, module, Request(Mode.LIST))
         (outcome,) = self._builder.executor.map(run_compile, [job])
         if isinstance(outcome, Failure):
             raise outcome.error
-        return outcome[1][0].log.words("target")[0]
+        return outcome[1][0].log.words(Table.TARGET)[0]
 
     def _native(self) -> list[Module]:
         """Returns the modules that reach the link as machine code."""
@@ -301,8 +301,8 @@ class Program:
         object_bytes += sum(elf.ElfFile(inputs.contents[m.name]).text_size() for m in inputs.native)
         sizes = self._builder.weigh(binary, object_bytes)
         build = Build(self.corpus, {}, {}, binary, sizes, f"{self.lto} LTO", dict(inputs.contents))
-        reports = [report for report in reports if report.log.words("symbols")]
-        reports.sort(key=lambda report: report.log.words("unit"))
+        reports = [report for report in reports if report.log.words(Table.SYMBOLS)]
+        reports.sort(key=lambda report: report.log.words(Table.UNIT))
         units: list[TranslationUnit | LtoUnit] = [
             *map(TranslationUnit, inputs.native),
             *self._units(inputs, reports),
@@ -316,7 +316,7 @@ class Program:
             inputs.archive.unlink()
         else:
             self._link_units = [
-                LtoUnit(inputs.archive, r.log.words("unit")[0], len(r.frames)) for r in reports
+                LtoUnit(inputs.archive, r.log.words(Table.UNIT)[0], len(r.frames)) for r in reports
             ]
         return self._link_units
 
@@ -333,12 +333,12 @@ class Program:
                 "for an ELF target, or train with gin_configs/inlining/ppo.gin."
             )
         build = dataclasses.replace(build, failures=dict(self._failures))
-        units = [dataclasses.replace(unit, context=self._context()) for unit in units]
+        units = [dataclasses.replace(unit, program=self._facts()) for unit in units]
         functions = linked_functions(elf.ElfFile(build.binary, "The linked binary"), reports)
-        target = next((name for report in reports for name in report.log.words("target")), "")
+        target = next((name for report in reports for name in report.log.words(Table.TARGET)), "")
         in_doubt: dict[str, set[str]] = {}
         for log, _ in reports:
-            for file in log.words("placement.file"):
-                in_doubt.setdefault(file, set()).update(log.words("placement.symbols"))
+            for file in log.words(Table.PLACEMENT_FILE):
+                in_doubt.setdefault(file, set()).update(log.words(Table.PLACEMENT_SYMBOLS))
         cost = self._objective.cost(build)
         return LinkResult(policy, build, cost, functions, units, target, in_doubt=in_doubt)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from compiler_opt.compiler.tables import Table
 from compiler_opt.compiler.wire import Message
 
 FUNCTION = np.dtype(
@@ -50,8 +51,8 @@ class Snapshot:
         return sum(self.sizes.values())
 
     def symbols(self) -> dict[int, str]:
-        keys = self.log.array("functions", FUNCTION)["key"].tolist()
-        return dict(zip(keys, self.log.words("symbols"), strict=True))
+        keys = self.log.array(Table.FUNCTIONS, FUNCTION)["key"].tolist()
+        return dict(zip(keys, self.log.words(Table.SYMBOLS), strict=True))
 
     @classmethod
     def linked(cls, units: Sequence[Snapshot]) -> Snapshot:

@@ -8,16 +8,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from compiler_opt.compiler import wire
 from compiler_opt.compiler.captured_link import unpacked
+from compiler_opt.compiler.request import ProgramFacts, Request
 from compiler_opt.compiler.server import Server, linker_command, serving, serving_command
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.evaluation.compiler import Compiler
 
 # What LLVM calls the module into which full LTO merges the others.
 MERGED = "ld-temp.o"
-
-Context = tuple[tuple[str, bytes], ...]
 
 
 class Unit(Protocol):
@@ -31,17 +29,17 @@ class Unit(Protocol):
         """Goes with the time that a compile takes."""
 
     def serve(
-        self, compiler: Compiler, first: wire.Request
+        self, compiler: Compiler, first: Request
     ) -> contextlib.AbstractContextManager[Server]:
         """Starts a server, which follows the `first` request up to its fork."""
 
 
 @dataclasses.dataclass(frozen=True)
 class TranslationUnit:
-    """`context` joins the first request: what is known of the whole program."""
+    """`program` joins the first request."""
 
     module: Module
-    context: Context = ()
+    program: ProgramFacts = dataclasses.field(default_factory=ProgramFacts)
 
     @property
     def label(self) -> str:
@@ -52,9 +50,9 @@ class TranslationUnit:
         return self.module.bitcode.stat().st_size
 
     def serve(
-        self, compiler: Compiler, first: wire.Request
+        self, compiler: Compiler, first: Request
     ) -> contextlib.AbstractContextManager[Server]:
-        first = {**first, **dict(self.context)}
+        first = dataclasses.replace(first, program=self.program)
         return serving(compiler.toolchain, self.module.arguments(), compiler.limits, first)
 
 
@@ -70,14 +68,14 @@ class LtoUnit:
     link: Path
     label: str
     weight: int
-    context: Context = ()
+    program: ProgramFacts = dataclasses.field(default_factory=ProgramFacts)
 
     @contextlib.contextmanager
-    def serve(self, compiler: Compiler, first: wire.Request) -> Iterator[Server]:
+    def serve(self, compiler: Compiler, first: Request) -> Iterator[Server]:
         options = [f"--thinlto-single-module={self.label}"] * (self.label != MERGED)
         with unpacked(self.link) as folder:
             command = [*linker_command(compiler.toolchain), *options]
-            first = {**first, **dict(self.context), "unit": wire.words([self.label])}
+            first = dataclasses.replace(first, program=self.program, unit=self.label)
             with serving_command(command, first, compiler.limits, cwd=folder) as server:
                 yield server
 

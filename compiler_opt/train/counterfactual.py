@@ -14,7 +14,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from compiler_opt.compiler.protocol import Mode
+from compiler_opt.compiler.request import InlinerFlag
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.policy import store
@@ -108,7 +108,7 @@ class CounterfactualLearner(Learner):
         tasks = self._schedule.modules(round_index)
         seeds = self._setting.rng(round_index, 0).integers(2**32, size=len(tasks)).tolist()
         sampling, traced = self._config.sampling, self._setting.on_episodes is not None
-        mode = Mode.LOG_NAMES if self._linked else Mode.LOG_DECISIONS
+        mode = InlinerFlag.LOG_NAMES if self._linked else InlinerFlag.LOG_DECISIONS
         # A link takes as long as all of its compiles.
         seconds = self._runner.limits.seconds * (len(self._setting.tasks) if self._linked else 1)
         runner = self._runner.with_time_limit(seconds)

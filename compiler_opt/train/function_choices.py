@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from compiler_opt.compiler.request import SearchTask
 from compiler_opt.core.episode import Episode
 from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.policy import store
@@ -65,7 +66,9 @@ class FunctionChoices:
         kinds = sorted({action.partition(" ")[0] for action in self.spec.actions})
         # One more goes on the functions as they stand.
         request, effort = compiler.request(policy), self._config.compiles + 1
-        return EngineJob(compiler, unit.unit, request, kept, kinds, effort, seed, is_labelling=True)
+        return EngineJob(
+            compiler, unit.unit, request, effort, SearchTask(kept, kinds, seed, is_labelling=True)
+        )
 
     def remember(self, results: Sequence[Measurements]) -> None:
         fitted = (each.fitted_to(self.spec, "the plugin") for each in results)

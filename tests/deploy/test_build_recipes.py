@@ -11,7 +11,7 @@ from deploying import copy_project, run, size
 from inlining_programs import constant_policy, misjudged
 
 from compiler_opt.compiler import plugin_build as build
-from compiler_opt.compiler.protocol import Mode, make_request
+from compiler_opt.compiler.request import InlinerFlag, Request
 from compiler_opt.policy.store import save_policy
 from compiler_opt.workflows.export import write_plugin
 
@@ -180,7 +180,9 @@ def test_another_llvm_is_stopped_even_if_it_has_every_symbol(llvm22, always, tmp
     core = build._object(llvm22)
     monkeypatch.setattr(build, "_object", lambda _: core)
     pretender = Pretender(llvm22.clang, llvm22.version, llvm22.target)
-    build.link_plugin(pretender, make_request(always, Mode.EXTENDED), tmp_path / "policy.so")
+    build.link_plugin(
+        pretender, Request(policy=always, inliner=InlinerFlag.EXTENDED), tmp_path / "policy.so"
+    )
     refused = load("clang-22", tmp_path / "policy.so")
     assert refused.returncode == 1
     assert "policy for LLVM 21, and this is LLVM 22" in refused.stderr

@@ -13,7 +13,8 @@ from inlining_programs import FLAGS, make_corpus, misjudged
 
 from compiler_opt.compiler import wire
 from compiler_opt.compiler.elf import ElfFile
-from compiler_opt.compiler.protocol import Mode, make_request, read_log
+from compiler_opt.compiler.protocol import read_log
+from compiler_opt.compiler.request import InlinerFlag, Mode, Request
 from compiler_opt.compiler.server import serving
 from compiler_opt.core.episode import Episode
 from compiler_opt.core.errors import FormatError, SpecMismatchError
@@ -185,9 +186,9 @@ def test_a_damaged_training_log_is_refused_or_consistent():
 
 def test_a_plugin_log_that_is_cut_anywhere_is_refused(llvm22, tmp_path):
     module = make_corpus(tmp_path, llvm22, {"a.c": misjudged("a", 1)}).modules[0]
-    mode = Mode.STANDARD | Mode.LOG_DECISIONS
+    mode = InlinerFlag.STANDARD | InlinerFlag.LOG_DECISIONS
     with serving(llvm22, module.arguments()) as server:
-        log = read_log(server.compile({**make_request(None, mode), "known": b""})[1])
+        log = read_log(server.compile(Request(Mode.MEASURE, inliner=mode))[1])
         whole = (server._folder / "0.log").read_bytes()
     assert len(log.decisions) == 2
     for size in range(len(whole)):

@@ -1,7 +1,8 @@
 """The size cache must tell apart any two functions whose code may differ."""
 
-from compiler_opt.compiler.protocol import Mode, make_request
+from compiler_opt.compiler.request import InlinerFlag, Mode, Request
 from compiler_opt.compiler.server import serving
+from compiler_opt.compiler.tables import Table
 from compiler_opt.search.snapshot import FUNCTION
 
 TEMPLATE = """
@@ -37,8 +38,8 @@ CHANGES = [
 
 def fingerprints(toolchain, source, *flags):
     with serving(toolchain, ["-Oz", "-fPIC", "-c", *flags, str(source)]) as server:
-        log = server.compile({**make_request(None, Mode.EXTENDED), "known": b""})[1]
-    return tuple(log.array("functions", FUNCTION)["fingerprint"].tolist())
+        log = server.compile(Request(Mode.MEASURE, inliner=InlinerFlag.EXTENDED))[1]
+    return tuple(log.array(Table.FUNCTIONS, FUNCTION)["fingerprint"].tolist())
 
 
 def test_attributes_flags_metadata_and_constants_all_change_a_fingerprint(each_llvm, tmp_path):

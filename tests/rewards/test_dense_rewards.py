@@ -8,7 +8,8 @@ import pytest
 from inlining_programs import constant_policy, make_corpus, misjudged
 
 from compiler_opt import traces
-from compiler_opt.compiler.protocol import Mode, make_request, read_log
+from compiler_opt.compiler.protocol import read_log
+from compiler_opt.compiler.request import InlinerFlag, Request
 from compiler_opt.compiler.server import serving
 from compiler_opt.core import files
 from compiler_opt.core.errors import FormatError, SpecMismatchError
@@ -34,7 +35,7 @@ static void middle() noexcept { tick(4); leaf(); tick(5); }
 void one() noexcept { middle(); kept(); leaf(); tick(8); }
 void two() noexcept { middle(); tick(9); }
 """
-_COUNTS = Mode.EXTENDED | Mode.LOG_DECISIONS | Mode.LOG_ESTIMATOR_FEATURES
+_COUNTS = InlinerFlag.EXTENDED | InlinerFlag.LOG_DECISIONS | InlinerFlag.LOG_ESTIMATOR_FEATURES
 
 
 def counting(feature):
@@ -46,7 +47,7 @@ def counting(feature):
 
 def compile_once(toolchain, module, policy, mode):
     with serving(toolchain, module.arguments()) as server:
-        content, log = server.compile(make_request(policy, mode))
+        content, log = server.compile(Request(policy=policy or Policy(), inliner=mode))
     return content, read_log(log)
 
 
@@ -72,7 +73,7 @@ def test_dense_rewards_add_up_to_the_estimated_change_in_the_whole_module(
     runner = EstimatedRunner.of(CompilationRunner.create(llvm22, features=features), estimator)
     policy = constant_policy(runner.spec, True)
     (episode,) = runner.run(plain, policy, None)
-    counts = runner.logged(plain, policy, Mode.LOG_ESTIMATOR_FEATURES)[1].estimator
+    counts = runner.logged(plain, policy, InlinerFlag.LOG_ESTIMATOR_FEATURES)[1].estimator
     before, after = (
         estimator.sizes(counts.names, counts.rows[bodies["row"]]).sum()
         for bodies in (counts.first, counts.last)
@@ -94,9 +95,13 @@ def test_a_sequence_example_holds_rewards_that_add_up_to_its_costs(runner, templ
 
 
 def test_logging_counts_changes_no_code_and_an_estimate_needs_none(each_llvm, templates):
-    usual, log = compile_once(each_llvm, templates, None, Mode.EXTENDED | Mode.LOG_DECISIONS)
+    usual, log = compile_once(
+        each_llvm, templates, None, InlinerFlag.EXTENDED | InlinerFlag.LOG_DECISIONS
+    )
     logged, _ = compile_once(each_llvm, templates, None, _COUNTS)
-    nothing, early = compile_once(each_llvm, templates, None, _COUNTS | Mode.SKIP_CODE_GENERATION)
+    nothing, early = compile_once(
+        each_llvm, templates, None, _COUNTS | InlinerFlag.SKIP_CODE_GENERATION
+    )
     assert (logged, nothing) == (usual, b"")
     assert early.decisions.tolist() == log.decisions.tolist()
     assert len(early.estimator.inlinings) == log.decisions["inlined"].sum() > 50

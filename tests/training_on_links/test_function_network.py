@@ -1,5 +1,6 @@
 """What the plugin makes of a network for functions."""
 
+import dataclasses
 import subprocess
 
 import numpy as np
@@ -8,6 +9,7 @@ from linked_programs import PROGRAM, choosing, network, preset
 from tuned_programs import FLAGS, SourceUnit, compile_under, run, with_rules
 
 from compiler_opt.compiler import server
+from compiler_opt.compiler.request import SearchTask
 from compiler_opt.core.spec import Spec
 from compiler_opt.export.plugin import export_plugin
 from compiler_opt.llvm.process import DEFAULT_LIMITS
@@ -34,7 +36,9 @@ ALWAYS = network({"add +keep-frame-pointer": (0, 0, 1)})
 
 def logged(policy, toolchain, source, *flags):
     """Returns the object and the plugin's log."""
-    request = {**CompilationRunner.create(toolchain).request(policy), "named": b""}
+    request = dataclasses.replace(
+        CompilationRunner.create(toolchain).request(policy), uses_names=True
+    )
     command = server.compiler_command(toolchain, [*FLAGS, *flags, "-c", str(source)])
     content, (report,) = server.run_once(command, request, DEFAULT_LIMITS)
     return content, report.log
@@ -44,7 +48,7 @@ def features_of(name, toolchain, source, *flags):
     """Returns the features' names, and their values as the engine labels a function."""
     runner = CompilationRunner.create(toolchain)
     unit, request = SourceUnit(source, *flags), runner.request(with_rules())
-    job = EngineJob(runner, unit, request, [name], ["skip"], 2, seed=0, is_labelling=True)
+    job = EngineJob(runner, unit, request, 2, SearchTask([name], ["skip"], is_labelling=True))
     rows = run_engine(job).measurements
     return rows.spec.features, rows.observations[0]
 

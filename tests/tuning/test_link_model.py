@@ -3,7 +3,7 @@
 import pytest
 from tuned_programs import Built, with_rules
 
-from compiler_opt.compiler.protocol import Mode
+from compiler_opt.compiler.request import InlinerFlag
 from compiler_opt.core.deadline import NEVER
 from compiler_opt.evaluation.objective import Objective
 from compiler_opt.executors.inline import InlineExecutor
@@ -41,7 +41,7 @@ def counted(llvm22, tmp_path_factory):
     ).load()
     program = Program(project.builder(InlineExecutor()), built.corpus, Objective(), folder)
     (baseline,) = program.link([None], NEVER)
-    kind = Inlining(project.runner, with_rules(), Mode.LOG_NAMES)
+    kind = Inlining(project.runner, with_rules(), InlinerFlag.LOG_NAMES)
     with probing(kind, baseline.units[0]) as prober:
         start = prober.probe(with_rules().rules)
         model = LinkModel(start, baseline.functions, program.collects_garbage)

@@ -8,6 +8,7 @@ from tuned_programs import FLAGS, LLD, compile_under, run, with_rules
 
 from compiler_opt.compiler import server
 from compiler_opt.compiler.plugin_build import training_plugin
+from compiler_opt.compiler.request import Request
 from compiler_opt.llvm.process import DEFAULT_LIMITS
 from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.search.probe import Known, measure_code
@@ -61,7 +62,7 @@ def build(policy, toolchain, folder, source, flags):
         objects.append(folder / f"{name}.o")
         objects[-1].write_bytes(compile_under(policy, toolchain, folder / f"{name}.c", *flags))
     link = [toolchain.clang, *FLAGS, *flags, *LLD, "-nostdlib", "-static", "-Wl,--emit-relocs"]
-    request = {}
+    request = Request()
     if policy:
         link.append(f"-Wl,--load-pass-plugin={training_plugin(toolchain)}")
         request = CompilationRunner.create(toolchain).request(policy)

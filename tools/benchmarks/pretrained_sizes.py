@@ -13,7 +13,6 @@ from pathlib import Path
 from shipped_programs.steps import Record, Subject
 from workbench import Workbench
 
-from compiler_opt.compiler import wire
 from compiler_opt.compiler.plugin_build import training_plugin
 from compiler_opt.core.deadline import NEVER
 from compiler_opt.core.errors import CompilerOptError
@@ -44,7 +43,7 @@ class Candidate:
     def create(cls, label: str, policy: Policy, runner: CompilationRunner) -> Candidate:
         runner.check(policy)
         plugin = _digest(training_plugin(runner.toolchain).parent.name.encode())
-        return cls(label, policy, f"{_digest(wire.encode(runner.request(policy)))}-{plugin}")
+        return cls(label, policy, f"{_digest(runner.request(policy).encode())}-{plugin}")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from compiler_opt.compiler import server, wire
+from compiler_opt.compiler.request import Request
+from compiler_opt.compiler.tables import Table
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain
 from conformance import verifier
@@ -28,7 +30,7 @@ class Steering(NamedTuple):
     """A plugin, and the request that it follows unless it holds a policy."""
 
     plugin: Path
-    request: wire.Request
+    request: Request
 
 
 class Outcome(NamedTuple):
@@ -104,10 +106,10 @@ class Workshop:
         return Outcome(ran.text, ran.status)
 
     def _step(self, command: Sequence[str], steering: Steering | None, build: Build) -> None:
-        with server.request_folder(steering.request if steering else {}) as (logs, env):
+        with server.request_folder(steering.request if steering else Request()) as (logs, env):
             ran = process.run(command, check=False, cwd=self.folder, env=env)
             for log in logs.glob("*.log") if ran.status == 0 else ():
-                build.functions.update(wire.decode(log.read_bytes()).words("other_names"))
+                build.functions.update(wire.decode(log.read_bytes()).words(Table.OTHER_NAMES))
         if objections := verifier.objections(ran.stderr):
             build.objections += objections
             unverified = [word.replace("-machineinstrs", "-machineinstrs=0") for word in command]

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from compiler_opt.compiler.plugin_build import training_plugin
-from compiler_opt.compiler.protocol import Mode
+from compiler_opt.compiler.request import InlinerFlag
 from compiler_opt.core.errors import FormatError
 from compiler_opt.policy import store
 from compiler_opt.policy.inlining import HEURISTIC_SPEC
@@ -179,5 +179,5 @@ def on_offer(runner: CompilationRunner, family: str) -> Transformations:
 
 
 def steering(runner: CompilationRunner, policy: Policy, logs_names: bool = False) -> Steering:
-    extra = Mode.LOG_DECISIONS | Mode.LOG_NAMES if logs_names else 0
+    extra = InlinerFlag.LOG_DECISIONS | InlinerFlag.LOG_NAMES if logs_names else 0
     return Steering(training_plugin(runner.toolchain), runner.request(policy, extra))

@@ -40,14 +40,14 @@ uint64_t leastFrame(const Function &F) {
 Engine::Engine(Module &M, TargetMachine &TM, std::vector<Candidate> &Candidates,
                uint64_t Effort)
     : Candidates(Candidates), Effort(Effort),
-      IsLabelling(request()->has("search.labelling")), M(M), Trials(M, TM) {
+      IsLabelling(request()->Search.IsLabelling), M(M), Trials(M, TM) {
   const Request &R = *request();
-  if (R.has("search.kinds"))
-    Kinds = R.words("search.kinds");
+  if (R.Purpose == Mode::Search)
+    Kinds = R.Search.Kinds;
   DenseMap<uint64_t, uint64_t> MaxFrames;
-  for (auto [Key, Limit] : R.array<std::array<uint64_t, 2>>("search.frames"))
+  for (auto [Key, Limit] : R.Search.MaxFrames)
     MaxFrames[Key] = Limit;
-  for (uint64_t Attempt : R.array<uint64_t>("search.failed"))
+  for (uint64_t Attempt : R.Search.Failed)
     Failed.insert(Attempt);
   std::vector<Variant> Given;
   for (Candidate &C : Candidates) {
@@ -94,11 +94,10 @@ Engine::Engine(Module &M, TargetMachine &TM, std::vector<Candidate> &Candidates,
   Spent -= CostOfWave;
   Start = Clock::now();
   using std::chrono::milliseconds;
-  if (R.has("search.milliseconds"))
-    End = Start + milliseconds(R.number("search.milliseconds"));
-  if (R.has("search.milliseconds") && R.has("search.end"))
-    End =
-        std::min(End, Clock::time_point(milliseconds(R.number("search.end"))));
+  if (R.Search.Milliseconds)
+    End = Start + milliseconds(*R.Search.Milliseconds);
+  if (R.Search.Milliseconds && R.Search.End)
+    End = std::min(End, Clock::time_point(milliseconds(*R.Search.End)));
 }
 
 /// A linker may fold them, and then a change to one would cost all of it.
@@ -150,8 +149,7 @@ std::vector<Result> Engine::measure(ArrayRef<Variant> Variants) {
 
 bool Engine::keepsFrame(const Result &New) {
   const Candidate &C = *find(New.Of.F);
-  return !request()->has("safety.max_frame_growth") ||
-         New.Code.Frame <= C.Best.Code.Frame ||
+  return !request()->Safety || New.Code.Frame <= C.Best.Code.Frame ||
          New.Code.Frame <= C.MaxFrame.value_or(leastFrame(C.function()) +
                                                frameAllowance(C.function()));
 }
@@ -211,11 +209,11 @@ int64_t Engine::waveCost(double Share) const {
 
 void Engine::noteFailure(uint64_t Attempt) {
   if (output() && Failed.insert(Attempt).second)
-    output()->table<uint64_t>("search.failed").push_back(Attempt);
+    output()->table<uint64_t>(tables::SearchFailed).push_back(Attempt);
 }
 
 uint64_t Engine::random(uint64_t Subject) const {
-  return mix(request()->number("search.seed"), Subject);
+  return mix(request()->Search.Seed, Subject);
 }
 
 } // namespace compiler_opt

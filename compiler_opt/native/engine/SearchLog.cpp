@@ -13,25 +13,27 @@ struct StepRecord {
   int64_t NumRules, Saved;
 };
 
-Log *searchLog() { return request()->has("search.only") ? output() : nullptr; }
+Log *searchLog() {
+  return request()->Purpose == Mode::Search ? output() : nullptr;
+}
 
 } // namespace
 
 void logFeatureNames() {
   for (StringRef Name : functionFeatureNames())
-    output()->addWord("functions.features", Name);
+    output()->addWord(tables::FunctionsFeatures, Name);
 }
 
 void logTrial(StringRef Kind) {
   if (Log *Output = searchLog())
-    Output->addWord("search.trials", Kind);
+    Output->addWord(tables::SearchTrials, Kind);
 }
 
 void logLabel(ArrayRef<int64_t> Features, StringRef Action, int64_t Saving) {
   if (Log *Output = searchLog()) {
-    append_range(Output->table<float>("search.observations"), Features);
-    Output->addWord("search.actions", Action);
-    Output->table<int64_t>("search.savings").push_back(Saving);
+    append_range(Output->table<float>(tables::SearchObservations), Features);
+    Output->addWord(tables::SearchActions, Action);
+    Output->table<int64_t>(tables::SearchSavings).push_back(Saving);
   }
 }
 
@@ -45,7 +47,7 @@ void logStep(Engine &E, ArrayRef<Result> Results, int64_t Saved) {
     std::string Name = stableName(*Old.F);
     auto Write = [&](StringRef Kind, StringRef Choice) {
       for (StringRef Word : {StringRef(Name), Kind, Choice})
-        Output->addWord("search.rules", Word);
+        Output->addWord(tables::SearchRules, Word);
       ++Step.NumRules;
     };
     for (const auto &[Kind, Choice] : New.Of.Own)
@@ -55,7 +57,7 @@ void logStep(Engine &E, ArrayRef<Result> Results, int64_t Saved) {
          drop_begin(New.Of.Inlined, Old.Inlined.size()))
       Write(LateInlineKind, stableName(*Callee));
   }
-  Output->table<StepRecord>("search.steps").push_back(Step);
+  Output->table<StepRecord>(tables::SearchSteps).push_back(Step);
 }
 
 } // namespace compiler_opt

@@ -35,11 +35,11 @@ std::vector<Candidate> propose(Module &M, const Chooser &Source) {
       C.Key = nameKey(stableName(F));
       ByName[stableName(F)].push_back(&F);
     }
-  std::vector<uint64_t> Only = R.array<uint64_t>("search.only");
+  ArrayRef<uint64_t> Only = R.Search.Only;
   for (Candidate &C : Candidates) {
     std::string Name = stableName(C.function());
     // A rule could not tell one clone of a function from another.
-    C.IsFree = !R.has("search.only") || ByName[Name].size() == 1;
+    C.IsFree = R.Purpose != Mode::Search || ByName[Name].size() == 1;
     C.IsOurs = Only.empty() || binary_search(Only, C.Key);
     for (StringRef Callee : R.lateCallees(Name))
       for (Function *Each : ByName.lookup(Callee))
@@ -51,7 +51,7 @@ std::vector<Candidate> propose(Module &M, const Chooser &Source) {
 
 void improve(Module &M, TargetMachine &TM, const Chooser &Source,
              std::vector<Candidate> &Candidates) {
-  uint64_t Effort = request()->number("effort");
+  uint64_t Effort = request()->Effort;
   if (!Effort || Candidates.empty() || !TM.getTargetTriple().isOSBinFormatELF())
     return;
   if (isPlacementUnknown())

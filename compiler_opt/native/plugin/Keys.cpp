@@ -77,7 +77,7 @@ std::string stableName(const Function &F) {
 uint64_t nameKey(StringRef Name) { return MD5Hash(Name); }
 
 uint64_t loggedKey(const Function &F) {
-  return request()->has("named") ? nameKey(stableName(F)) : functionKey(F);
+  return request()->UsesNames ? nameKey(stableName(F)) : functionKey(F);
 }
 
 } // namespace compiler_opt

@@ -3,6 +3,7 @@
 #ifndef COMPILER_OPT_LOG_H
 #define COMPILER_OPT_LOG_H
 
+#include "Tables.h"
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/raw_ostream.h"
@@ -30,7 +31,7 @@ public:
 
   /// Says that one function's body went into another.
   void noteCopy(uint64_t Source, uint64_t Target) {
-    table<std::array<uint64_t, 2>>("copies").push_back({Source, Target});
+    table<std::array<uint64_t, 2>>(tables::Copies).push_back({Source, Target});
   }
 
   void write(llvm::raw_ostream &OS) const {

@@ -55,17 +55,18 @@ void rerun(Module &M, TargetMachine *TM) {
   forgetSafetyFacts();
 }
 
-void reportOffer(PassRunner &Runner) {
+void describeChoices(PassRunner &Runner) {
   for (const Kind *K : Kind::all())
     for (const Move &Each : K->Moves) {
-      output()->addWord("moves", Each.action());
-      output()->table<uint64_t>("moves.traits").push_back(Each.Traits);
+      output()->addWord(tables::Moves, Each.action());
+      output()->table<uint64_t>(tables::MovesTraits).push_back(Each.Traits);
     }
   logFeatureNames();
-  std::vector<StringRef> Asked = request()->words("offered");
+  ArrayRef<StringRef> Asked = request()->AskedChoices;
   for (size_t I = 0; I + 1 < Asked.size(); I += 2)
-    output()->table<uint8_t>("lacking").push_back(
-        llvmLacks(Asked[I], Asked[I + 1], Runner));
+    output()
+        ->table<uint8_t>(tables::Lacking)
+        .push_back(llvmLacks(Asked[I], Asked[I + 1], Runner));
 }
 
 } // namespace
@@ -187,7 +188,7 @@ void finish(Module &M, TargetMachine *TM, bool IsPreLink, bool IsMerged) {
     return report(M, nullptr);
   forgetSafetyFacts();
   bool MayChange = mayChangeIR(/*IsPreLink=*/false);
-  if (MayChange && (request()->hasRules() || request()->has("inlining.mode")))
+  if (MayChange && (request()->hasRules() || request()->Inlining.Flags))
     pinPlaced(M);
   if (willRerun())
     rerun(M, TM);
@@ -195,15 +196,15 @@ void finish(Module &M, TargetMachine *TM, bool IsPreLink, bool IsMerged) {
   PassRunner Runner(TM);
   if ((request()->hasRules() && MayChange) || isServing())
     Runner.run(M, "globaldce");
-  if (request()->hasRules() || request()->has("inlining.mode"))
+  if (request()->hasRules() || request()->Inlining.Flags)
     guardAgainstOutliner(M);
   for (const Kind *K : Kind::all())
     if (K->FinishModule && TM && MayChange)
       K->FinishModule(M, *TM, Runner);
   serve(M, ForkPoint::Finish);
 
-  if (output() && request()->has("offered"))
-    reportOffer(Runner);
+  if (output() && request()->Purpose == Mode::Describe)
+    describeChoices(Runner);
   if (!request()->hasRules() && !isServing())
     return report(M, TM);
   // Its result is measured, and the compiler's own would not be reached.
@@ -211,13 +212,13 @@ void finish(Module &M, TargetMachine *TM, bool IsPreLink, bool IsMerged) {
     Runner.run(M, "rel-lookup-table-converter");
   Chooser Source(*request(), M, Runner);
   std::vector<Candidate> Candidates = propose(M, Source);
-  if (output() && request()->has("known")) {
+  if (output() && request()->Purpose == Mode::Measure) {
     adoptInlining(M, Candidates, Runner);
     measureAndExit(M, Candidates, *TM);
   }
   if (TM)
     improve(M, *TM, Source, Candidates);
-  if (output() && request()->has("search.only")) {
+  if (output() && request()->Purpose == Mode::Search) {
     logFeatureNames();
     writeLogAndExit(M);
   }

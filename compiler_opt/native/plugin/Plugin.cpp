@@ -33,7 +33,7 @@ void tagModule(Module &M) {
   LLVMContext &Context = M.getContext();
   // This changes the module's hash, so a ThinLTO cache misses when the policy
   // has changed.
-  for (StringRef Digest : request()->words("digest"))
+  if (StringRef Digest = request()->Digest; !Digest.empty())
     M.getOrInsertNamedMetadata("compiler_opt.policy")
         ->addOperand(MDNode::get(Context, MDString::get(Context, Digest)));
 }

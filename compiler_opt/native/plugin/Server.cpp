@@ -12,7 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// Defined by the file that build.py generates; the size is 0 for training.
+// Defined by the file that plugin_build.py generates; the size is 0 for
+// training.
 extern "C" const char CompilerOptPolicy[];
 extern "C" const size_t CompilerOptPolicySize;
 
@@ -47,18 +48,15 @@ const Request *readRequest(StringRef Name) {
       /*RequiresNullTerminator=*/false, /*IsVolatile=*/true);
   if (!Bytes)
     giveUp("read the request", Bytes.getError());
-  Request *R = new Request(Bytes->release()->getBuffer());
-  R->adoptPreset(targetName());
+  Request *R = new Request(Bytes->release()->getBuffer(), targetName());
   // The linker has read its inputs, which is all that was wanted of it.
-  if (R->has("stop"))
+  if (R->Purpose == Mode::Stop)
     _exit(0);
   return R;
 }
 
 const Request *builtInRequest() {
-  auto *R = new Request({CompilerOptPolicy, CompilerOptPolicySize});
-  R->adoptPreset(targetName());
-  return R;
+  return new Request({CompilerOptPolicy, CompilerOptPolicySize}, targetName());
 }
 
 void becomeCompile(pid_t Parent) {
@@ -114,11 +112,12 @@ void writeLogAndExit(const Module &M) {
 }
 
 void serve(Module &M, ForkPoint Point) {
-  if (Served || !isServing() || request()->number("fork") != uint64_t(Point))
+  if (Served || !isServing())
     return;
-  for (StringRef Unit : request()->words("unit"))
-    if (Unit != M.getModuleIdentifier())
-      return;
+  const Request &R = *request();
+  if ((R.Purpose == Mode::Search) != (Point == ForkPoint::Finish) ||
+      (!R.Unit.empty() && R.Unit != M.getModuleIdentifier()))
+    return;
   // Debug information changes no code, and would slow every trial.
   if (Point == ForkPoint::Finish)
     StripDebugInfo(M);

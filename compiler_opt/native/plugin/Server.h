@@ -13,10 +13,11 @@
 
 namespace compiler_opt {
 
-enum class ForkPoint : uint64_t {
+enum class ForkPoint {
   /// As the inliner that the rules steer starts.
   Steering,
-  /// When all that is left is each function's own choices.
+  /// When all that is left is each function's own choices. A search forks
+  /// here.
   Finish,
 };
 

@@ -41,7 +41,7 @@ int64_t trialCost(const Function &F) {
 }
 
 Chooser::Chooser(const Request &R, const Module &M, PassRunner &Runner)
-    : R(R), Net(R.network("functions")),
+    : R(R), Net(R.FunctionNet),
       InliningOutput(outputOf(LateInlineAction + std::string(" gain"))) {
   const std::vector<std::string> &Names = functionFeatureNames();
   for (StringRef Name : Net.Features) {
@@ -54,7 +54,7 @@ Chooser::Chooser(const Request &R, const Module &M, PassRunner &Runner)
   for (const Kind *K : Kind::all())
     for (const Move &Each : K->Moves)
       if (Each.isFor(Triple(M.getTargetTriple())) &&
-          (!(Each.Traits & Move::Slower) || R.has("search.slower")) &&
+          (!(Each.Traits & Move::Slower) || R.Search.AllowsSlower) &&
           !llvmLacks(Each.Kind, Each.Word, Runner)) {
         Moves.push_back(Each);
         Outputs.push_back(
@@ -75,13 +75,13 @@ Choices Chooser::choose(Function &F, ArrayRef<Forecast> Forecasts) const {
   Choices C;
   for (StringRef Kind : R.ruleKinds())
     C[Kind] = R.commonChoice(Kind);
-  if (!Net.Layers.empty() && !R.has("functions.guide") && trustsNetwork(F))
+  if (!Net.Layers.empty() && !R.IsFunctionNetAGuide && trustsNetwork(F))
     takeSureMoves(Forecasts, C);
-  if (output() && R.has("named"))
+  if (output() && R.UsesNames)
     for (const auto &[Kind, Choice] : C)
       if (Choice != R.commonChoice(Kind))
         for (const std::string &Word : {stableName(F), Kind.str(), Choice})
-          output()->addWord("functions.chosen", Word);
+          output()->addWord(tables::FunctionsChosen, Word);
   for (StringRef Kind : R.ruleKinds())
     if (std::optional<StringRef> Own = R.ownChoice(F, Kind))
       C[Kind] = *Own;
@@ -89,7 +89,7 @@ Choices Chooser::choose(Function &F, ArrayRef<Forecast> Forecasts) const {
 }
 
 std::vector<int64_t> Chooser::features(Function &F) const {
-  if (Net.Layers.empty() && !R.has("search.only"))
+  if (Net.Layers.empty() && R.Purpose != Mode::Search)
     return {};
   return functionFeatures(F);
 }

@@ -1,4 +1,4 @@
-// The policy's network. It mirrors policy/scaling.py and policy/policy.py.
+// The policy's network. It mirrors policy/scaling.py and policy/network.py.
 
 #ifndef COMPILER_OPT_NETWORK_H
 #define COMPILER_OPT_NETWORK_H

@@ -1,4 +1,4 @@
-// What Python asks of one compile: named arrays, which wire.py writes.
+// What Python asks of one compile: request.py is the other end.
 
 #ifndef COMPILER_OPT_REQUEST_H
 #define COMPILER_OPT_REQUEST_H
@@ -7,45 +7,118 @@
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/IR/Function.h"
-#include <cstring>
+#include <optional>
 
 namespace compiler_opt {
 
+/// What a compile is for.
+enum class Mode : uint64_t {
+  /// Follows the policy, as an exported plugin does.
+  Build,
+  /// Builds, and lists the functions.
+  List,
+  /// Logs the size of each function that is not `Known`, and writes no object.
+  Measure,
+  /// Logs what the engine finds, and writes no object.
+  Search,
+  /// Logs the moves and features, and which of `AskedChoices` LLVM lacks.
+  Describe,
+  /// Ends as soon as the linker has read its inputs.
+  Stop,
+};
+
+enum class InlinerFlag : uint64_t {
+  /// Go through MLInlineAdvisor, which alone computes all of LLVM's features.
+  Standard = 1,
+  /// Compute our own features.
+  Extended = 2,
+  /// Sample from the policy's distribution instead of taking its best action.
+  Sample = 4,
+  LogDecisions = 8,
+  /// Log IR2Native's features around each inlining. Needs LogDecisions.
+  LogEstimatorFeatures = 16,
+  /// End once those are written, with no object file.
+  SkipCodeGeneration = 32,
+  /// With LogDecisions, leave the features out, and compute none that no
+  /// network reads.
+  OmitFeatures = 64,
+  /// Log the name of each caller and callee.
+  LogNames = 128,
+};
+
+/// Answers by key, which take precedence over the network for inlining.
+struct RuleTable {
+  std::vector<uint64_t> Keys;
+  std::vector<uint8_t> Actions;
+
+  std::optional<bool> lookup(uint64_t Key) const {
+    auto It = llvm::lower_bound(Keys, Key);
+    if (It == Keys.end() || *It != Key)
+      return std::nullopt;
+    return Actions[It - Keys.begin()];
+  }
+};
+
 class Request {
 public:
-  /// `Bytes` must outlive the request.
-  explicit Request(llvm::StringRef Bytes);
+  using Words = std::vector<llvm::StringRef>;
 
-  /// A policy with presets knows only their targets. This adds the rules for
-  /// `Target`, or else drops the networks.
-  void adoptPreset(llvm::StringRef Target);
+  /// `Bytes` must outlive the request. A policy with presets knows only their
+  /// targets, so for another `Target` it loses its networks and its effort.
+  Request(llvm::StringRef Bytes, llvm::StringRef Target);
 
-  bool has(llvm::StringRef Name) const { return Arrays.contains(Name); }
+  Mode Purpose;
+  /// Empty, unless this is an exported plugin, or a server for one module.
+  llvm::StringRef Digest, Unit;
+  /// Whether functions go by the names that rules give them.
+  bool UsesNames;
+  uint64_t Effort = 0;
 
-  /// An array that the request lacks is empty.
-  template <typename T> std::vector<T> array(const llvm::Twine &Name) const {
-    llvm::StringRef Bytes = Arrays.lookup(Name.str());
-    std::vector<T> Values(Bytes.size() / sizeof(T));
-    if (!Values.empty())
-      std::memcpy(Values.data(), Bytes.data(), Values.size() * sizeof(T));
-    return Values;
-  }
+  struct Limits {
+    uint64_t MaxFrameGrowth;
+    Words KeepFast;
+    bool AllFunctions;
+  };
+  std::optional<Limits> Safety;
+  bool IgnoresPlacement;
+  Words VouchedFiles;
 
-  uint64_t number(const llvm::Twine &Name) const {
-    std::vector<uint64_t> Values = array<uint64_t>(Name);
-    return Values.empty() ? 0 : Values.front();
-  }
+  struct {
+    /// With none, LLVM's own advisor stays.
+    uint64_t Flags, Seed;
+    /// Like the one for functions, it has no layers if there is none.
+    Network Net;
+    RuleTable Sites, Callees, Callers;
+  } Inlining;
+  bool has(InlinerFlag Flag) const { return Inlining.Flags & uint64_t(Flag); }
 
-  std::vector<llvm::StringRef> words(const llvm::Twine &Name) const;
+  Network FunctionNet;
+  /// Whether that only ranks the trials.
+  bool IsFunctionNetAGuide;
+  Words LoggedPasses;
 
-  /// Returns the network of a kind of decision. It has no layers if there is
-  /// none.
-  Network network(llvm::StringRef Kind) const;
+  /// To measure: fingerprints, and the table of Repeats.h.
+  std::vector<uint64_t> Known, Repeats;
+  /// To describe: kinds of rule and choices, in turn.
+  Words AskedChoices;
+  /// SearchTask, in request.py, says what each means.
+  struct {
+    std::vector<uint64_t> Only, Failed;
+    Words Kinds;
+    std::vector<std::array<uint64_t, 2>> MaxFrames;
+    uint64_t Seed;
+    std::optional<uint64_t> Milliseconds, End;
+    bool AllowsSlower, IsLabelling;
+  } Search;
 
+  /// Whether it has rules that are not a preset's.
+  bool HasOwnRules;
   bool hasRules() const { return !RuleKinds.empty() || HasMoves; }
   bool hasRules(llvm::StringRef Kind) const { return RuleKinds.contains(Kind); }
   /// Whether a rule, a network or the engine may make such a choice.
-  bool mayChoose(llvm::StringRef Kind) const { return HasMoves || hasRules(Kind); }
+  bool mayChoose(llvm::StringRef Kind) const {
+    return HasMoves || hasRules(Kind);
+  }
 
   auto ruleKinds() const { return RuleKinds.keys(); }
 
@@ -78,7 +151,7 @@ public:
   }
 
 private:
-  void addRules(llvm::StringRef Array, bool IsPreset);
+  void addRules(const Words &Rules, bool IsPreset);
 
   bool HasOwnChoices = false, HasMoves = false;
   llvm::StringMap<std::vector<llvm::StringRef>> LateCallees;
@@ -88,7 +161,6 @@ private:
   /// By function and kind.
   llvm::DenseMap<std::pair<llvm::StringRef, llvm::StringRef>, llvm::StringRef>
       Choices;
-  llvm::StringMap<llvm::StringRef> Arrays;
 };
 
 } // namespace compiler_opt

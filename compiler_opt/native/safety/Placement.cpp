@@ -19,7 +19,7 @@ constexpr StringRef StartUpSection = ".text.startup";
 
 /// ThinLTO has the scripts at hand, but its cache would not notice their edits.
 bool mayHaveUnseenScript(const Module &M) {
-  if (request()->has("placement.ignored") ||
+  if (request()->IgnoresPlacement ||
       request()->commonChoice("placement") == "default" ||
       !Triple(M.getTargetTriple()).isOSBinFormatELF())
     return false;
@@ -54,14 +54,14 @@ void notePlacement(const Module &M) {
   IsUnknown = HasUnseenScript &&
               (stage() == Stage::MergedLink ||
                (request()->fileChoice(File, "placement") != "default" &&
-                !is_contained(request()->words("placement.vouched"), File)));
-  if (!HasUnseenScript || !output() || !request()->has("list") ||
+                !is_contained(request()->VouchedFiles, File)));
+  if (!HasUnseenScript || !output() || request()->Purpose != Mode::List ||
       stage() == Stage::MergedLink)
     return;
-  output()->addWord("placement.file", File);
+  output()->addWord(tables::PlacementFile, File);
   for (const GlobalObject &Object : M.global_objects())
     if (!Object.isDeclarationForLinker() && !Object.hasSection())
-      output()->addWord("placement.symbols",
+      output()->addWord(tables::PlacementSymbols,
                         GlobalValue::dropLLVMManglingEscape(Object.getName()));
 }
 

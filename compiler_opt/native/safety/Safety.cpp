@@ -98,17 +98,17 @@ bool isOffLimits(const Function &F) {
   if (F.hasOptNone())
     return true;
   const Request &R = *request();
-  if (!R.has("safety.max_frame_growth"))
+  if (!R.Safety)
     return false;
-  if (!R.has("safety.all_functions") &&
+  if (!R.Safety->AllFunctions &&
       (!F.hasOptSize() || F.hasFnAttribute(Attribute::Hot) ||
        Facts.Profile.isFunctionEntryHot(&F)))
     return true;
-  if (!R.has("safety.keep_fast"))
+  if (R.Safety->KeepFast.empty())
     return false;
   auto [Entry, IsNew] = Facts.IsKeptFast.try_emplace(F.getName());
   if (IsNew)
-    Entry->second = matchesKeepFast(F, R.words("safety.keep_fast"));
+    Entry->second = matchesKeepFast(F, R.Safety->KeepFast);
   return Entry->second;
 }
 
@@ -144,7 +144,9 @@ bool anyMustInlineAsLLVM(const Module &M) {
   return !dependentOnInlining(M).empty();
 }
 
-uint64_t frameAllowance(const Function &F) { return request()->number("safety.max_frame_growth"); }
+uint64_t frameAllowance(const Function &F) {
+  return request()->Safety ? request()->Safety->MaxFrameGrowth : 0;
+}
 
 bool isLeftAlone(const CallBase &Call) {
   return isLeftAlone(*Call.getCaller(), *Call.getCalledFunction());

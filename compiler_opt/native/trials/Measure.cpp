@@ -32,13 +32,13 @@ void logFunction(const Function &F, uint64_t Key, uint64_t Fingerprint) {
                  : isShared(F)              ? Linkage::Shared
                                             : Linkage::Own;
   output()
-      ->table<FunctionRecord>("functions")
+      ->table<FunctionRecord>(tables::Functions)
       .push_back({Key, Fingerprint, Kind,
                   isLeftAlone(F) || isPlacementUnknown(), isKeptFast(F)});
-  output()->addWord("symbols",
+  output()->addWord(tables::Symbols,
                     GlobalValue::dropLLVMManglingEscape(F.getName()));
-  if (request()->has("named"))
-    output()->addWord("names", stableName(F));
+  if (request()->UsesNames)
+    output()->addWord(tables::Names, stableName(F));
 }
 
 void logReferences(Module &M) {
@@ -57,7 +57,7 @@ void logReferences(Module &M) {
       if (const Function *From = I ? I->getFunction() : nullptr;
           Seen.insert(From).second)
         output()
-            ->table<Reference>("references")
+            ->table<Reference>(tables::References)
             .push_back({Keys[From], Keys[F]});
     }
   }
@@ -68,9 +68,9 @@ void logReferences(Module &M) {
 void report(Module &M, TargetMachine *TM) {
   if (!output())
     return;
-  if (TM && request()->has("list")) {
-    output()->addWord("unit", M.getModuleIdentifier());
-    output()->addWord("target", targetName());
+  if (TM && request()->Purpose == Mode::List) {
+    output()->addWord(tables::Unit, M.getModuleIdentifier());
+    output()->addWord(tables::Target, targetName());
     for (const Function &F : M)
       if (!F.isDeclarationForLinker())
         logFunction(F, loggedKey(F), 0);
@@ -85,7 +85,7 @@ void measureAndExit(Module &M, ArrayRef<Candidate> Candidates,
   DenseMap<const Function *, const Choices *> ChoicesOf;
   for (const Candidate &C : Candidates)
     ChoicesOf[C.Best.Of.F] = &C.Best.Of.Own;
-  std::vector<uint64_t> Fingerprints = request()->array<uint64_t>("known");
+  ArrayRef<uint64_t> Fingerprints = request()->Known;
   DenseSet<uint64_t> Known(Fingerprints.begin(), Fingerprints.end());
   TrialRunner Trials(M, TM);
   std::vector<Variant> Unknown;
@@ -105,22 +105,23 @@ void measureAndExit(Module &M, ArrayRef<Candidate> Candidates,
   }
   logReferences(M);
   if (!Target.isOSBinFormatELF())
-    output()->table<char>("unmeasurable");
+    output()->table<char>(tables::Unmeasurable);
 
   std::vector<MachineCode> Codes = Trials.run(Unknown);
   std::vector<Repeats::Listing> Listings;
   for (auto [V, Code] : zip_equal(Unknown, Codes))
     Listings.push_back({loggedKey(*V.F), Code.Outlinable});
-  Repeats Repeated = Known.empty()
-                         ? Repeats(Listings)
-                         : Repeats(request()->array<uint64_t>("repeats"));
+  Repeats Repeated =
+      Known.empty() ? Repeats(Listings) : Repeats(request()->Repeats);
   if (Known.empty())
-    output()->table<uint64_t>("repeats") = Repeated.table();
+    output()->table<uint64_t>(tables::Repeats) = Repeated.table();
   for (auto [V, Code, Listing] : zip_equal(Unknown, Codes, Listings))
-    output()->table<CodeRecord>("code").push_back(
-        {mix(Listing.first, Trials.keyOf(V)),
-         int64_t(Code.Bytes - Repeated.outlinedBytes(Listing, Target)),
-         Code.Frame});
+    output()
+        ->table<CodeRecord>(tables::Code)
+        .push_back(
+            {mix(Listing.first, Trials.keyOf(V)),
+             int64_t(Code.Bytes - Repeated.outlinedBytes(Listing, Target)),
+             Code.Frame});
   writeLogAndExit(M);
 }
 

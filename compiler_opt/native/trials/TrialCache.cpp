@@ -26,10 +26,10 @@ uint64_t hashOfSetting(const Module &M, const TargetMachine &TM) {
   LLVMGetVersion(&Major, &Minor, &Patch);
   std::string Text;
   raw_string_ostream OS(Text);
-  OS << Major << '.' << Minor << '.' << Patch << ' '
-     << join(request()->words("digest"), "") << ' ' << TM.getTargetCPU() << ' '
-     << TM.getTargetFeatureString() << ' ' << TM.getRelocationModel() << ' '
-     << TM.getCodeModel() << ' ' << int(TM.getOptLevel());
+  OS << Major << '.' << Minor << '.' << Patch << ' ' << request()->Digest << ' '
+     << TM.getTargetCPU() << ' ' << TM.getTargetFeatureString() << ' '
+     << TM.getRelocationModel() << ' ' << TM.getCodeModel() << ' '
+     << int(TM.getOptLevel());
   SmallVector<Module::ModuleFlagEntry> Flags;
   M.getModuleFlagsMetadata(Flags);
   for (const Module::ModuleFlagEntry &Flag : Flags)
@@ -55,7 +55,7 @@ std::unique_ptr<TrialCache> TrialCache::open(const Module &M,
                                              const TargetMachine &TM) {
   const char *Folder = std::getenv("COMPILER_OPT_TRIAL_CACHE");
   ArrayRef<const char *> Arguments = commandLine();
-  if (!Folder || !*Folder || Arguments.empty() || !request()->has("digest"))
+  if (!Folder || !*Folder || Arguments.empty() || request()->Digest.empty())
     return nullptr;
   // Every full LTO link has a module of the same name.
   SmallString<128> Name;

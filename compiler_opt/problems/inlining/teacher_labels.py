@@ -6,7 +6,8 @@ import dataclasses
 
 import numpy as np
 
-from compiler_opt.compiler.protocol import Log, Mode
+from compiler_opt.compiler.protocol import Log
+from compiler_opt.compiler.request import InlinerFlag
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.policy.built_in import LLVM_FEATURES
 from compiler_opt.policy.inlining import DEFAULT_FEATURE, inlining_spec
@@ -44,7 +45,7 @@ def ask_teacher(job: TeacherJob) -> TeacherLabels:
         margins = _margins(job.teacher, names, rows)
     else:
         # LLVM's own advisor, so these are the calls that a built-in model is asked about.
-        mode = Mode.STANDARD | Mode.EXTENDED
+        mode = InlinerFlag.STANDARD | InlinerFlag.EXTENDED
         log = job.runner.logged(job.module, job.student or job.teacher, mode)[1]
         names, rows = log.feature_names, log.observations
         margins = _with_rules(job.teacher, log, _margins(job.teacher, names, rows))

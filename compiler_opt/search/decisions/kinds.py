@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from compiler_opt.compiler import server, wire
+from compiler_opt.compiler.request import Mode, Request
+from compiler_opt.compiler.tables import Table
 from compiler_opt.core.errors import ConfigError, did_you_mean
 from compiler_opt.llvm.process import DEFAULT_LIMITS
 from compiler_opt.llvm.toolchain import Toolchain
@@ -55,14 +57,14 @@ def architecture(triple: str) -> str:
 
 def _ask(toolchain: Toolchain, choices: Sequence[tuple[str, str]]) -> wire.Message:
     command = server.compiler_command(toolchain, ["-Oz", "-c", "-x", "c", os.devnull])
-    request = {"offered": wire.words(word for choice in choices for word in choice)}
+    request = Request(Mode.DESCRIBE, choices=choices)
     (report,) = server.run_once(command, request, DEFAULT_LIMITS)[1]
     return report.log
 
 
 def lacking(toolchain: Toolchain, choices: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
     """Returns those of the (kind of rule, choice) pairs that name what this LLVM does not have."""
-    flags = _ask(toolchain, choices).array("lacking", np.uint8).tolist()
+    flags = _ask(toolchain, choices).array(Table.LACKING, np.uint8).tolist()
     return [choice for choice, is_lacking in zip(choices, flags, strict=True) if is_lacking]
 
 
@@ -70,8 +72,8 @@ def lacking(toolchain: Toolchain, choices: Sequence[tuple[str, str]]) -> list[tu
 def moves_and_features(toolchain: Toolchain) -> tuple[Sequence[Move], Sequence[str]]:
     """Returns the engine's moves for all targets, and the features that it ranks them by."""
     log = _ask(toolchain, [])
-    traits = log.array("moves.traits", np.uint64).tolist()
-    return list(map(Move, log.words("moves"), traits)), log.words("functions.features")
+    traits = log.array(Table.MOVES_TRAITS, np.uint64).tolist()
+    return list(map(Move, log.words(Table.MOVES), traits)), log.words(Table.FUNCTIONS_FEATURES)
 
 
 def search_spaces(

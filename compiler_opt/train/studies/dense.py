@@ -6,7 +6,8 @@ import dataclasses
 
 import numpy as np
 
-from compiler_opt.compiler.protocol import Mode, read_log
+from compiler_opt.compiler.protocol import read_log
+from compiler_opt.compiler.request import InlinerFlag
 from compiler_opt.core.episode import Episode
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.policy.policy import Policy
@@ -30,7 +31,7 @@ class EstimatedRunner(CompilationRunner):
         return cls(**_settings(runner), estimator=estimator)
 
     def run(self, task: Module, policy: Policy | None, seed: int | None) -> list[Episode]:
-        mode = Mode.LOG_ESTIMATOR_FEATURES | Mode.SKIP_CODE_GENERATION
+        mode = InlinerFlag.LOG_ESTIMATOR_FEATURES | InlinerFlag.SKIP_CODE_GENERATION
         log = self.logged(task, policy, mode, seed)[1]
         rewards, initial = self.estimator.rewards(log)
         cost = float(initial - rewards.sum(dtype=np.float64))

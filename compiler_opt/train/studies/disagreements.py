@@ -6,7 +6,8 @@ import dataclasses
 
 import numpy as np
 
-from compiler_opt.compiler.protocol import Mode, read_log
+from compiler_opt.compiler.protocol import read_log
+from compiler_opt.compiler.request import InlinerFlag
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.policy.inlining import DEFAULT_FEATURE
 from compiler_opt.policy.policy import Policy
@@ -47,7 +48,7 @@ class Disagreements:
 
 def measure_disagreements(job: DisagreementJob) -> Disagreements:
     with probing(
-        Inlining(job.runner, job.policy, Mode.EXTENDED), TranslationUnit(job.module)
+        Inlining(job.runner, job.policy, InlinerFlag.EXTENDED), TranslationUnit(job.module)
     ) as prober:
         before = prober.probe(job.policy.rules)
         log = read_log(before.log)

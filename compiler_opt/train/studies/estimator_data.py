@@ -6,7 +6,8 @@ import dataclasses
 
 import numpy as np
 
-from compiler_opt.compiler.protocol import Log, Mode, read_log
+from compiler_opt.compiler.protocol import Log, read_log
+from compiler_opt.compiler.request import InlinerFlag
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.rules import Rules
@@ -77,7 +78,7 @@ class FunctionSample:
 
 
 def sample_functions(job: SampleJob) -> FunctionSample:
-    kind = Inlining(job.runner, None, Mode.LOG_ESTIMATOR_FEATURES | Mode.EXTENDED)
+    kind = Inlining(job.runner, None, InlinerFlag.LOG_ESTIMATOR_FEATURES | InlinerFlag.EXTENDED)
     with probing(kind, TranslationUnit(job.module)) as prober:
         before = prober.probe(Rules())
         log = read_log(before.log)
@@ -116,7 +117,8 @@ class AuditJob:
 def audit(job: AuditJob) -> tuple[float, int]:
     """Returns an episode's total estimated reward, and its functions' true bytes."""
     with probing(
-        Inlining(job.runner, job.policy, Mode.LOG_ESTIMATOR_FEATURES), TranslationUnit(job.module)
+        Inlining(job.runner, job.policy, InlinerFlag.LOG_ESTIMATOR_FEATURES),
+        TranslationUnit(job.module),
     ) as prober:
         snapshot = prober.probe(Rules())
     return float(job.estimator.rewards(read_log(snapshot.log))[0].sum()), snapshot.total

@@ -225,7 +225,7 @@ InlineAdvisor *makeAdvisor(const Request &R, Log *Output, Module &M,
                            ModuleAnalysisManager &MAM,
                            FunctionAnalysisManager &FAM,
                            const InlineParams &Params, InlineContext Context) {
-  if (hasMode(R, Mode::Standard))
+  if (R.has(InlinerFlag::Standard))
     return new StandardAdvisor(R, Output, M, MAM, FAM, Params);
   return new DirectAdvisor(R, Output, M, FAM, Params, Context);
 }

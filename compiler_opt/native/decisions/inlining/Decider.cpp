@@ -43,21 +43,21 @@ int64_t stackBytes(const CallBase &Call) {
 
 Decider::Decider(const Request &R, Log *Output, FunctionAnalysisManager &FAM,
                  std::vector<std::string> Names)
-    : IsExtended(hasMode(R, Mode::Extended)), Samples(hasMode(R, Mode::Sample)),
-      LogsEstimatorFeatures(hasMode(R, Mode::LogEstimatorFeatures)),
-      LogsFeatures(Output && hasMode(R, Mode::LogDecisions) &&
-                   !hasMode(R, Mode::OmitFeatures)),
-      LogsNames(LogsFeatures && hasMode(R, Mode::LogNames)),
-      IsNamed(R.has("named") && isSteering()),
+    : IsExtended(R.has(InlinerFlag::Extended)),
+      Samples(R.has(InlinerFlag::Sample)),
+      LogsEstimatorFeatures(R.has(InlinerFlag::LogEstimatorFeatures)),
+      LogsFeatures(Output && R.has(InlinerFlag::LogDecisions) &&
+                   !R.has(InlinerFlag::OmitFeatures)),
+      LogsNames(LogsFeatures && R.has(InlinerFlag::LogNames)),
+      IsNamed(R.UsesNames && isSteering()),
       Defers(!isSteering() && R.hasOption("inline-late")),
-      NotesMargins(R.number("effort")),
-      IsGuarded(R.has("safety.max_frame_growth")),
-      MaxExtraLocals(R.number("safety.max_frame_growth") / 2),
-      Net(Defers && IsGuarded ? Network() : R.network("inlining")),
-      Sites(R, "inlining.sites"), Callees(R, "inlining.callees"),
-      Callers(R, "inlining.callers"),
-      Output(hasMode(R, Mode::LogDecisions) ? Output : nullptr), FAM(FAM),
-      Random(R.number("inlining.seed")) {
+      NotesMargins(R.Effort), IsGuarded(R.Safety.has_value()),
+      MaxExtraLocals(R.Safety ? R.Safety->MaxFrameGrowth / 2 : 0),
+      Net(Defers && IsGuarded ? Network() : R.Inlining.Net),
+      Sites(R.Inlining.Sites), Callees(R.Inlining.Callees),
+      Callers(R.Inlining.Callers),
+      Output(R.has(InlinerFlag::LogDecisions) ? Output : nullptr), FAM(FAM),
+      Random(R.Inlining.Seed) {
   Names.push_back("inlining_default");
   if (IsExtended) {
     appendExtendedNames(Names);
@@ -71,9 +71,9 @@ Decider::Decider(const Request &R, Log *Output, FunctionAnalysisManager &FAM,
                          /*gen_crash_diag=*/false);
   }
   NumFeatures = Names.size();
-  if (LogsFeatures && Output->table<char>("inlining.features").empty())
+  if (LogsFeatures && Output->table<char>(tables::InliningFeatures).empty())
     for (StringRef Name : Names)
-      Output->addWord("inlining.features", Name);
+      Output->addWord(tables::InliningFeatures, Name);
 }
 
 std::optional<Decider::Choice> Decider::decide(CallBase &Call,
@@ -152,13 +152,13 @@ std::optional<Decider::Choice> Decider::decide(CallBase &Call,
     Refused.insert(Pair);
   }
   if (Output) {
-    auto &Decisions = Output->table<DecisionRecord>("inlining.decisions");
+    auto &Decisions = Output->table<DecisionRecord>(tables::InliningDecisions);
     C.LogIndex = Decisions.size();
     Record.Action = C.Inline;
     Record.IsFree = IsFree;
     Decisions.push_back(Record);
     if (LogsFeatures)
-      append_range(Output->table<int64_t>("inlining.observations"),
+      append_range(Output->table<int64_t>(tables::InliningObservations),
                    Values.value_or(std::vector<int64_t>(NumFeatures)));
     Output->Borrowed.insert(Record.Callee);
   }
@@ -210,7 +210,7 @@ bool Decider::fitsInCaller(const Choice &C) const {
 
 void Decider::logName(uint64_t Key, StringRef Name) {
   if (LogsNames && Named.insert(Key).second)
-    Output->addWord("other_names", Name);
+    Output->addWord(tables::OtherNames, Name);
 }
 
 void Decider::noteInlined(const Choice &C, Function &Caller, Function &Callee) {
@@ -222,11 +222,12 @@ void Decider::noteInlined(const Choice &C, Function &Caller, Function &Callee) {
     output()->noteCopy(C.LoggedCallee, C.LoggedCaller);
   if (!Output)
     return;
-  Output->table<DecisionRecord>("inlining.decisions")[C.LogIndex].Inlined =
+  Output->table<DecisionRecord>(tables::InliningDecisions)[C.LogIndex].Inlined =
       true;
   if (LogsEstimatorFeatures) {
-    InliningRecord &Rows = Output->table<InliningRecord>("ir2native.inlinings")
-                               .emplace_back(C.Rows);
+    InliningRecord &Rows =
+        Output->table<InliningRecord>(tables::Ir2NativeInlinings)
+            .emplace_back(C.Rows);
     Rows.After = logEstimatorFeatures(Caller, FAM, *Output);
     // The inliner deletes a callee in a comdat later, and does not say so.
     if (!Callee.hasZeroLiveUses())

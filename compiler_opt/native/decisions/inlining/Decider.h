@@ -23,25 +23,6 @@ struct Heuristic {
   bool NeedsLastCallBonus = false;
 };
 
-/// Answers that take precedence over the network.
-class RuleTable {
-public:
-  RuleTable(const Request &R, llvm::StringRef Name)
-      : Keys(R.array<uint64_t>(Name + ".keys")),
-        Actions(R.array<uint8_t>(Name + ".actions")) {}
-
-  std::optional<bool> lookup(uint64_t Key) const {
-    auto It = llvm::lower_bound(Keys, Key);
-    if (It == Keys.end() || *It != Key)
-      return std::nullopt;
-    return Actions[It - Keys.begin()];
-  }
-
-private:
-  std::vector<uint64_t> Keys;
-  std::vector<uint8_t> Actions;
-};
-
 class Decider {
 public:
   /// Describes a decision to `noteInlined`, when the call itself is gone.
@@ -95,7 +76,7 @@ private:
   /// Half of a frame's limit. The rest is for the spills that come with them.
   const int64_t MaxExtraLocals;
   const Network Net;
-  const RuleTable Sites, Callees, Callers;
+  const RuleTable &Sites, &Callees, &Callers;
   Log *Output;
   llvm::FunctionAnalysisManager &FAM;
   /// Where each of the network's inputs stands among the features.

@@ -23,27 +23,27 @@ InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
                              InlineParams Params, InlineContext Context) {
   if (!startSteering(M, isPreLink(Context.LTOPhase)))
     return new DefaultInlineAdvisor(M, FAM, Params, Context);
-  if (output() && hasMode(*request(), Mode::LogEstimatorFeatures))
-    logBodies(M, FAM, *output(), "ir2native.first");
+  if (output() && request()->has(InlinerFlag::LogEstimatorFeatures))
+    logBodies(M, FAM, *output(), tables::Ir2NativeFirst);
   return makeAdvisor(*request(), output(), M, *ModuleManagers[&FAM], FAM,
                      Params, Context);
 }
 
 void afterInlining(Module &M, ModuleAnalysisManager &MAM) {
-  if (!output() || !hasMode(*request(), Mode::LogEstimatorFeatures))
+  if (!output() || !request()->has(InlinerFlag::LogEstimatorFeatures))
     return;
   // Dropping available_externally bodies has left functions unused.
   MAM.invalidate(M, GlobalDCEPass().run(M, MAM));
   logBodies(M,
             MAM.getResult<FunctionAnalysisManagerModuleProxy>(M).getManager(),
-            *output(), "ir2native.last");
-  if (hasMode(*request(), Mode::SkipCodeGeneration))
+            *output(), tables::Ir2NativeLast);
+  if (request()->has(InlinerFlag::SkipCodeGeneration))
     writeLogAndExit(M);
 }
 
 void attachInlining(PassBuilder &Builder) {
   // A baseline is only reported on, and keeps LLVM's own advisor.
-  if (!request()->has("inlining.mode") && !isServing())
+  if (!request()->Inlining.Flags && !isServing())
     return;
   Builder.registerAnalysisRegistrationCallback([](ModuleAnalysisManager &MAM) {
     NewestMAM = &MAM;

@@ -222,10 +222,10 @@ std::vector<std::string> estimatorFeatureNames() {
 uint32_t logEstimatorFeatures(Function &F, FunctionAnalysisManager &FAM,
                               Log &Output) {
   static const std::vector<std::string> Names = estimatorFeatureNames();
-  std::vector<int32_t> &Values = Output.table<int32_t>("ir2native.rows");
+  std::vector<int32_t> &Values = Output.table<int32_t>(tables::Ir2NativeRows);
   if (Values.empty())
     for (StringRef Name : Names)
-      Output.addWord("ir2native.features", Name);
+      Output.addWord(tables::Ir2NativeFeatures, Name);
   FunctionSummary Summary = SummaryAnalysis().run(F, FAM);
   FeatureCounts S = FeatureCounter().count(F);
 #define APPEND(Name) Values.push_back(Summary.Name);

@@ -144,7 +144,7 @@ void attachIrSkipping(PassInstrumentationCallbacks &Callbacks) {
   Callbacks.registerShouldRunOptionalPassCallback(
       [](StringRef Class, Any Unit) {
         const Request &R = *request();
-        bool Logs = output() && R.has("passes.logged");
+        bool Logs = output() && !R.LoggedPasses.empty();
         Running.reset();
         const Function *F = isSteering() && (Logs || R.hasRules("skip-ir"))
                                 ? functionOf(Unit)
@@ -153,14 +153,14 @@ void attachIrSkipping(PassInstrumentationCallbacks &Callbacks) {
           return true;
         std::string Word = irPassWord(Class);
         bool Skips = isListed(R.choice(*F, "skip-ir"), Word);
-        std::vector<StringRef> Logged = R.words("passes.logged");
+        ArrayRef<StringRef> Logged = R.LoggedPasses;
         // A tail call is marked only where earlier passes have cleared the way.
         if (auto It = find(Logged, Word);
             Logs && It != Logged.end() && !isOnTailCallCycle(*F)) {
           Running = {loggedKey(*F), uint32_t(It - Logged.begin()), Skips};
           if (Skips)
             output()
-                ->table<SkipRecord>("passes.decisions")
+                ->table<SkipRecord>(tables::PassesDecisions)
                 .push_back(*std::exchange(Running, {}));
         }
         return !Skips;
@@ -169,7 +169,7 @@ void attachIrSkipping(PassInstrumentationCallbacks &Callbacks) {
       [](StringRef, Any, const PreservedAnalyses &Preserved) {
         if (std::optional<SkipRecord> Ran = std::exchange(Running, {});
             Ran && !Preserved.areAllPreserved())
-          output()->table<SkipRecord>("passes.decisions").push_back(*Ran);
+          output()->table<SkipRecord>(tables::PassesDecisions).push_back(*Ran);
       });
 }
 

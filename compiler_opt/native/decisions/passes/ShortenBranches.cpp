@@ -276,7 +276,7 @@ Kind Layouts([](Kind &K) {
     std::string Choice = Own.lookup("layout");
     if (!Choice.empty() && HasLayout)
       F.addFnAttr(LayoutAttribute, Choice);
-    else if (!Choice.empty() && request()->has("rules"))
+    else if (!Choice.empty() && request()->HasOwnRules)
       warnOnce("skipping the block layout, which needs LLVM 21 or later");
   };
   K.Lacks = [](StringRef RuleKind, StringRef, PassRunner &) {

@@ -140,7 +140,7 @@ Kind Registers([](Kind &K) {
     std::string Choice = Own.lookup("registers");
     if (!Choice.empty() && HasPriorities)
       F.addFnAttr(PriorityAttribute, Choice);
-    else if (!Choice.empty() && request()->has("rules"))
+    else if (!Choice.empty() && request()->HasOwnRules)
       warnOnce("skipping the register priorities, which need LLVM 21 or later "
                "and a libLLVM that exports its advisor");
   };

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from compiler_opt.compiler import protocol
-from compiler_opt.compiler.protocol import Mode
-from compiler_opt.compiler.wire import Message, Request
+from compiler_opt.compiler.request import InlinerFlag, Request
+from compiler_opt.compiler.tables import Table
+from compiler_opt.compiler.wire import Message
 from compiler_opt.core.spec import Spec
 from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.policy.network import Network
@@ -55,17 +56,17 @@ class Inlining:
 
     compiler: Compiler
     policy: Policy | None
-    extra: Mode = Mode.LOG_DECISIONS
+    extra: InlinerFlag = InlinerFlag.LOG_DECISIONS
     sampling: FlipSampling = dataclasses.field(default_factory=FlipSampling)
     guide: Network | None = None
     logged: Spec | None = None
 
     def request(self, rules: Rules, seed: int | None, full: bool) -> Request:
-        mode = self.extra | Mode.LOG_DECISIONS | (0 if full else Mode.OMIT_FEATURES)
+        mode = self.extra | InlinerFlag.LOG_DECISIONS | (0 if full else InlinerFlag.OMIT_FEATURES)
         return self.compiler.request(self.policy, mode, seed, rules)
 
     def decisions(self, log: Message) -> np.ndarray:
-        return log.array("inlining.decisions", protocol.DECISION)
+        return log.array(Table.INLINING_DECISIONS, protocol.DECISION)
 
     @property
     def spec(self) -> Spec:

@@ -11,6 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from compiler_opt.compiler import wire
+from compiler_opt.compiler.request import Request
+from compiler_opt.compiler.tables import Table
 from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.rules import Rule, Rules, edited
@@ -44,12 +46,12 @@ class IrSkipping:
     compiler: Compiler
     policy: Policy
 
-    def request(self, rules: Rules, seed: int | None, full: bool) -> wire.Request:
+    def request(self, rules: Rules, seed: int | None, full: bool) -> Request:
         request = self.compiler.request(dataclasses.replace(self.policy, rules=rules))
-        return {**request, "named": b"", "passes.logged": wire.words(WORDS)}
+        return dataclasses.replace(request, uses_names=True, logged_passes=WORDS)
 
     def decisions(self, log: wire.Message) -> np.ndarray:
-        return np.unique(log.array("passes.decisions", _DECISION))
+        return np.unique(log.array(Table.PASSES_DECISIONS, _DECISION))
 
     @property
     def spec(self) -> None:
