@@ -41,6 +41,7 @@ _OUR_OPTIONS = (
     "rerun-oz-in-link",
     "inline-late",
     "outline",
+    "relative-tables",
     "steer-compiles",
     "save-restore",
     "spare-loops",

@@ -12,6 +12,7 @@ from compiler_opt.search.search import Option, SearchContext, SearchSpace
 
 _ALL = ("x86", "aarch64", "arm", "riscv", "other")
 _KNOWN = ("x86", "aarch64", "arm", "riscv")
+_WIDE = ("x86", "aarch64", "riscv")
 _OUTLINING = ("aarch64", "arm", "riscv")
 
 # In the order of trial: the option, where it is on offer, and where it is among the first.
@@ -29,6 +30,9 @@ _OURS: _Table = [
     # only the link register and a veneer's, and that nothing lies in x86's red zone. Code that
     # checks its branches or returns is passed over. See native/decisions/outlining.
     ("outline", _KNOWN, _KNOWN),
+    # Assumes that a table is reached only through its own address, which it follows to every load,
+    # and that the code model keeps a binary within 2 GB. See native/decisions/tables.
+    ("relative-tables", _WIDE, _WIDE),
 ]
 _LLVMS: _Table = [
     # It moves constants out of their own sections, so it acts only under full LTO, where the
