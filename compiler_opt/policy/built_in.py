@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from compiler_opt.policy.inlining import HEURISTIC_SPEC
 from compiler_opt.policy.lite import AnyPolicy
+from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.rules import INLINE
 
 # In the order of LLVM 19 to 22. LLVM feeds a model those that it takes, and never says that the
@@ -25,7 +25,7 @@ LLVM_FEATURES = tuple(_NAMES.split())
 def why_not_built_in(policy: AnyPolicy) -> str | None:
     """Says why the policy would decide otherwise inside LLVM; None if it would not."""
     reasons = []
-    if policy.spec is HEURISTIC_SPEC:
+    if isinstance(policy, Policy) and policy.network is None:
         reasons.append("it has no network")
     elif extra := [name for name in policy.spec.features if name not in LLVM_FEATURES]:
         more = f" and {len(extra) - 1} more features" if len(extra) > 1 else ""

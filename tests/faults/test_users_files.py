@@ -243,8 +243,7 @@ def test_saving_a_policy_deletes_only_our_earlier_weights():
     save_policy(load_policy(POLICY), OUT)
     mine(*names)
     save_policy(with_rules(), OUT)
-    now = json.loads((OUT / "policy.json").read_text())["weights"]
-    assert {path.name for path in OUT.glob("*.npz")} == {now, *names}
+    assert {path.name for path in OUT.glob("*.npz")} == set(names)
 
 
 @pytest.mark.parametrize(
