@@ -43,6 +43,7 @@ _CHOICES: dict[str, dict[str, str]] = {
         "save-restore": "Shares prologues and epilogues among functions",
         "-homogeneous-prolog-epilog": "Shares prologues and epilogues among functions",
         "outline": "Moves repeated instructions into shared routines, even if their order differs",
+        "reassign-registers": "Moves values to registers that need fewer copies and bytes",
         "relative-tables": "Stores a table's pointers as distances, which need no relocation",
         "spare-loops": "Keeps the outliner out of loops, which costs bytes and saves time",
         "store-arguments": "Stores stack arguments where pushing them would enlarge unwind tables",

@@ -41,6 +41,7 @@ _OUR_OPTIONS = (
     "rerun-oz-in-link",
     "inline-late",
     "outline",
+    "reassign-registers",
     "relative-tables",
     "steer-compiles",
     "save-restore",

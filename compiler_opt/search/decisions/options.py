@@ -13,6 +13,7 @@ from compiler_opt.search.search import Option, SearchContext, SearchSpace
 _ALL = ("x86", "aarch64", "arm", "riscv", "other")
 _KNOWN = ("x86", "aarch64", "arm", "riscv")
 _WIDE = ("x86", "aarch64", "riscv")
+_COMPACT = ("x86", "arm", "riscv")
 _OUTLINING = ("aarch64", "arm", "riscv")
 
 # In the order of trial: the option, where it is on offer, and where it is among the first.
@@ -33,6 +34,9 @@ _OURS: _Table = [
     # Assumes that a table is reached only through its own address, which it follows to every load,
     # and that the code model keeps a binary within 2 GB. See native/decisions/tables.
     ("relative-tables", _WIDE, _WIDE),
+    # Assumes what the allocator does: that a value may have any register of its class with which
+    # LLVM finds no interference. See native/decisions/registers/Reassignment.cpp.
+    ("reassign-registers", _COMPACT, _COMPACT),
 ]
 _LLVMS: _Table = [
     # It moves constants out of their own sections, so it acts only under full LTO, where the
