@@ -1,5 +1,6 @@
 """The option `outline`, in programs that run on each target."""
 
+import dataclasses
 import re
 
 import pytest
@@ -121,6 +122,16 @@ def test_nothing_is_outlined_from_a_loop_on_x86(llvm22, tmp_path):
         )
     )
     assert _ROUTINE.encode() not in compile_under(OUTLINE, llvm22, source, *TARGETS["x86-64"].flags)
+
+
+@pytest.mark.parametrize(("loads", "is_outlined"), [(0, True), (40_000, False)])
+def test_a_preset_spares_the_memory_of_a_large_x86_module(llvm22, loads, is_outlined, tmp_path):
+    source = repeating(tmp_path)
+    filler = "".join(f"void f{n}(volatile int *p) {{ {'*p;' * 200} }}" for n in range(loads // 200))
+    source.write_text(source.read_text() + filler)
+    preset = dataclasses.replace(with_rules(), presets={"x86-64": OUTLINE.rules.named})
+    content = compile_under(preset, llvm22, source, *TARGETS["x86-64"].flags)
+    assert (_ROUTINE.encode() in content) == is_outlined
 
 
 def test_llvm_19_compiles_as_if_the_option_were_not_there(llvm19, tmp_path):

@@ -23,6 +23,13 @@ namespace {
 constexpr char OutlineOption[] = "outline";
 constexpr char OutlineAttribute[] = "compiler-opt-outline";
 
+/// To outline, the machine code of every function must be held at once, at some
+/// 1.2 kB an instruction. LLVM does so anyway, but not on x86, where a preset
+/// stops before that adds half to the compiler's memory.
+constexpr unsigned MaxX86Instructions = 40000;
+/// The pipeline is built with no sight of the module, but on the same thread.
+thread_local bool IsTooLargeToOutline = false;
+
 #if LLVM_VERSION_MAJOR >= 21
 
 /// The second takes what overlapped in the first, and calls to its routines.
@@ -79,6 +86,10 @@ struct MachineModuleStep : ModulePass {
     Usage.setPreservesAll();
   }
   bool runOnModule(Module &M) override {
+    if (none_of(M, [](const Function &F) {
+          return F.hasFnAttribute(OutlineAttribute);
+        }))
+      return false;
     Run(M, getAnalysis<MachineModuleInfoWrapperPass>().getMMI());
     return true;
   }
@@ -98,7 +109,7 @@ RegisterTargetPassConfigCallback AddOutliner([](TargetMachine &TM,
                                                 PassManagerBase &,
                                                 TargetPassConfig *Config) {
   if (!request() || isInTrial() || !firstRequest()->hasOption(OutlineOption) ||
-      isOutliningOff())
+      IsTooLargeToOutline || isOutliningOff())
     return;
   Config->insertPass(&MachineSanitizerBinaryMetadataID,
                      new MachineModuleStep(outlineRepeats));
@@ -132,9 +143,12 @@ bool needsNoGuards(const Function &F) {
 }
 
 void markForOutlining(Module &M, TargetMachine &TM, PassRunner &) {
+  IsTooLargeToOutline = TM.getTargetTriple().isX86() &&
+                        !request()->hasOwnOption(OutlineOption) &&
+                        M.getInstructionCount() > MaxX86Instructions;
   // With IPRA, callers count on registers that a call to a routine overwrites.
-  if (!request()->hasOption(OutlineOption) || TM.Options.EnableIPRA ||
-      !TM.getTargetTriple().isOSBinFormatELF() ||
+  if (!request()->hasOption(OutlineOption) || IsTooLargeToOutline ||
+      TM.Options.EnableIPRA || !TM.getTargetTriple().isOSBinFormatELF() ||
       TM.getCodeModel() == CodeModel::Large ||
       TM.getCodeModel() == CodeModel::Kernel || M.getModuleFlag("kcfi"))
     return;
