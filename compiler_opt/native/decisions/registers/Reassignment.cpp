@@ -28,15 +28,15 @@ constexpr char ReassignAttribute[] = "compiler-opt-reassign-registers";
 
 #if LLVM_VERSION_MAJOR >= 21
 
-/// Takes the values of general registers out of the allocator's matrix, and
-/// puts them back in a better order.
+/// Puts the values back into an empty matrix, those of general registers in a
+/// better order.
 class Reassigner {
 public:
   Reassigner(MachineFunction &MF, LiveRegMatrix &Matrix,
              const RegisterClassInfo &Classes)
       : MF(MF), MRI(MF.getRegInfo()), Matrix(Matrix), Classes(Classes) {}
 
-  void run(LiveIntervals &Intervals, const VirtRegMap &Map) {
+  void run(LiveIntervals &Intervals, VirtRegMap &Map) {
     addNodes(Intervals, Map);
     addNeighbours();
     addWishes();
@@ -45,7 +45,7 @@ public:
   }
 
 private:
-  void addNodes(LiveIntervals &Intervals, const VirtRegMap &Map) {
+  void addNodes(LiveIntervals &Intervals, VirtRegMap &Map) {
     const TargetRegisterInfo &TRI = *MRI.getTargetRegisterInfo();
     const TargetLowering &Lowering = *MF.getSubtarget().getTargetLowering();
     // The first nodes are the registers themselves, and cannot move.
@@ -59,15 +59,20 @@ private:
       Unsaved |= NodeOf.contains(*Each) ? 1u << NodeOf[*Each] : 0;
     for (unsigned Index : seq(MRI.getNumVirtRegs())) {
       Register Value = Register::index2VirtReg(Index);
-      if (MRI.reg_nodbg_empty(Value) || !NodeOf.contains(Map.getPhys(Value)) ||
+      MCRegister Old = Map.getPhys(Value);
+      if (MRI.reg_nodbg_empty(Value) || !Old ||
           Intervals.getInterval(Value).empty())
         continue;
-      unsigned Colour = NodeOf[Map.getPhys(Value)];
+      Map.clearVirt(Value);
+      if (!NodeOf.contains(Old)) {
+        Matrix.assign(Intervals.getInterval(Value), Old);
+        continue;
+      }
+      unsigned Colour = NodeOf[Old];
       Unsaved &= ~(1u << Colour);
       NodeOf[Value] = Graph.Nodes.size();
       Graph.Nodes.push_back({Colour});
-      Values.push_back({&Intervals.getInterval(Value), Map.getPhys(Value)});
-      Matrix.unassign(*Values.back().first);
+      Values.push_back({&Intervals.getInterval(Value), Old});
     }
     for (auto [Value, Old] : Values)
       for (MCRegister Each : choicesFor(*Value))
@@ -169,7 +174,12 @@ struct ReassignRegisters : MachineFunctionPass {
     if (!MF.getFunction().hasFnAttribute(ReassignAttribute))
       return false;
     Classes.runOnMachineFunction(MF);
-    Reassigner(MF, getAnalysis<LiveRegMatrixWrapperLegacy>().getLRM(), Classes)
+    // The allocator's last steps split and shrink values without telling its
+    // matrix.
+    auto &Matrix = getAnalysis<LiveRegMatrixWrapperLegacy>();
+    Matrix.releaseMemory();
+    Matrix.getLRM().invalidateVirtRegs();
+    Reassigner(MF, Matrix.getLRM(), Classes)
         .run(getAnalysis<LiveIntervalsWrapperPass>().getLIS(),
              getAnalysis<VirtRegMapWrapperLegacy>().getVRM());
     return true;
