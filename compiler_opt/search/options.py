@@ -36,8 +36,7 @@ def with_defaults(rules: Rules, options: Sequence[Option]) -> Rules:
 
 def preset(options: Sequence[Option]) -> tuple[Rule, ...]:
     """Returns the rules that a trained policy applies to every program of a target."""
-    mild = [dataclasses.replace(each, word=each.in_preset or each.word) for each in options]
-    return with_defaults(Rules(), mild).named
+    return with_defaults(Rules(), options).named
 
 
 def is_on(rules: Rules, option: Option) -> bool:

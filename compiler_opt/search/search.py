@@ -27,7 +27,6 @@ class Option:
       is_default: Whether it usually pays on this target, and so is tried with the first.
       is_global: Whether it reaches even the functions that are to be left alone.
       is_for_speed: Whether it costs bytes to save time, and so is never tried by itself.
-      in_preset: A milder word to take its place where no link checks the result.
     """
 
     kind: str
@@ -35,7 +34,6 @@ class Option:
     is_default: bool = False
     is_global: bool = True
     is_for_speed: bool = False
-    in_preset: str = ""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -59,6 +59,7 @@ class CounterfactualConfig:
     caution_per_instruction: float = 0.12
     loss_aversion: float = 2.0
     ensemble: int = 3
+    effort: int = 3
     functions: FunctionChoicesConfig = dataclasses.field(default_factory=FunctionChoicesConfig)
     reuse: Sequence[str] = ()
 
@@ -101,8 +102,10 @@ class CounterfactualLearner(Learner):
         network = self._fitter.network
         if not (self._linked and self._functions):
             return self._setting.policy_of(network)
-        functions = self._functions.fitter.network
-        return dataclasses.replace(self._linked.plain, network=network, functions=functions)
+        functions, effort = self._functions.fitter.network, self._config.effort
+        return dataclasses.replace(
+            self._linked.plain, network=network, functions=functions, effort=effort
+        )
 
     def propose(self, round_index: int, policy: Policy | None) -> Work:
         tasks = self._schedule.modules(round_index)
@@ -113,7 +116,7 @@ class CounterfactualLearner(Learner):
         seconds = self._runner.limits.seconds * (len(self._setting.tasks) if self._linked else 1)
         runner = self._runner.with_time_limit(seconds)
         # The other network's close calls would only blur what a flip does.
-        inlining = policy and dataclasses.replace(policy, functions=None)
+        inlining = policy and dataclasses.replace(policy, functions=None, effort=0)
         kind = Inlining(runner, inlining, mode, sampling, logged=self._labels.spec)
         jobs = []
         for task, seed in zip(tasks, seeds, strict=True):

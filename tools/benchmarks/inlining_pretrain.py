@@ -1,16 +1,18 @@
-"""Makes the two inlining policies that ship, from the corpora of pretraining_set.py.
+"""Makes the inlining policies that ship, from the corpora of pretraining_set.py.
 
-    python tools/benchmarks/inlining_pretrain.py WORK_DIR [inlining] [inlining-standard] [--lean]
+    python tools/benchmarks/inlining_pretrain.py WORK_DIR [inlining] [functions] [inlining-standard]
 
 `inlining` takes three runs of ten minutes with different seeds, and a short one that learns from
-all that they measured. `inlining-standard` takes one run, on the corpora with no LTO. The runs are
-in WORK_DIR/runs, and a finished one is not made again. They go by the clock, so keep the machine
-idle. With --lean, `inlining` learns from the set that has only full LTO links.
+all that they measured. `functions` then replaces that policy's network for functions, with one that
+learns from the engine's log of the lean links. `inlining-standard` takes one run, on the corpora
+with no LTO. The runs are in WORK_DIR/runs, and a finished one is not made again. Some go by the
+clock, so keep the machine idle.
 """
 
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import json
 import subprocess
 from collections.abc import Sequence
@@ -32,17 +34,21 @@ POOLED_FLAGS = (
     "--gin_bindings=Counterfactual.megabytes_per_round=0.1",
     "--gin_bindings=Counterfactual.steps_per_round=5000",
 )
-# One round, in which the engine labels every link and no call is flipped.
-FUNCTIONS_FLAGS = (
+# The engine labels every link once, and no call is flipped.
+LABELLING_FLAGS = (
     "--num_rounds=1",
     "--gin_bindings=Counterfactual.megabytes_per_round=1000",
-    "--gin_bindings=FlipSampling.compiles=0",
     "--gin_bindings=FunctionChoices.compiles=16",
+)
+FITTING_FLAGS = (
+    "--num_rounds=3",
+    "--gin_bindings=Counterfactual.megabytes_per_round=0.01",
+    "--gin_bindings=FunctionChoices.compiles=1",
 )
 STANDARD_FLAGS = ("--time_budget=600",)
 
 _RECIPE = "--gin_files=gin_configs/inlining/pretrained.gin"
-_REUSE = "Counterfactual.reuse"
+_REUSE, _START = "Counterfactual.reuse", "train_eval.warmstart_policy_dir"
 # Training writes these as it ends.
 _FINISHED = ("measurements.npz", "progress.json")
 
@@ -68,10 +74,29 @@ def _train(bench: Workbench, name: str, data: Path, flags: Sequence[str]) -> Pat
 
 def _pooled(bench: Workbench, data: Path) -> Path:
     runs = [str(_train(bench, f"seed-{s}", data, [*SEED_FLAGS, f"--seed={s}"])) for s in SEEDS]
-    # It measures next to nothing, but needs a link of each target for the presets.
+    return _train(
+        bench,
+        "pooled",
+        _one_a_target(bench, data),
+        [f"--gin_bindings={_REUSE}={runs!r}", *POOLED_FLAGS],
+    )
+
+
+def _one_a_target(bench: Workbench, data: Path) -> Path:
+    """A run that only fits measures next to nothing, but needs links for its presets."""
     links = {path.name.partition("@")[2]: path for path in sorted(data.glob("*-lean"))}
-    few = bench.gather("pretraining-pooled", list(links.values()))
-    return _train(bench, "pooled", few, [f"--gin_bindings={_REUSE}={runs!r}", *POOLED_FLAGS])
+    return bench.gather(f"{data.name}-few", list(links.values()))
+
+
+def _functions(bench: Workbench, data: Path) -> Path:
+    start = bench.root / "start"
+    store.save_policy(
+        dataclasses.replace(store.load_policy(store.PRETRAINED), functions=None), start
+    )
+    flags = [f"--policy_path={start}", "--gin_bindings=FlipSampling.compiles=0"]
+    runs = [str(_train(bench, "labelling", data, [*flags, *LABELLING_FLAGS]))]
+    flags += [f"--gin_bindings={_REUSE}={runs!r}", *FITTING_FLAGS]
+    return _train(bench, "functions", _one_a_target(bench, data), flags)
 
 
 def _standard(bench: Workbench, data: Path) -> Path:
@@ -80,17 +105,18 @@ def _standard(bench: Workbench, data: Path) -> Path:
     return _train(bench, "standard", bench.gather("pretraining-standard", corpora), flags)
 
 
-RECIPES = {"inlining": _pooled, "inlining-standard": _standard}
+RECIPES = {"inlining": _pooled, "functions": _functions, "inlining-standard": _standard}
 
 
 def for_shipping(policy: Policy) -> Policy:
     """Names projects as their users' corpora would be named, and reused runs without their path."""
     settings, corpora = policy.metadata["gin"], policy.metadata["projects"]
+    start = {_START: Path(settings[_START]).name} if settings.get(_START) else {}
     machines = sorted({name.partition("@")[2].partition("-")[0] for name in corpora})
     shipped = policy.with_metadata(
         target=", ".join(policy.presets or machines),
         projects=sorted({name.partition("@")[0] for name in corpora}),
-        gin={**settings, _REUSE: [Path(run).name for run in settings[_REUSE]]},
+        gin={**settings, _REUSE: [Path(run).name for run in settings[_REUSE]], **start},
     )
     for word in json.dumps(store.describe(shipped)).split('"'):
         if word.startswith(("/", "~")):
@@ -103,22 +129,20 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("work_dir", type=Path)
-    parser.add_argument("names", nargs="*", help="Default: both.")
-    parser.add_argument("--lean", action="store_true", help="Train `inlining` on the lean set.")
+    parser.add_argument("names", nargs="*", help="Default: all.")
     parser.add_argument("--clang_path", default="clang-22")
     parser.add_argument("--num_workers", type=int, default=2)
     options = parser.parse_args()
     if unknown := set(options.names).difference(RECIPES):
         parser.error(f"There is no policy {min(unknown)}.")
-    if options.lean and options.names != ["inlining"]:
-        parser.error("--lean is for `inlining` alone.")
     toolchain = find_toolchain(options.clang_path)
     bench = Workbench(options.work_dir.absolute(), toolchain, options.num_workers)
-    data = pretraining_set.build(bench, options.lean)
     for name in options.names or RECIPES:
+        data = pretraining_set.build(bench, lean=name == "functions")
         policy = for_shipping(store.load_policy(RECIPES[name](bench, data)))
-        store.save_policy(policy, store.PRETRAINED_DIR / name)
-        print(f"Saved {store.PRETRAINED_DIR / name}.", flush=True)
+        folder = store.PRETRAINED_DIR / name.replace("functions", "inlining")
+        store.save_policy(policy, folder)
+        print(f"Saved {folder}.", flush=True)
 
 
 if __name__ == "__main__":

@@ -41,6 +41,7 @@ _STORED = [
     ),
     *((OPTION, word) for word in ("rerun-oz", "inline-late", "save-restore", "store-arguments")),
     (OPTION, "steer-compiles"),
+    (OPTION, "rerun-oz-in-link"),
     (OPTION, "-global-merge-on-const"),
     (OPTION, "-enable-global-merge-func"),
     (OPTION, "-consthoist-gep"),
@@ -145,7 +146,6 @@ def on_offer(runner: CompilationRunner, family: str) -> Transformations:
     usual, slower = search_spaces(runner, family, allow_slower=False), search_spaces(runner, family)
     listed = [option for space in (*usual, *slower) for option in space.options]
     options = [(option.kind, option.word) for option in listed]
-    milder = [(option.kind, option.in_preset) for option in listed if option.in_preset]
     first = [(o.kind, o.word) for space in usual for o in space.options if o.is_default]
     moves = [
         (move.kind, move.word + ":1" * move.takes_seed)
@@ -156,7 +156,7 @@ def on_offer(runner: CompilationRunner, family: str) -> Transformations:
     moves += [(ir_skipping.RULE_KIND, word) for word in ir_skipping.WORDS]
     old_rules = _for_every_function(_STORED)
     presets = dict.fromkeys(_PRESET_TARGETS, tuple(sorted(old_rules)))
-    single = {":".join(each): _forcing([each]) for each in (*options, *milder, *moves)}
+    single = {":".join(each): _forcing([each]) for each in (*options, *moves)}
     mixed = {
         "pretrained": _fixed(store.load_policy(store.PRETRAINED)),
         "first-options": _forcing(first),

@@ -21,7 +21,7 @@ _Table = list[tuple[str, tuple[str, ...], tuple[str, ...]]]
 _OURS: _Table = [
     # LLVM's own pipeline. Its passes over the module must not move a placed variable, nor one
     # that placed code uses, so those are pinned first.
-    ("rerun-oz", _ALL, ("x86", "arm", "riscv", "other")),
+    ("rerun-oz", _ALL, ()),
     # Skips one optional pass, and assumes nothing.
     ("store-arguments", ("x86",), ("x86",)),
     # Assumes that t0 is free on entry, that the saved registers are the ABI's, and that no signal
@@ -59,9 +59,6 @@ _LAYOUT: _Table = [("-apply-ext-tsp-for-size", ("x86",), ("x86",))]
 # for Windows (llvm-project 210009 and 213862), and tuning is for ELF.
 _SLOWER: _Table = [("-enable-machine-outliner=always", ("x86",), ("x86",))]
 
-# In a compile, it would take too long.
-_IN_PRESET = {"rerun-oz": "rerun-oz-in-link"}
-
 
 def search_space(context: SearchContext) -> SearchSpace:
     target = context.architecture if context.architecture in _ALL else "other"
@@ -73,7 +70,6 @@ def search_space(context: SearchContext) -> SearchSpace:
             word,
             is_default=target in first,
             is_global=table is not _OURS,
-            in_preset=_IN_PRESET.get(word, ""),
         )
         for table in (slower, _OURS, layout, _LLVMS)
         for word, targets, first in table
