@@ -35,12 +35,14 @@ class Stage:
     Attributes:
       links: A round takes about as long as this many links, so that confirming it is cheap.
       enough: It finds most of what it can in the time of this many links.
+      least: It gets no turn if the whole budget is less than the time of this many links.
     """
 
     search: Search
     share: float
     links: float
     enough: float
+    least: float = 0
 
 
 class Tuner:
@@ -144,6 +146,9 @@ class Tuner:
                     seconds = min(seconds, max(stage.share * self._budget, left - needed))
                 # A short last round would be mostly start-up.
                 seconds = left if left < 1.5 * seconds else seconds
+                # If this is to be its only round, keep the time to mend that by a second link.
+                if stage.search.name not in self._rates and left > 4 * link_seconds:
+                    seconds = min(seconds, left - 1.25 * link_seconds)
                 worked = seconds > link_seconds / 2 and self._search(stage, seconds, deadline)
                 if not worked:
                     self._finished.add(stage.search.name)
@@ -156,7 +161,10 @@ class Tuner:
 
     def _next_stage(self, left: float) -> Stage | None:
         assert self._budget is not None
-        stages = [stage for stage in self._stages if stage.search.name not in self._finished]
+        links = self._budget / self._verifier.link_seconds
+        stages = [
+            s for s in self._stages if s.search.name not in self._finished and s.least <= links
+        ]
         for index, stage in enumerate(stages):
             name, later = stage.search.name, stages[index + 1 :]
             if name not in self._rates:

@@ -199,7 +199,9 @@ class TuningRun:
         for name in self._names():
             if flips := (space := kinds.KINDS[name](self._context(policy))).flips:
                 search = FlipSearch(*flips, self.executor, frames, program.collects_garbage)
-                stages.append(Stage(search, space.share, _FLIP_LINKS, _FLIP_LINKS))
+                # With less, its share would not hold a round, and the engine makes more of it.
+                least = _FLIP_LINKS / space.share
+                stages.append(Stage(search, space.share, _FLIP_LINKS, _FLIP_LINKS, least))
         moves = [move for space in spaces for move in space.moves]
         inlines = any(LATE_INLINE in space.measured for space in spaces)
         # Only lld's link runs the plugin's last steps.

@@ -173,7 +173,8 @@ class LinkVerifier:
             elif innocent := _innocent(group, verdict, before, linked):
                 if verdict.is_fault:
                     # The guilty are still to be told from the other suspects, and named.
-                    pending.appendleft([change for change in group if change not in innocent])
+                    cleared = set(map(id, innocent))
+                    pending.appendleft([change for change in group if id(change) not in cleared])
                 pending.appendleft(innocent)
             elif verdict.is_fault or (halvings := halvings + 1) <= _MAX_HALVINGS // 2:
                 pending.extendleft([group[len(group) // 2 :], group[: len(group) // 2]])
