@@ -45,10 +45,10 @@ def test_skipping_known_functions_leaves_every_size_as_it_was(runner, modules):
         before = prober.probe(Rules())
         plan = InliningPlan(before)
         (batch,) = pack(plan.flips()[::7], 1)
-        known = len(prober.known)
+        known = len(prober.known.codes)
         quick = flipped(prober, plan, batch)
-        assert 0 < len(prober.known) - known < len(quick.sizes) - 3
-        prober.known.clear()
+        assert 0 < len(prober.known.codes) - known < len(quick.sizes) - 3
+        prober.known.codes.clear()
         assert flipped(prober, plan, batch).sizes == quick.sizes
 
 

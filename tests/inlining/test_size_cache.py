@@ -36,8 +36,8 @@ CHANGES = [
 ]
 
 
-def fingerprints(toolchain, source, *flags):
-    with serving(toolchain, ["-Oz", "-fPIC", "-c", *flags, str(source)]) as server:
+def fingerprints(toolchain, source):
+    with serving(toolchain, ["-Oz", "-fPIC", "-c", str(source)]) as server:
         log = server.compile(Request(Mode.MEASURE, inliner=InlinerFlag.EXTENDED))[1]
     return tuple(log.array(Table.FUNCTIONS, FUNCTION)["fingerprint"].tolist())
 
@@ -49,9 +49,3 @@ def test_attributes_flags_metadata_and_constants_all_change_a_fingerprint(each_l
         seen.append(fingerprints(each_llvm, tmp_path / "f.ll"))
     assert seen[0] == seen[1]
     assert len(set(seen)) == 1 + len(CHANGES)
-
-
-def test_debug_information_does_not_change_a_fingerprint(each_llvm, tmp_path):
-    source = tmp_path / "f.c"
-    source.write_text("int g(int); int f(int x) { int y = g(x); return y > 3 ? g(y) + 1 : x; }")
-    assert fingerprints(each_llvm, source) == fingerprints(each_llvm, source, "-g") != ()

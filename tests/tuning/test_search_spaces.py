@@ -7,7 +7,6 @@ from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.retired import is_retired
 from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.search.decisions import kinds
-from compiler_opt.search.decisions.passes.space import ADDED
 from compiler_opt.search.search import SearchContext
 
 SLOW = {"-enable-machine-outliner=always", "drop-jump-tables", "lower-switch"}
@@ -31,7 +30,9 @@ def test_each_added_pass_gives_the_same_code_every_time(llvm22, tmp_path):
     (source := tmp_path / "a.c").write_text(
         "".join(work(f"f{n}", n).replace("step", f"s{n}") for n in range(4))
     )
-    policy = with_rules(f"* add {','.join(ADDED)}")
+    moves, _ = kinds.moves_and_features(llvm22)
+    added = [move.word for move in moves if move.kind == "add" and move.word]
+    policy = with_rules(f"* add {','.join(added)}")
     objects = {compile_under(policy, llvm22, source) for _ in range(4)}
     assert len(objects) == 1
     assert compile_under(None, llvm22, source) not in objects

@@ -7,11 +7,11 @@ from unittest import mock
 
 import pytest
 import small_program
-from compiler_opt.search.function_search import FunctionSearch
 from tuned_programs import Built, output_of, run, with_rules
 
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.policy.rules import OPTION, Rule
+from compiler_opt.search.engine_search import EngineSearch
 from compiler_opt.search.flip_search import FlipSearch
 from compiler_opt.search.program import LinkResult, Program
 from compiler_opt.search.search import Change, Option, Proposal, apply_changes
@@ -159,7 +159,7 @@ def test_tune_with_only_a_budget_saves_bytes_in_every_search_and_resumes(
         clock.now += 1
         return [dataclasses.replace(each, seconds=1) for each in real(program, policies, deadline)]
 
-    for kind in (FlipSearch, FunctionSearch):
+    for kind in (FlipSearch, EngineSearch):
         monkeypatch.setattr(kind, "propose", at_fixed_speed(kind.propose))
     monkeypatch.setattr(Program, "link", link)
     monkeypatch.setattr(tuning_run, "Tuner", functools.partial(Tuner, clock=clock))

@@ -5,13 +5,11 @@
 #include "Engine.h"
 #include "FunctionFeatures.h"
 #include "Keys.h"
-#include "Knob.h"
 #include "LateInlining.h"
-#include "Measure.h"
 #include "Safety.h"
 #include "SearchLog.h"
+#include "UseGraph.h"
 #include "llvm/ADT/MapVector.h"
-#include "llvm/ADT/SetVector.h"
 #include "llvm/IR/InstIterator.h"
 #include <cmath>
 #include <queue>
@@ -21,17 +19,20 @@ using namespace llvm;
 namespace compiler_opt {
 namespace {
 
-// Hubs make proposals wait for each other. A wave ends when so many do.
+// Proposals with a caller in common wait for each other. A wave ends when so
+// many do.
 constexpr size_t MaxWaiting = 64;
+// Over the effort, this is about what the last trial of a move saves for an
+// instruction compiled. A proposal must promise more.
+constexpr double YieldOfMoves = 0.03;
 constexpr float MaxMargin = 30;
 
 /// Inlining a function into one caller or, with none, into all.
 struct Proposal {
   Candidate *Callee, *Caller;
-  double Gain;
-  std::vector<Variant> Variants;
+  /// The bytes that it promises for an instruction compiled.
+  double Yield = 0;
   std::vector<int64_t> Features;
-  int64_t Cost = 0;
 };
 
 CallFeatures describeCalls(ArrayRef<const CallBase *> Sites,
@@ -80,92 +81,20 @@ double roughGain(const CallFeatures &F) {
 
 class CallSearch {
 public:
-  CallSearch(Engine &E, const Chooser &Source) : E(E), Source(Source) {
-    for (Candidate &C : E.Candidates)
-      if (!mayBeDropped(C.function()))
-        Pinned.insert(&C);
-    for (Candidate &C : E.Candidates)
-      if (Pinned.contains(&C) || !C.function().use_empty())
-        link(C);
-    // Rules may have left functions unused, and those others.
-    for (Candidate &C : E.Candidates)
-      dropIfUnused(C);
-  }
+  CallSearch(Engine &E, const Chooser &Source)
+      : E(E), Source(Source), Uses(E) {}
 
   void run(double Share) {
     std::vector<Proposal> Proposals = list();
-    std::priority_queue<std::pair<double, Proposal *>> Queue;
     for (Proposal &P : Proposals)
-      if (double Yield = P.Gain / P.Cost; Yield > KNOB(callfloor, 0) / E.Effort)
-        Queue.push({Yield, &P});
-    while (!Queue.empty() && E.progress() < Share) {
-      std::vector<std::pair<double, Proposal *>> Waiting;
-      std::vector<Proposal *> Wave;
-      std::vector<Variant> Variants;
-      DenseSet<const Function *> Busy;
-      for (int64_t Left = E.waveCost(Share);
-           !Queue.empty() && (Left > 0 || Wave.empty()) &&
-           Waiting.size() < MaxWaiting;
-           Queue.pop()) {
-        Proposal &P = *Queue.top().second;
-        if (!prepare(P))
-          continue;
-        if (Busy.contains(&P.Callee->function()) ||
-            any_of(P.Variants, [&](auto &V) { return Busy.contains(V.F); })) {
-          Waiting.push_back({P.Gain / P.Cost, &P});
-          continue;
-        }
-        Busy.insert(&P.Callee->function());
-        for (const Variant &V : P.Variants)
-          Busy.insert(Variants.emplace_back(V).F);
-        Wave.push_back(&P);
-        Left -= P.Cost;
-      }
-      for (const auto &Each : Waiting)
-        Queue.push(Each);
-      std::vector<Result> Results = E.measure(Variants);
-      MutableArrayRef<Result> Rest = Results;
-      for (Proposal *P : Wave) {
-        judge(*P, Rest.take_front(P->Variants.size()));
-        Rest = Rest.drop_front(P->Variants.size());
-      }
-    }
+      Queue.push({P.Yield, &P});
+    while (!Queue.empty() && E.progress() < Share)
+      runWave(E.waveCost(Share));
     for (Candidate &C : E.Candidates)
-      C.IsFree &= Live.contains(&C);
+      C.IsFree &= Uses.isLive(C);
   }
 
 private:
-  bool mayBeDropped(const Function &F) {
-    return F.isDiscardableIfUnused() && all_of(F.uses(), [&](const Use &U) {
-             const auto *Call = dyn_cast<CallBase>(U.getUser());
-             return Call && Call->isCallee(&U) && E.find(Call->getCaller());
-           });
-  }
-
-  void link(Candidate &C) {
-    Live.insert(&C);
-    for (uint64_t Symbol : C.Best.Code.References)
-      if (Candidate *Used = E.find(Symbol); Used && Used != &C)
-        Users[Used].insert(&C);
-  }
-
-  void unlink(Candidate &C) {
-    Live.erase(&C);
-    for (uint64_t Symbol : C.Best.Code.References)
-      if (Candidate *Used = E.find(Symbol))
-        Users[Used].erase(&C);
-  }
-
-  void dropIfUnused(Candidate &First) {
-    for (SmallVector<Candidate *> Work = {&First}; !Work.empty();)
-      if (Candidate *C = Work.pop_back_val();
-          C && Live.contains(C) && !Pinned.contains(C) && Users[C].empty()) {
-        unlink(*C);
-        for (uint64_t Symbol : C->Best.Code.References)
-          Work.push_back(E.find(Symbol));
-      }
-  }
-
   std::vector<Proposal> list() {
     // By callee and caller; with no caller, all the callee's.
     MapVector<std::pair<Candidate *, Candidate *>,
@@ -179,146 +108,133 @@ private:
               Calls[{Callee, Caller}].push_back(Call);
     std::vector<Proposal> Proposals;
     for (auto &[Edge, Sites] : Calls) {
-      auto [Callee, Caller] = Edge;
-      bool CanGo = !Pinned.contains(Callee) && Callee->IsFree;
-      if (!(Caller ? Caller : Callee)->IsOurs ||
-          (Caller ? CanGo && Users[Callee].size() == 1 : !CanGo))
+      Proposal P{Edge.first, Edge.second};
+      bool CanGo = !Uses.isPinned(*P.Callee) && P.Callee->IsFree;
+      bool IsRefused = any_of(
+          Sites, [](auto *Call) { return notedMargin(*Call) == -INFINITY; });
+      if (IsRefused || !(P.Caller ? P.Caller : P.Callee)->IsOurs ||
+          (P.Caller ? CanGo && Uses.usersOf(*P.Callee).size() == 1 : !CanGo))
         continue;
-      if (any_of(Sites,
-                 [](auto *Call) { return notedMargin(*Call) == -INFINITY; }))
-        continue;
-      CallFeatures Features = describeCalls(Sites, Callee->Best);
-      Features.late_removes = !Caller;
-      for (Candidate *User : Caller ? std::set{Caller} : Users[Callee])
-        Features.late_caller_instructions += User->Cost;
-      Proposal P{Callee, Caller, roughGain(Features)};
-      P.Cost = Features.late_caller_instructions +
-               Features.late_sites * Callee->Cost;
-      if (P.Gain < KNOB(rough, 0))
-        continue;
-      if (P.Features = Callee->Features; !P.Features.empty())
-        setCallFeatures(Features, P.Features);
-      P.Gain = Source.forecastInlining(Callee->function(), P.Features)
-                   .value_or(P.Gain);
+      rank(P, Sites);
       if (E.IsLabelling)
-        P.Gain *= 1 + E.random(Proposals.size()) % 16;
-      Proposals.push_back(std::move(P));
+        P.Yield *= 1 + E.random(Proposals.size()) % 16;
+      if (E.IsLabelling || P.Yield > YieldOfMoves / E.Effort)
+        Proposals.push_back(std::move(P));
     }
     return Proposals;
   }
 
-  /// Works out the callers' variants as things now stand.
-  bool prepare(Proposal &P) {
-    P.Variants.clear();
-    P.Cost = 0;
+  UseGraph::CandidateSet callersOf(const Proposal &P) {
+    const UseGraph::CandidateSet &All = Uses.usersOf(*P.Callee);
+    if (!P.Caller)
+      return All;
+    return All.count(P.Caller) ? std::set{P.Caller} : UseGraph::CandidateSet();
+  }
+
+  void rank(Proposal &P, ArrayRef<const CallBase *> Sites) {
+    CallFeatures Calls = describeCalls(Sites, P.Callee->Best);
+    Calls.late_removes = !P.Caller;
+    for (Candidate *Caller : callersOf(P))
+      Calls.late_caller_instructions += Caller->Cost;
+    if (P.Features = P.Callee->Features; !P.Features.empty())
+      setCallFeatures(Calls, P.Features);
+    P.Yield = Source.forecastInlining(P.Callee->function(), P.Features)
+                  .value_or(roughGain(Calls)) /
+              double(Calls.late_caller_instructions +
+                     Calls.late_sites * P.Callee->Cost);
+  }
+
+  /// Returns the callers' variants as things now stand; none if one is barred.
+  std::vector<Variant> variantsFor(const Proposal &P) {
+    std::vector<Variant> Variants;
     const Variant &Callee = P.Callee->Best.Of;
-    const std::set<Candidate *> &All = Users[P.Callee];
-    if (P.Caller && !All.count(P.Caller))
-      return false;
-    for (Candidate *Caller : P.Caller ? std::set{P.Caller} : All) {
-      Variant V = Caller->Best.Of;
+    for (Candidate *Caller : callersOf(P)) {
+      Variant &V = Variants.emplace_back(Caller->Best.Of);
       if (!Caller->IsFree || is_contained(V.Inlined, Callee.F) ||
           !mayInlineLate(*V.F, *Callee.F))
-        return false;
+        return {};
       V.Inlined.push_back(Callee.F);
       for (Function *Inner : Callee.Inlined)
         if (!is_contained(V.Inlined, Inner) && mayInlineLate(*V.F, *Inner))
           V.Inlined.push_back(Inner);
-      P.Cost += E.costOf(V);
-      P.Variants.push_back(std::move(V));
     }
-    return P.Cost && !E.hasFailed(attempt(P));
+    return Variants;
   }
 
-  uint64_t attempt(const Proposal &P) {
-    uint64_t Hash =
-        mix(P.Callee->Key, P.Callee->function().getInstructionCount());
-    for (const Variant &V : P.Variants)
-      Hash = mix(mix(Hash, E.find(V.F)->Key), E.costOf(V));
-    return Hash;
-  }
-
-  /// Counts the functions that would go, and those that would come back.
-  double savingOf(ArrayRef<Result> Results) {
-    MapVector<Candidate *, int> Change;
-    DenseMap<Candidate *, const MachineCode *> Codes;
-    auto Count = [&](Candidate *User, const MachineCode &Code, int Step) {
-      for (uint64_t Symbol : Code.References)
-        if (Candidate *Used = E.find(Symbol); Used && Used != User)
-          Change[Used] += Step;
+  /// Tries the best proposals that have no function in common.
+  void runWave(int64_t Allowance) {
+    struct Attempt {
+      const Proposal *P;
+      size_t NumCallers;
+      uint64_t Key;
     };
-    double Saved = 0;
-    for (const Result &New : Results) {
-      Candidate *C = E.find(New.Of.F);
-      if (!New.IsAllowed || !Live.contains(C))
-        return -1e9;
-      Saved += C->Best.Bytes - New.Bytes;
-      Count(C, C->Best.Code, -1);
-      Count(C, New.Code, 1);
-      Codes[C] = &New.Code;
-    }
-    DenseSet<Candidate *> Gone;
-    for (bool Again = true; std::exchange(Again, false);)
-      for (size_t I = 0; I < Change.size(); ++I) {
-        auto [C, Step] = Change.begin()[I];
-        if (!Live.contains(C) && Step > 0)
-          return -1e9;
-        if (Pinned.contains(C) || Codes.contains(C) || Step >= 0 ||
-            Users[C].size() + Step || !Gone.insert(C).second)
-          continue;
-        Saved += !C->IsFree
-                     ? 0
-                     : C->Best.Bytes * (isShared(C->function()) &&
-                                                stage() != Stage::MergedLink
-                                            ? KNOB(shared, 0.6)
-                                            : 1);
-        Count(C, C->Best.Code, -1);
-        Again = true;
+    std::vector<Attempt> Wave;
+    std::vector<Proposal *> Waiting;
+    std::vector<Variant> All;
+    DenseSet<const Candidate *> Busy;
+    for (int64_t Taken = 0; !Queue.empty() && Waiting.size() < MaxWaiting &&
+                            (Taken < Allowance || Wave.empty());
+         Queue.pop()) {
+      Proposal &P = *Queue.top().second;
+      UseGraph::CandidateSet Touched = callersOf(P);
+      Touched.insert(P.Callee);
+      if (any_of(Touched, [&](Candidate *C) { return Busy.contains(C); })) {
+        Waiting.push_back(&P);
+        continue;
       }
-    return Saved;
+      std::vector<Variant> Variants = variantsFor(P);
+      int64_t Cost = 0;
+      uint64_t Key = P.Callee->Key;
+      for (const Variant &V : Variants)
+        Key = mix(mix(Key, E.find(V.F)->Key), Cost += E.costOf(V));
+      if (Variants.empty() || E.hasFailed(Key) || !E.affords(Taken + Cost))
+        continue;
+      Busy.insert(Touched.begin(), Touched.end());
+      Wave.push_back({&P, Variants.size(), Key});
+      append_range(All, Variants);
+      Taken += Cost;
+    }
+    for (Proposal *P : Waiting)
+      Queue.push({P->Yield, P});
+    std::vector<Result> Results = E.measure(All);
+    MutableArrayRef<Result> Rest = Results;
+    for (auto [P, NumCallers, Key] : Wave) {
+      if (!judge(*P, Rest.take_front(NumCallers)))
+        E.noteFailure(Key);
+      Rest = Rest.drop_front(NumCallers);
+    }
   }
 
-  void judge(const Proposal &P, MutableArrayRef<Result> Results) {
-    uint64_t Attempt = attempt(P);
-    double Saved = savingOf(Results), Singly = 0;
+  /// Returns whether it adopts all. Some callers may gain though others do not.
+  bool judge(const Proposal &P, MutableArrayRef<Result> Results) {
+    int64_t Together = Uses.savingOf(Results).value_or(-1), Singly = 0;
     for (const Result &New : Results)
-      Singly += New.IsAllowed *
-                std::max<double>(E.find(New.Of.F)->Best.Bytes - New.Bytes, 0);
+      Singly += std::max<int64_t>(Uses.savingOf(New).value_or(0), 0);
     logTrial(LateInlineKind);
     logLabel(P.Features, LateInlineAction,
-             std::max({Saved, Singly > 0 ? Singly : Saved, -1000.}));
+             Singly ? std::max(Together, Singly) : Together);
     if (E.IsLabelling)
-      return;
-    if (Saved > 0 && Saved >= Singly)
-      return adopt(Results, Saved);
-    E.noteFailure(Attempt);
-    // Some callers may gain though the callee stays.
+      return false;
+    if (Together >= Singly && adoptIfSmaller(Results))
+      return true;
     for (Result &New : Results)
-      if (double Own = savingOf(New); Own > 0)
-        adopt(New, Own);
+      adoptIfSmaller(New);
+    return false;
   }
 
-  void adopt(MutableArrayRef<Result> Results, int64_t Saved) {
-    logStep(E, Results, Saved);
-    std::vector<uint64_t> Used;
-    for (Result &New : Results) {
-      Candidate &C = *E.find(New.Of.F);
-      append_range(Used, C.Best.Code.References);
-      unlink(C);
-      C.Best = std::move(New);
-      link(C);
+  bool adoptIfSmaller(MutableArrayRef<Result> Results) {
+    int64_t Saved = Uses.savingOf(Results).value_or(0);
+    if (Saved > 0) {
+      logStep(E, Results, Saved);
+      Uses.adopt(Results);
     }
-    for (uint64_t Symbol : Used)
-      if (Candidate *C = E.find(Symbol))
-        dropIfUnused(*C);
+    return Saved > 0;
   }
 
   Engine &E;
   const Chooser &Source;
-  /// The candidates lie in one vector, so pointers order them as the module
-  /// does.
-  DenseMap<Candidate *, std::set<Candidate *>> Users;
-  DenseSet<Candidate *> Pinned, Live;
+  UseGraph Uses;
+  std::priority_queue<std::pair<double, Proposal *>> Queue;
 };
 
 } // namespace

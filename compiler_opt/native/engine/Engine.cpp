@@ -1,7 +1,6 @@
 #include "Engine.h"
 #include "BuildContext.h"
 #include "Keys.h"
-#include "Knob.h"
 #include "Placement.h"
 #include "Safety.h"
 #include "Server.h"
@@ -15,6 +14,9 @@ namespace {
 // In instructions: what starting the code generator costs, and the least and
 // the most to try before the results are looked at.
 constexpr int64_t CostOfWave = 100, SmallestWave = 1500, LargestWave = 50000;
+// Between those, a wave is this share of the module.
+constexpr double ShareOfWave = 0.3;
+constexpr double CostOfSimplifying = 1.25;
 
 /// Returns bytes that F's frame holds however it is compiled. Only locals with
 /// a marked lifetime can share a place.
@@ -49,55 +51,77 @@ Engine::Engine(Module &M, TargetMachine &TM, std::vector<Candidate> &Candidates,
     MaxFrames[Key] = Limit;
   for (uint64_t Attempt : R.Search.Failed)
     Failed.insert(Attempt);
-  std::vector<Variant> Given;
   for (Candidate &C : Candidates) {
     ByFunction[&C.function()] = BySymbol[Trials.symbolOf(C.function())] = &C;
     if (auto Limit = MaxFrames.find(C.Key); Limit != MaxFrames.end())
       C.MaxFrame = Limit->second;
-    Given.push_back(C.Best.Of);
     C.Cost = trialCost(C.function());
     ModuleCost += C.Cost * C.IsOurs;
-  }
-  Budget = ((KNOB(effort, 0) ? KNOB(effort, 0) : Effort) - 1) * ModuleCost;
-
-  std::vector<Result> Results = generate(Given);
-  findFrameLimits(Results);
-  Given.clear();
-  for (auto [C, First] : zip_equal(Candidates, Results)) {
-    if (!First.Code.Bytes || !keepsFrame(First))
-      Given.push_back({First.Of.F, {}, {}});
-    C.Best = std::move(First);
-  }
-  for (Result &Bare : generate(Given))
-    find(Bare.Of.F)->Best = std::move(Bare);
-
-  std::vector<Repeats::Listing> Listings;
-  for (const Candidate &C : Candidates)
-    Listings.push_back({C.Key, C.Best.Code.Outlinable});
-  Repeated = Repeats(Listings);
-  bool IsHosted = !isFreestanding(M);
-  for (auto [C, Listing] : zip_equal(Candidates, Listings)) {
-    C.IsFree &= C.Best.Code.Bytes > 0;
-    C.Best.Bytes = C.Best.Code.Bytes -
-                   Repeated.outlinedBytes(Listing, Triple(M.getTargetTriple()));
-    if (IsHosted && stage() == Stage::MergedLink)
-      Available.insert(C.Best.Code.References.begin(),
-                       C.Best.Code.References.end());
-  }
-  for (const GlobalValue &G : M.global_values())
-    if (!G.isDeclarationForLinker())
-      Available.insert(Trials.symbolOf(G));
-  freezeTwins();
-  // What the limits took beyond one trial each is paid for from the rest.
-  for (const Candidate &C : Candidates)
+    // The first trial of each is not in the budget.
     Spent -= C.Cost;
-  Spent -= CostOfWave;
+  }
+  Budget = (Effort - 1) * ModuleCost + CostOfWave * (Effort > 1);
+  measureAsGiven();
+  creditOutliner();
+  findAvailableSymbols();
+  freezeTwins();
+
   Start = Clock::now();
   using std::chrono::milliseconds;
   if (R.Search.Milliseconds)
     End = Start + milliseconds(*R.Search.Milliseconds);
   if (R.Search.Milliseconds && R.Search.End)
     End = std::min(End, Clock::time_point(milliseconds(*R.Search.End)));
+}
+
+void Engine::measureAsGiven() {
+  std::vector<Variant> Given, Bare;
+  for (const Candidate &C : Candidates)
+    Given.push_back(C.Best.Of);
+  std::vector<Result> Results = generate(Given);
+  findFrameLimits(Results);
+  // No network or preset makes a choice that could cost a tail call, and a
+  // search starts from rules that it has checked.
+  bool ChecksRules =
+      request()->HasOwnRules && request()->Purpose != Mode::Search;
+  for (auto [C, First] : zip_equal(Candidates, Results)) {
+    First.IsAllowed = First.Code.Bytes && keepsFrame(First);
+    if (!First.IsAllowed || (ChecksRules && isOnTailCallCycle(C.function())))
+      Bare.push_back({First.Of.F, {}, {}});
+    C.Best = std::move(First);
+  }
+  for (Result &Each : generate(Bare)) {
+    Candidate &C = *find(Each.Of.F);
+    C.IsFree &= Each.Code.Bytes > 0;
+    if (!C.Best.IsAllowed || !keepsTailCalls(C.Best, Each))
+      C.Best = std::move(Each);
+  }
+}
+
+void Engine::creditOutliner() {
+  std::vector<Repeats::Listing> Listings;
+  for (const Candidate &C : Candidates)
+    Listings.push_back({C.Key, C.Best.Code.Outlinable});
+  Repeated = Repeats(Listings);
+  for (Candidate &C : Candidates)
+    C.Best.Bytes = netBytes(C.Best);
+}
+
+int64_t Engine::netBytes(const Result &Of) {
+  return Of.Code.Bytes -
+         Repeated.outlinedBytes({find(Of.Of.F)->Key, Of.Code.Outlinable},
+                                Triple(M.getTargetTriple()));
+}
+
+/// Outside a hosted link, a symbol may be undefined that only dead code names.
+void Engine::findAvailableSymbols() {
+  if (!isFreestanding(M) && stage() == Stage::MergedLink)
+    for (const Candidate &C : Candidates)
+      Available.insert(C.Best.Code.References.begin(),
+                       C.Best.Code.References.end());
+  for (const GlobalValue &G : M.global_values())
+    if (!G.isDeclarationForLinker())
+      Available.insert(Trials.symbolOf(G));
 }
 
 /// A linker may fold them, and then a change to one would cost all of it.
@@ -110,7 +134,7 @@ void Engine::freezeTwins() {
 
 int64_t Engine::costOf(const Variant &V) {
   int64_t Cost = trialCost(*V.F);
-  // Every callee but the first is taken to be called once.
+  // A callee that another's body brings in is taken to be called once.
   for (const Function *Callee : V.Inlined)
     Cost += Callee->getInstructionCount() *
             std::max<int64_t>(1, count_if(instructions(*V.F), [&](auto &I) {
@@ -118,8 +142,7 @@ int64_t Engine::costOf(const Variant &V) {
                                        cast<CallBase>(I).getCalledOperand() ==
                                            Callee;
                               }));
-  // It is simplified, too.
-  return V.Inlined.empty() ? Cost : Cost * KNOB(simplifycost, 1.25);
+  return V.Inlined.empty() ? Cost : Cost * CostOfSimplifying;
 }
 
 std::vector<Result> Engine::generate(ArrayRef<Variant> Variants) {
@@ -138,9 +161,7 @@ std::vector<Result> Engine::measure(ArrayRef<Variant> Variants) {
   findFrameLimits(Results);
   for (Result &New : Results) {
     const Candidate &C = *find(New.Of.F);
-    New.Bytes =
-        New.Code.Bytes - Repeated.outlinedBytes({C.Key, New.Code.Outlinable},
-                                                Triple(M.getTargetTriple()));
+    New.Bytes = netBytes(New);
     New.IsAllowed = New.Code.Bytes && keepsFrame(New) &&
                     keepsTailCalls(New, C.Best) && namesNothingNew(New);
   }
@@ -149,9 +170,10 @@ std::vector<Result> Engine::measure(ArrayRef<Variant> Variants) {
 
 bool Engine::keepsFrame(const Result &New) {
   const Candidate &C = *find(New.Of.F);
-  return !request()->Safety || New.Code.Frame <= C.Best.Code.Frame ||
+  const auto &Limits = request()->Safety;
+  return !Limits || New.Code.Frame <= C.Best.Code.Frame ||
          New.Code.Frame <= C.MaxFrame.value_or(leastFrame(C.function()) +
-                                               frameAllowance(C.function()));
+                                               Limits->MaxFrameGrowth);
 }
 
 /// A limit takes a trial with no choices, which few frames are large enough to
@@ -160,7 +182,7 @@ void Engine::findFrameLimits(ArrayRef<Result> Results) {
   std::vector<Variant> Bare;
   for (const Result &New : Results)
     if (Candidate &C = *find(New.Of.F); !C.MaxFrame && !keepsFrame(New)) {
-      C.MaxFrame = frameAllowance(C.function());
+      C.MaxFrame = request()->Safety->MaxFrameGrowth;
       Bare.push_back({New.Of.F, {}, {}});
     }
   for (const Result &Each : generate(Bare))
@@ -202,9 +224,9 @@ int64_t Engine::waveCost(double Share) const {
   double Left = Share * Budget - Spent;
   if (End != Clock::time_point() && Spent > 4 * SmallestWave)
     Left = std::min(Left, (Share / progress() - 1) * Spent);
-  return std::min<int64_t>(Left,
-                           std::clamp<int64_t>(ModuleCost * KNOB(wave, 0.3),
-                                               SmallestWave, LargestWave));
+  return std::min<int64_t>(
+      Left,
+      std::clamp<int64_t>(ModuleCost * ShareOfWave, SmallestWave, LargestWave));
 }
 
 void Engine::noteFailure(uint64_t Attempt) {

@@ -51,6 +51,7 @@ public:
   /// Returns the share of the budget that is spent: of the instructions that
   /// may be compiled, or of a search's time.
   double progress() const;
+  bool affords(int64_t Cost) const { return Spent + Cost <= Budget; }
   /// Returns how much to try at once, up to that share of the budget.
   int64_t waveCost(double Share) const;
 
@@ -79,6 +80,11 @@ private:
   bool keepsFrame(const Result &New);
   bool keepsTailCalls(const Result &New, const Result &Old);
   bool namesNothingNew(const Result &New);
+  int64_t netBytes(const Result &Of);
+
+  void measureAsGiven();
+  void creditOutliner();
+  void findAvailableSymbols();
   void freezeTwins();
 
   using Clock = std::chrono::system_clock;
@@ -96,10 +102,10 @@ private:
   Clock::time_point Start, End;
 };
 
-/// Each goes on until `Share` of the budget is spent, or nothing is left that
-/// is worth a trial.
+/// Each goes on until the budget, or that share of it, is spent, or until
+/// nothing is left that is worth a trial.
 void searchCalls(Engine &E, const Chooser &Source, double Share);
-void searchMoves(Engine &E, llvm::ArrayRef<Move> Moves, double Share);
+void searchMoves(Engine &E, llvm::ArrayRef<Move> Moves);
 
 } // namespace compiler_opt
 

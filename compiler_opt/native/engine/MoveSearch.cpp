@@ -3,7 +3,6 @@
 
 #include "Engine.h"
 #include "Keys.h"
-#include "Knob.h"
 #include "SearchLog.h"
 #include <cmath>
 #include <queue>
@@ -19,6 +18,12 @@ constexpr double HopelessYield = 2e-6;
 constexpr float AfterFailure = 0.03;
 // A move's forecasts count for as much as this many bytes of its results.
 constexpr double TrustInForecasts = 40;
+// A move that changes a function does so by about this many bytes, times the
+// root of its cost.
+constexpr float ChangeByRootOfCost = 0.3;
+// A move joins a bundle only if it adds this share to its promise.
+constexpr double TollOfWord = 0.02;
+constexpr size_t MaxBundle = 8;
 
 /// One function's search.
 struct Climber {
@@ -39,7 +44,7 @@ public:
   MoveSearch(Engine &E, ArrayRef<Move> Moves)
       : E(E), Moves(Moves), Records(Moves.size()) {}
 
-  void run(double Share) {
+  void run() {
     std::vector<Climber> Climbers;
     for (Candidate &C : E.Candidates)
       if (C.IsFree && C.IsOurs)
@@ -50,10 +55,10 @@ public:
         Queue.push({Each.Yield, &Each});
     };
     for_each(Climbers, Enqueue);
-    while (!Queue.empty() && E.progress() < Share) {
+    while (!Queue.empty() && E.progress() < 1) {
       std::vector<Climber *> Wave;
       std::vector<Variant> Variants;
-      for (int64_t Left = E.waveCost(Share);
+      for (int64_t Left = E.waveCost(1);
            !Queue.empty() && (Left > 0 || Wave.empty()); Queue.pop()) {
         Climber &Each = *Wave.emplace_back(Queue.top().second);
         Variants.push_back(Each.C->Best.Of);
@@ -100,16 +105,15 @@ private:
       F = M.How == Move::Toggle ? Forecast{F.Loss, F.Gain}
                                 : Forecast{F.Gain * AfterFailure, F.Loss};
     auto [Gained, Foretold] = Records[Index];
-    F.Gain *= Each.Beliefs[Index].Gain *
-              (Gained + KNOB(trust, TrustInForecasts)) /
-              (Foretold + KNOB(trust, TrustInForecasts));
+    F.Gain *= Each.Beliefs[Index].Gain * (Gained + TrustInForecasts) /
+              (Foretold + TrustInForecasts);
     F.Loss *= Each.Beliefs[Index].Loss;
     return F;
   }
 
   /// Returns the chance that a move spoils a trial that would have won.
   static float risk(const Climber &Each, Forecast F) {
-    float UsualChange = KNOB(usual, 0.6) * std::sqrt(float(Each.Cost));
+    float UsualChange = ChangeByRootOfCost * std::sqrt(float(Each.Cost));
     return F.Loss / (F.Loss + UsualChange);
   }
 
@@ -136,13 +140,13 @@ private:
                     any_of(Each.Bundle, [&](size_t Other) {
                       return Moves[Other].Kind == Moves[Index].Kind;
                     });
-      if (F.Gain * Safety <= Gain * (Risk + KNOB(toll, 0.02)) || Undoes ||
+      if (F.Gain * Safety <= Gain * (Risk + TollOfWord) || Undoes ||
           !Moves[Index].apply(Each.Next, draw(Each)))
         continue;
       Each.Bundle.push_back(Index);
       Gain = Gain * (1 - Risk) + F.Gain * Safety;
       Safety *= 1 - Risk;
-      if (E.IsLabelling || Each.Bundle.size() >= KNOB(bundle, 8))
+      if (E.IsLabelling || Each.Bundle.size() >= MaxBundle)
         break;
     }
     Each.Yield = Gain / Each.Cost;
@@ -207,18 +211,16 @@ private:
   /// that any would have lost it.
   static void update(const Move &M, int64_t Saved, bool IsSame, float Blame,
                      float Risk, Forecast &Belief) {
+    // Another seed may do better, unless seeds change nothing here.
     if (M.How >= Move::Reseed) {
-      Belief.Gain *= Saved > 0             ? 1
-                     : IsSame              ? KNOB(reseedsame, 0.7)
-                     : M.How == Move::Drop ? 0.6
-                                           : KNOB(reseed, 0.9);
+      Belief.Gain *= Saved > 0 ? 1 : IsSame || M.How == Move::Drop ? 0.7 : 0.9;
     } else if (Saved >= 0) {
       // Once a word is in, the move takes it out, which may yet pay.
-      Belief.Gain = Saved ? (1 - Blame) * KNOB(undo, 0.3) + AfterFailure
-                          : Belief.Gain * AfterFailure;
+      Belief.Gain =
+          Saved ? (1 - Blame) * 0.3 + AfterFailure : Belief.Gain * AfterFailure;
       Belief.Loss = Saved ? 1 / std::max(Risk, 0.1f) : Belief.Loss * 0.3;
     } else {
-      Belief.Gain *= (1 - Blame) * KNOB(innocent, 0.6) + AfterFailure;
+      Belief.Gain *= (1 - Blame) * 0.6 + AfterFailure;
       Belief.Loss *= 1 / std::max(Risk, 0.1f);
     }
   }
@@ -231,8 +233,8 @@ private:
 
 } // namespace
 
-void searchMoves(Engine &E, ArrayRef<Move> Moves, double Share) {
-  MoveSearch(E, Moves).run(Share);
+void searchMoves(Engine &E, ArrayRef<Move> Moves) {
+  MoveSearch(E, Moves).run();
 }
 
 } // namespace compiler_opt

@@ -1,7 +1,6 @@
 #include "Steering.h"
 #include "CheckedChoices.h"
 #include "Keys.h"
-#include "Knob.h"
 #include "LateInlining.h"
 #include "Placement.h"
 #include "Safety.h"
@@ -15,6 +14,8 @@ namespace {
 
 // Where placement is unknown, CheckedChoices generates code this often.
 constexpr uint64_t CheckingEffort = 2;
+// The most of the budget that late inlining may take.
+constexpr double ShareOfCalls = 0.5, LabellingShareOfCalls = 0.25;
 
 } // namespace
 
@@ -57,26 +58,10 @@ void improve(Module &M, TargetMachine &TM, const Chooser &Source,
   if (isPlacementUnknown())
     Effort -= std::min(Effort - 1, CheckingEffort);
   Engine E(M, TM, Candidates, Effort);
-  auto Total = [&] {
-    int64_t T = 0;
-    for (auto &C : Candidates)
-      T += C.Best.Bytes;
-    return T;
-  };
   if (!isPlacementUnknown() && E.isSearched(LateInlineKind))
-    searchCalls(E, Source, E.IsLabelling ? 0.25 : KNOB(callshare, 0.4));
-  int64_t Before = Total();
-  double P = E.progress();
-  searchMoves(E, Source.moves(), KNOB(moveshare, 1));
-  if (KNOB(debug, 0))
-    errs() << "MOVES saved " << Before - Total() << " of " << Before << " from "
-           << P << " to " << E.progress() << "\n";
-  if (KNOB(debug, 0) > 1)
-    for (auto &C : Candidates)
-      errs() << "FN " << C.function().getName() << " " << C.Best.Code.Bytes
-             << " " << C.Best.Bytes << " " << C.Best.Of.Own.lookup("skip")
-             << "|" << C.Best.Of.Own.lookup("add") << "|"
-             << C.Best.Of.Own.lookup("registers") << "\n";
+    searchCalls(E, Source,
+                E.IsLabelling ? LabellingShareOfCalls : ShareOfCalls);
+  searchMoves(E, Source.moves());
 }
 
 void adoptInlining(Module &M, std::vector<Candidate> &Candidates,

@@ -144,10 +144,6 @@ bool anyMustInlineAsLLVM(const Module &M) {
   return !dependentOnInlining(M).empty();
 }
 
-uint64_t frameAllowance(const Function &F) {
-  return request()->Safety ? request()->Safety->MaxFrameGrowth : 0;
-}
-
 bool isLeftAlone(const CallBase &Call) {
   return isLeftAlone(*Call.getCaller(), *Call.getCalledFunction());
 }

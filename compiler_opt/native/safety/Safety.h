@@ -23,9 +23,6 @@ bool anyMustInlineAsLLVM(const llvm::Module &M);
 bool isLeftAlone(const llvm::Function &Caller, const llvm::Function &Callee);
 bool isLeftAlone(const llvm::CallBase &Call);
 
-/// Returns the bytes that F's frame may still grow by.
-uint64_t frameAllowance(const llvm::Function &F);
-
 /// Whether F may come back to itself through tail calls alone. Such a recursion
 /// takes no stack, until one of them becomes an ordinary call.
 bool isOnTailCallCycle(const llvm::Function &F);

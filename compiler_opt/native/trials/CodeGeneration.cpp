@@ -41,8 +41,8 @@ MachineCode *ownerOf(StringRef Name, std::vector<MachineCode> &Codes) {
 
 /// Calls `Look` on each function.
 struct Observer : FunctionPass {
-  using Callback =
-      std::function<void(MachineFunction &, MachineModuleInfo &, MachineCode &)>;
+  using Callback = std::function<void(MachineFunction &, MachineModuleInfo &,
+                                      MachineCode &)>;
   static char ID;
   Observer(std::vector<MachineCode> &Codes, Callback Look)
       : FunctionPass(ID), Codes(Codes), Look(std::move(Look)) {}
@@ -69,7 +69,8 @@ uint64_t targetOfCall(const MachineInstr &Call) {
   return 0;
 }
 
-void noteFinalCode(MachineFunction &MF, MachineModuleInfo &, MachineCode &Code) {
+void noteFinalCode(MachineFunction &MF, MachineModuleInfo &,
+                   MachineCode &Code) {
   Code.Frame = MF.getFrameInfo().getStackSize();
   for (const MachineBasicBlock &Block : MF)
     for (const MachineInstr &MI : Block.instrs())
@@ -93,9 +94,11 @@ struct ObservedPasses : legacy::PassManager {
     if (P->getPassName() != "Machine Outliner")
       return PassManager::add(P);
     delete P;
-    PassManager::add(new Observer(
-        Codes, [](MachineFunction &MF, MachineModuleInfo &MMI,
-                  MachineCode &Code) { Code.Outlinable = listOutlinable(MMI, MF); }));
+    PassManager::add(
+        new Observer(Codes, [](MachineFunction &MF, MachineModuleInfo &MMI,
+                               MachineCode &Code) {
+          Code.Outlinable = listOutlinable(MMI, MF);
+        }));
   }
   std::vector<MachineCode> &Codes;
 };
@@ -112,8 +115,12 @@ void addRelocations(const object::ELFObjectFileBase &Object,
     if (object::symbol_iterator Symbol = Each.getSymbol();
         Symbol != Object.symbol_end() &&
         cantFail(Symbol->getSection()) == Object.section_end()) {
-      Code.References.push_back(symbolKey(cantFail(Symbol->getName())));
-      Code.Hash += mix(Code.References.back(), Each.getOffset());
+      StringRef Name = cantFail(Symbol->getName());
+      Code.Hash += mix(symbolKey(Name), Each.getOffset());
+      // A program that has one of these has all.
+      if (!Name.starts_with("__riscv_save_") &&
+          !Name.starts_with("__riscv_restore_"))
+        Code.References.push_back(symbolKey(Name));
     }
   }
 }
@@ -122,12 +129,17 @@ void addRelocations(const object::ELFObjectFileBase &Object,
 void addUnwindEntries(const object::ELFObjectFileBase &Object,
                       StringRef Entries, const object::SectionRef &Relocations,
                       std::vector<MachineCode> &Codes) {
-  constexpr uint64_t LengthBytes = 4, FunctionOffset = 8, IndexBytes = 8;
+  constexpr uint64_t LengthBytes = 4, HeaderBytes = 13, FunctionOffset = 8,
+                     IndexBytes = 8;
   DataExtractor Reader(Entries, Object.isLittleEndian(), 0);
   DenseMap<uint64_t, uint64_t> Lengths;
   for (uint64_t At = 0; At < Entries.size();) {
     uint64_t Start = At, Length = Reader.getU32(&At);
-    Lengths[Start + FunctionOffset] = LengthBytes + Length + IndexBytes;
+    // The last entry is padded further than the others.
+    uint64_t Used = std::max<uint64_t>(
+        Entries.substr(At, Length).rtrim('\0').size(), HeaderBytes);
+    Lengths[Start + FunctionOffset] =
+        LengthBytes + alignTo(Used, 4) + IndexBytes;
     At += Length;
   }
   for (const object::RelocationRef &Each : Relocations.relocations())
@@ -146,7 +158,8 @@ void addSections(const object::ELFObjectFileBase &Object,
     StringRef Name = cantFail((IsRelocations ? *Patched : Section).getName());
     MachineCode *Code = ownerOf(Name, Codes);
     if (IsRelocations && Name == ".eh_frame") {
-      addUnwindEntries(Object, cantFail(Patched->getContents()), Section, Codes);
+      addUnwindEntries(Object, cantFail(Patched->getContents()), Section,
+                       Codes);
     } else if (IsRelocations && Code && Patched->isText()) {
       addRelocations(Object, Section, *Code);
     } else if (Code && Section.getFlags() & ELF::SHF_ALLOC &&
@@ -172,8 +185,9 @@ void silence(LLVMContext &Context) {
   Context.setDiagnosticHandler(std::make_unique<SilentHandler>());
 }
 
-bool generateObject(Module &M, TargetMachine &TM, std::unique_ptr<legacy::PassManager> Given,
-                    function_ref<void(const object::ELFObjectFileBase &)> Look) {
+bool generateObject(
+    Module &M, TargetMachine &TM, std::unique_ptr<legacy::PassManager> Given,
+    function_ref<void(const object::ELFObjectFileBase &)> Look) {
   SaveAndRestore Flag(InTrial, true);
   SaveAndRestore Options(TM.Options);
   TM.Options.FunctionSections = TM.Options.UniqueSectionNames = true;

@@ -126,7 +126,8 @@ void TrialRunner::runBatch(Batch Trials, TargetMachine &Machine) {
   silence(Context);
   std::optional<std::vector<MachineCode>> Codes;
   std::vector<uint64_t> NewData;
-  if (auto Parsed = expectedToOptional(parseBitcodeFile({Bitcode, ""}, Context))) {
+  if (auto Parsed =
+          expectedToOptional(parseBitcodeFile({Bitcode, ""}, Context))) {
     Module &M = **Parsed;
     auto BodyOf = [&](const Function *Source) {
       return M.getFunction(FunctionCopier::bodyName(Places[Source].first));

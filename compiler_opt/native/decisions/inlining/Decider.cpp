@@ -2,7 +2,6 @@
 #include "Features.h"
 #include "Ir2NativeFeatures.h"
 #include "Keys.h"
-#include "Knob.h"
 #include "LateInlining.h"
 #include "Pipeline.h"
 #include "Safety.h"
@@ -19,6 +18,8 @@ namespace {
 // Compile time grows faster than a function does, so a guarded network may add
 // only this many instructions to one against the heuristic's advice.
 constexpr int64_t MaxExtraInstructions = 1000;
+// In instructions. One this small seldom spills.
+constexpr int64_t MaxUnmeasuredCallee = 40;
 // With no network, this much of the heuristic's cost counts as a logit.
 constexpr float CostForMargin = 15;
 // Every target passes at least this many in registers.
@@ -50,8 +51,8 @@ Decider::Decider(const Request &R, Log *Output, FunctionAnalysisManager &FAM,
                    !R.has(InlinerFlag::OmitFeatures)),
       LogsNames(LogsFeatures && R.has(InlinerFlag::LogNames)),
       IsNamed(R.UsesNames && isSteering()),
-      Defers(!isSteering() && R.hasOption("inline-late")),
-      NotesMargins(R.Effort), IsGuarded(R.Safety.has_value()),
+      Defers(!isSteering() && R.hasOption("inline-late")), HasTrials(R.Effort),
+      IsGuarded(R.Safety.has_value()),
       MaxExtraLocals(R.Safety ? R.Safety->MaxFrameGrowth / 2 : 0),
       Net(Defers && IsGuarded ? Network() : R.Inlining.Net),
       Sites(R.Inlining.Sites), Callees(R.Inlining.Callees),
@@ -116,12 +117,7 @@ std::optional<Decider::Choice> Decider::decide(CallBase &Call,
     C.Inline = Default.Inline && !Default.NeedsLastCallBonus;
   else if (!Net.Layers.empty())
     C.Inline = askNetwork(*Values, Margin) &&
-               (!IsGuarded || Default.Inline ||
-                (fitsInCaller(C) && C.ExtraInstructions <= KNOB(upsize, 1e9) &&
-                 C.ExtraStack <= KNOB(upstack, 1e9)));
-  if (Default.Inline && Default.NeedsLastCallBonus && !Defers &&
-      (Margin < KNOB(lastmargin, -1e9)))
-    C.Inline = false;
+               (!IsGuarded || Default.Inline || fitsInCaller(C));
   Record.Unprompted = IsFree ? C.Inline : Default.Inline;
 
   if (IsNamed) {
@@ -141,7 +137,7 @@ std::optional<Decider::Choice> Decider::decide(CallBase &Call,
   if (!IsFree)
     C.Inline = Default.Inline;
 
-  if (!C.Inline && NotesMargins)
+  if (!C.Inline && HasTrials)
     noteMargin(Call, ruleFor(Record) ? -INFINITY : Margin);
 
   C.LoggedCaller = Record.Caller;
@@ -203,6 +199,11 @@ bool Decider::mayDepart(const CallBase &Call) const {
 
 bool Decider::fitsInCaller(const Choice &C) const {
   History OfCaller = Histories.lookup(C.Caller);
+  // A call that could grow the frame is left for a trial, which measures that.
+  // But a search finds rules for a policy that will make none.
+  if (HasTrials && request()->Purpose != Mode::Search &&
+      (C.ExtraStack || C.ExtraInstructions > MaxUnmeasuredCallee))
+    return false;
   return OfCaller.ExtraStack + C.ExtraStack <= MaxExtraLocals &&
          OfCaller.ExtraInstructions + C.ExtraInstructions <=
              MaxExtraInstructions;

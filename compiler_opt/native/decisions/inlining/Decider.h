@@ -72,7 +72,7 @@ private:
   const bool IsNamed;
   /// Whether to leave the calls that are worth deciding to a later inliner.
   const bool Defers;
-  const bool NotesMargins, IsGuarded;
+  const bool HasTrials, IsGuarded;
   /// Half of a frame's limit. The rest is for the spills that come with them.
   const int64_t MaxExtraLocals;
   const Network Net;

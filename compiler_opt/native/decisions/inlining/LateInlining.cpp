@@ -1,5 +1,4 @@
 #include "LateInlining.h"
-#include "Knob.h"
 #include "Safety.h"
 #include "llvm/Analysis/InlineCost.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
@@ -16,11 +15,11 @@ constexpr char MarginTag[] = "compiler_opt.margin";
 
 // Stored rules were measured with these, so they never change. None makes a
 // call to the C library out of a loop.
-const std::string Simplification = knobText("simplify",
+constexpr char Simplification[] =
     "sroa<modify-cfg>,early-cse<memssa>,jump-threading,correlated-propagation,"
     "simplifycfg,instcombine<no-verify-fixpoint>,gvn,dse,adce,"
     "simplifycfg<hoist-common-insts;sink-common-insts>,"
-    "instcombine<no-verify-fixpoint>,tailcallelim");
+    "instcombine<no-verify-fixpoint>,tailcallelim";
 
 /// Asks what LLVM's inliner does, bar the cost. It leaves alone a call that
 /// would bring a variable-length array to a caller's loop.
@@ -31,7 +30,8 @@ bool canInline(CallBase &Call, FunctionAnalysisManager &FAM) {
       [&](Function &F) -> const TargetLibraryInfo & {
         return FAM.getResult<TargetLibraryAnalysis>(F);
       });
-  return (!Forced || Forced->isSuccess()) && isInlineViable(Callee).isSuccess() &&
+  return (!Forced || Forced->isSuccess()) &&
+         isInlineViable(Callee).isSuccess() &&
          none_of(instructions(Callee), [](const Instruction &I) {
            const auto *Slot = dyn_cast<AllocaInst>(&I);
            const auto *Inner = dyn_cast<CallBase>(&I);

@@ -6,6 +6,7 @@
 #include "Safety.h"
 #include "Server.h"
 #include "llvm/ADT/PostOrderIterator.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/OptBisect.h"
 #include "llvm/InitializePasses.h"
 #include "llvm/PassInfo.h"
