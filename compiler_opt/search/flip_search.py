@@ -22,7 +22,7 @@ from compiler_opt.policy.rules import Rules, name_key
 from compiler_opt.search.attribution import Measured, attribute
 from compiler_opt.search.flip import Flip, pack
 from compiler_opt.search.kind import DecisionKind, Plan
-from compiler_opt.search.labels import MAX_ROWS_PER_FLIP
+from compiler_opt.search.labels import FlipLabels
 from compiler_opt.search.link_model import LinkModel
 from compiler_opt.search.measurements import Measurements
 from compiler_opt.search.probe import Known, probing
@@ -114,7 +114,7 @@ class FlipSearch:
         self._measured: dict[int, int] = {}
         self._spoiled: dict[int, int] = {}
         self._batch_seconds: float | None = None
-        self._rows: list[tuple[np.ndarray, int, float]] = []
+        self._rows: list[Measurements] = []
         self.trials = {name: 0}
         self.compiles = 0
         self.is_exhausted = False
@@ -127,7 +127,8 @@ class FlipSearch:
         plan = self._kind.plan(self._linked(self._current))
         flips = plan.flips()
         wanted = flips if budget.focus is None else _within(budget.focus, plan, flips)
-        batches = pack(self._worth_trying(wanted, np.random.default_rng(budget.seed)), count)
+        rng = np.random.default_rng(budget.seed)
+        batches = pack(self._worth_trying(wanted, rng), count)
         self.is_exhausted = not batches
         if not batches:
             return None
@@ -135,11 +136,11 @@ class FlipSearch:
         for batch, program in zip(batches, self._try(plan, batches, budget.deadline), strict=True):
             results = attribute(plan, self._linked(program), batch) if program else []
             winners += [each for each in results if self._note(plan, each)]
-            trials += [(each.flip, each.growth) for each in results if each.effect is not None]
+            trials += [each for each in results if each.effect is not None]
             for flip in batch if program is None else ():
                 self._spoil(flip)
         self._batch_seconds = (time.monotonic() - began) / len(batches)
-        self._keep_as_labels(trials)
+        self._keep_as_labels(plan, trials, rng)
         winners.sort(key=lambda each: each.growth)
         return self._choose(plan, flips, winners, budget.deadline)
 
@@ -187,18 +188,18 @@ class FlipSearch:
         known = [each for each in margins if each is not None]
         return waiting + self._kind.order(fresh, np.concatenate(known) if known else None, rng)
 
-    def _keep_as_labels(self, trials: Sequence[tuple[Flip, int]]) -> None:
+    def _keep_as_labels(
+        self, plan: Plan, trials: Sequence[Measured], rng: np.random.Generator
+    ) -> None:
         parts = [o.observations for o in self._current.values() if o.observations is not None]
-        if parts:
-            features = np.concatenate(parts)
-            for flip, growth in trials:
-                saving = (-growth if flip.action else growth) / len(flip.rows)
-                rows = flip.rows[:MAX_ROWS_PER_FLIP]
-                self._rows += [(features[row].copy(), 1, saving) for row in rows]
+        if parts and trials and self._kind.spec:
+            labels = FlipLabels(plan, np.concatenate(parts), rng)
+            for measured in trials:
+                labels.add(measured)
+            self._rows.append(labels.linked(self._kind.spec))
 
     def measurements(self) -> Measurements | None:
-        spec = self._kind.spec
-        return Measurements.of(spec, self._rows) if spec and self._rows else None
+        return self._rows[0].plus(self._rows[1:]) if self._rows else None
 
     def _spoil(self, flip: Flip) -> None:
         self._measured.pop(flip.key, None)

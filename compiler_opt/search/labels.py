@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 
 import numpy as np
 
+from compiler_opt.core.spec import Spec
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.policy.rules import Rules
 from compiler_opt.search.attribution import Measured, measure
 from compiler_opt.search.flip import pack
 from compiler_opt.search.kind import DecisionKind, Plan
 from compiler_opt.search.link_model import LinkModel
+from compiler_opt.search.measurements import Measurements
 from compiler_opt.search.probe import probing
 from compiler_opt.search.sharing import TERM, Term
-from compiler_opt.search.snapshot import Snapshot
 from compiler_opt.search.unit import TrainingUnit, TranslationUnit
 
 # A flip of many decisions is learned from this many of them.
-MAX_ROWS_PER_FLIP = 12
+_MAX_ROWS_PER_FLIP = 12
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -72,10 +74,11 @@ def measure_flips(job: LabelJob) -> Labels:
         # A compile's time goes with the bytes of code, plus about a kilobyte's worth to start.
         worthwhile = job.min_flips_per_kilobyte * (1 + before.total / 1000)
         batches[1:] = [batch for batch in batches[1:] if len(batch) >= worthwhile]
-        rows, num_flips = _Rows(job.kind, plan, rng), 0
+        rows, num_flips = FlipLabels(plan, job.kind.observations(before.log), rng), 0
+        observe = functools.cache(lambda snapshot: job.kind.observations(snapshot.log))
         for measured in measure(prober, plan, batches):
             if measured.effect is not None:
-                rows.add(measured)
+                rows.add(measured, observe(measured.after))
                 num_flips += 1
     return Labels(
         job.module.project,
@@ -89,24 +92,26 @@ def measure_flips(job: LabelJob) -> Labels:
     )
 
 
-class _Rows:
-    """Shares each flip's effect among its decisions."""
+class FlipLabels:
+    """Shares each flip's effect among its decisions. `features` are those of the plan's."""
 
-    def __init__(self, kind: DecisionKind, plan: Plan, rng: np.random.Generator) -> None:
-        self._kind = kind
+    def __init__(self, plan: Plan, features: np.ndarray, rng: np.random.Generator) -> None:
         self._plan = plan
+        self._features = features
         self._rng = rng
-        self._seen: dict[Snapshot, np.ndarray] = {}
         self._count = 0
-        self.observations = [self._observed(plan.snapshot)[:0]]
+        self.observations = [features[:0]]
         self.terms: list[tuple[int, int, float, int]] = []
 
-    def _observed(self, snapshot: Snapshot) -> np.ndarray:
-        if snapshot not in self._seen:
-            self._seen[snapshot] = self._kind.observations(snapshot.log)
-        return self._seen[snapshot]
+    def linked(self, spec: Spec) -> Measurements:
+        """Returns the rows, if the plan was of a whole link, in which nothing is shared."""
+        terms = np.array(self.terms, TERM)
+        savings = np.bincount(terms["row"], terms["saving"], self._count).astype(np.float32)
+        ones = np.ones(self._count, np.int64)
+        return Measurements(spec, np.concatenate(self.observations), ones, savings, 0 * ones)
 
-    def add(self, measured: Measured) -> None:
+    def add(self, measured: Measured, features: np.ndarray | None = None) -> None:
+        """With the `features` of the flipped compile, its decisions are labelled too."""
         flip, before, after = measured.flip, self._plan.snapshot, measured.after
         savings = []
         for function, growth in (measured.effect or {}).items():
@@ -117,14 +122,14 @@ class _Rows:
                 if toggled:
                     term = Term.REMOVED if function in before.sizes else Term.REVIVED
             savings.append((function, -growth if flip.action else growth, term, toggled))
-        sides = [(before, list(flip.rows), self._plan.places[list(flip.rows)].tolist())]
-        if savings and (same := self._plan.counterparts(flip, after))[0]:
-            sides.append((after, *same))
-        for snapshot, rows, places in sides:
+        sides = [(self._features, list(flip.rows), self._plan.places[list(flip.rows)].tolist())]
+        if savings and features is not None and (same := self._plan.counterparts(flip, after))[0]:
+            sides.append((features, *same))
+        for observed, rows, places in sides:
             chosen = np.arange(len(rows))
-            if len(rows) > MAX_ROWS_PER_FLIP:
-                chosen = self._rng.choice(chosen, MAX_ROWS_PER_FLIP, replace=False)
-            self.observations.append(self._observed(snapshot)[[rows[i] for i in chosen]])
+            if len(rows) > _MAX_ROWS_PER_FLIP:
+                chosen = self._rng.choice(chosen, _MAX_ROWS_PER_FLIP, replace=False)
+            self.observations.append(observed[[rows[i] for i in chosen]])
             containers = [self._plan.containers(places[i]) for i in chosen]
             everyone = range(len(chosen))
             for function, saving, term, toggled in savings:

@@ -10,6 +10,7 @@ from conformance.comparison import Comparison, Verdict
 from conformance.machines import CONFIGURATIONS
 from conformance.program import Library, Program
 
+from compiler_opt.compiler.request import Request
 from compiler_opt.policy.rules import Rule
 
 CASES = Path(__file__).with_name("cases")
@@ -73,7 +74,7 @@ def exported(cli, tmp_path_factory):
     cli(
         "export_policy", "--policy_path=pretrained", "--clang_path=clang-22", "--output_dir", folder
     )
-    return Steering(folder / "policy.so", {})
+    return Steering(folder / "policy.so", Request())
 
 
 def assert_agrees(toolchain, folder, name, configuration, program, steering):

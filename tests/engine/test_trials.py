@@ -1,5 +1,6 @@
 """The plugin measures in an ordinary build, and nothing but the code decides its output."""
 
+import dataclasses
 import subprocess
 
 import pytest
@@ -8,6 +9,7 @@ from tuned_programs import FLAGS, SourceUnit, compile_under, run, stored_bytes, 
 
 from compiler_opt.compiler.elf import ElfFile
 from compiler_opt.compiler.request import SearchTask
+from compiler_opt.compiler.server import Server
 from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.search.engine import EngineJob, run_engine
 
@@ -108,6 +110,37 @@ def test_the_bytes_that_trials_say_a_rule_saves_are_those_that_it_does(llvm22, t
 
     saved = sum(step.saved for step in steps)
     assert stored(None) - stored(with_rules(*rules.values())) == saved > 0
+
+
+def test_a_label_is_the_bytes_that_having_a_word_saves(llvm22, tmp_path):
+    (source := tmp_path / "a.c").write_text("int leaf(int x) { return x + 1; }")
+    runner, task = (
+        CompilationRunner.create(llvm22),
+        SearchTask(["leaf"], ["add"], is_labelling=True),
+    )
+    unit = SourceUnit(source, "-fno-asynchronous-unwind-tables")
+    log = run_engine(EngineJob(runner, unit, runner.request(with_rules()), 1000, task))
+    rows = log.measurements
+    labels = {rows.spec.actions[a]: s for a, s in zip(rows.actions, rows.savings, strict=True) if s}
+    # A push, a move and a pop.
+    assert (labels, log.steps) == ({"add +keep-frame-pointer": -5}, [])
+
+
+def test_a_crash_costs_the_trials_of_its_own_function_alone(llvm22, log, monkeypatch, tmp_path):
+    def crashing_on_f(server, request, real=Server.compile):
+        policy = with_rules("f add trigger-crash-function")
+        if "f" in request.search.functions:
+            request = dataclasses.replace(request, policy=dataclasses.replace(policy, effort=2))
+        return real(server, request)
+
+    monkeypatch.setattr(Server, "compile", crashing_on_f)
+    (source := tmp_path / "a.c").write_text(work("f") + work("g", 5).replace("step", "other"))
+    runner, task = CompilationRunner.create(llvm22), SearchTask(["f", "g"], ["skip", "add"])
+    found = run_engine(
+        EngineJob(runner, SourceUnit(source), runner.request(with_rules()), 20, task)
+    )
+    assert {rule.function for step in found.steps for rule in step.rules} == {"g"}
+    assert log.text.count("Those trials are lost") == 1
 
 
 def test_a_function_that_cannot_be_compiled_alone_is_left_and_the_others_are_tried(

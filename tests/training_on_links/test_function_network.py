@@ -98,6 +98,11 @@ def test_the_plugin_takes_just_the_actions_that_numpys_logits_favour(llvm22, sou
     }
 
 
+def test_a_stored_networks_unsafe_action_is_never_taken(llvm22, source):
+    stored = network({"add +gvn-hoist": (0, 0, 1), "add +sink": (0, 0, 1)})
+    assert logged_choices(logged(choosing(stored), llvm22, source)[1])["main"] == {"add": "sink"}
+
+
 def test_a_functions_own_rule_wins_over_the_network(llvm22, source):
     content = compile_under(choosing(ALWAYS, "left add none"), llvm22, source)
     every = "* add keep-frame-pointer"

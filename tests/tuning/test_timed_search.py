@@ -11,13 +11,13 @@ from tuned_programs import Built, output_of, run, with_rules
 
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.policy.rules import OPTION, Rule
+from compiler_opt.search import tuning_run
 from compiler_opt.search.engine_search import EngineSearch
 from compiler_opt.search.flip_search import FlipSearch
 from compiler_opt.search.program import LinkResult, Program
 from compiler_opt.search.search import Change, Option, Proposal, apply_changes
 from compiler_opt.search.tuner import Stage, Tuner
 from compiler_opt.search.verifier import LinkVerifier
-from compiler_opt.workflows import tuning_run
 
 # So far ahead that whatever reads the real clock has all the time in the world.
 START = 2.0**40

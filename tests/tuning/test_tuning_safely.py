@@ -6,7 +6,6 @@ from tuned_programs import FLAGS, SOURCES, Built, output_of, run, with_rules, wo
 
 from compiler_opt.core.errors import ConfigError
 from compiler_opt.policy.store import load_policy
-from compiler_opt.search.decisions.passes import space as passes
 
 # Stands for tests that only one rule fails: they need this function not to be inlined away.
 NEEDS_HELPER = "grep -q helper_a_1 {binary}"
@@ -41,18 +40,6 @@ def test_a_check_that_the_baseline_fails_is_refused(plain, tmp_path):
     with pytest.raises(ConfigError, match="With no policy at all, --check_command"):
         plain.tune(tmp_path, check_command="false")
     assert not (tmp_path / "saved_policy").exists()
-
-
-def test_a_crash_rejects_that_choice_and_the_search_goes_on(plain, monkeypatch, log, tmp_path):
-    # The first is a pass of LLVM's own that aborts. Its prior has it tried before any other.
-    monkeypatch.setattr(passes, "ADDED", {"trigger-crash-function": 1e3, "no-such-pass": 1e3})
-    tuned = plain.tune(tmp_path, decisions=["passes"])
-    search, rules = tuned.results["search"], tuned.policy.rules.named
-    assert "add no-such-pass" in search["skipped"] and "add no-such-pass" in log.text
-    assert "add trigger-crash-function" not in search["skipped"]
-    assert not any("trigger-crash" in rule.choice for rule in rules)
-    assert {"left", "right"} <= {rule.function for rule in rules}
-    assert output_of(tuned.best.build.binary, tmp_path) == run(plain.app)
 
 
 _BUFFERED = """

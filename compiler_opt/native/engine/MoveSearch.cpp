@@ -4,6 +4,7 @@
 #include "Engine.h"
 #include "Keys.h"
 #include "SearchLog.h"
+#include "Server.h"
 #include <cmath>
 #include <queue>
 
@@ -24,6 +25,8 @@ constexpr float ChangeByRootOfCost = 0.3;
 // A move joins a bundle only if it adds this share to its promise.
 constexpr double TollOfWord = 0.02;
 constexpr size_t MaxBundle = 8;
+// Only a move that is made alone gives a label. A search makes one so often.
+constexpr uint64_t TrialsForLabel = 8;
 
 /// One function's search.
 struct Climber {
@@ -133,6 +136,8 @@ private:
     });
     Each.Bundle.clear();
     Each.Next = Each.C->Best.Of.Own;
+    bool IsLabel = E.IsLabelling || (request()->Purpose == Mode::Search &&
+                                     draw(Each) % TrialsForLabel == 0);
     double Gain = 0, Safety = 1;
     for (auto [F, Index] : Order) {
       float Risk = risk(Each, F);
@@ -146,7 +151,7 @@ private:
       Each.Bundle.push_back(Index);
       Gain = Gain * (1 - Risk) + F.Gain * Safety;
       Safety *= 1 - Risk;
-      if (E.IsLabelling || Each.Bundle.size() >= MaxBundle)
+      if (IsLabel || Each.Bundle.size() >= MaxBundle)
         break;
     }
     Each.Yield = Gain / Each.Cost;

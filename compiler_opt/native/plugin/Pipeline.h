@@ -14,7 +14,8 @@ namespace compiler_opt {
 class PassRunner {
 public:
   explicit PassRunner(llvm::TargetMachine *TM);
-  /// Each returns false, having done nothing, if this LLVM lacks a pass. The first passes over the functions that are left alone.
+  /// Each returns false, having done nothing, if this LLVM lacks a pass. The
+  /// first passes over the functions that are left alone.
   bool run(llvm::Module &M, llvm::StringRef Passes);
   bool run(llvm::Function &F, llvm::StringRef Passes);
   bool knows(llvm::StringRef FunctionPasses);
@@ -79,7 +80,8 @@ bool isSteering();
 /// Whether the passes that are running are our second -Oz.
 bool isRerunning();
 
-bool llvmLacks(llvm::StringRef RuleKind, llvm::StringRef Choice, PassRunner &Runner);
+bool llvmLacks(llvm::StringRef RuleKind, llvm::StringRef Choice,
+               PassRunner &Runner);
 
 /// Passes go by the order of a value's uses, which a copy does not keep. This
 /// gives F and its copies the same.

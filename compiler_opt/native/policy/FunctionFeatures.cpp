@@ -227,7 +227,8 @@ std::vector<int64_t> functionFeatures(Function &F) {
   return Values;
 }
 
-void setCallFeatures(const CallFeatures &Calls, std::vector<int64_t> &Features) {
+void setCallFeatures(const CallFeatures &Calls,
+                     std::vector<int64_t> &Features) {
   auto Next = Features.end() - sizeof(Calls) / sizeof(int64_t);
 #define SET(Name) *Next++ = Calls.Name;
   CALL_FIELDS(SET)

@@ -47,9 +47,10 @@ bool Move::isFor(const Triple &Target) const {
 
 bool Move::isMade(const Choices &Own) const {
   std::string Choice = Own.lookup(Kind);
-  return How == Restart ? Choice == Word
-                        : How <= Append && StringRef("," + Choice + ",")
-                                               .contains(("," + Word + ",").str());
+  return How == Restart
+             ? Choice == Word
+             : How <= Append && StringRef("," + Choice + ",")
+                                    .contains(("," + Word + ",").str());
 }
 
 bool Move::apply(Choices &Own, uint64_t Random) const {

@@ -33,7 +33,8 @@ void silence(llvm::LLVMContext &Context);
 /// Adds the code generator to `Passes`, and has `Look` read the ELF object that
 /// they make of M. Returns false if there is none.
 bool generateObject(
-    llvm::Module &M, llvm::TargetMachine &TM, std::unique_ptr<llvm::legacy::PassManager> Passes,
+    llvm::Module &M, llvm::TargetMachine &TM,
+    std::unique_ptr<llvm::legacy::PassManager> Passes,
     llvm::function_ref<void(const llvm::object::ELFObjectFileBase &)> Look);
 
 /// Returns the code of `Functions`, which are all that M defines, with the

@@ -55,8 +55,9 @@ std::optional<TrialObject> compileCopy(const Module &M, TargetMachine &TM,
   std::optional<TrialObject> Result;
   if (Copy) {
     Edit(**Copy);
-    generateObject(**Copy, TM, std::make_unique<legacy::PassManager>(),
-                   [&](const auto &Object) { Result = describeObject(Object); });
+    generateObject(
+        **Copy, TM, std::make_unique<legacy::PassManager>(),
+        [&](const auto &Object) { Result = describeObject(Object); });
   }
   return Result;
 }

@@ -12,7 +12,8 @@ namespace {
 
 constexpr unsigned SequenceLengths[] = {2, 3, 4, 5, 6, 8, 11, 16, 24};
 // The low bits of an instruction's word, and of a word of the table.
-constexpr uint64_t BytesMask = 0x1f, LinkIsLiveBit = 0x20, LeavesBit = 0x40, StartsRunBit = 0x80;
+constexpr uint64_t BytesMask = 0x1f, LinkIsLiveBit = 0x20, LeavesBit = 0x40,
+                   StartsRunBit = 0x80;
 constexpr uint64_t CountMask = 0xffff;
 
 struct Sequence {
@@ -50,14 +51,16 @@ DenseSet<const MachineInstr *> findLiveLink(const MachineBasicBlock &Block) {
   DenseSet<const MachineInstr *> Found;
   if (Target.isX86())
     return Found;
-  MCRegister Link = Target.isRISCV() ? MCRegister(*TRI.getLLVMRegNum(DwarfT0, false))
-                                     : TRI.getRARegister();
+  MCRegister Link = Target.isRISCV()
+                        ? MCRegister(*TRI.getLLVMRegNum(DwarfT0, false))
+                        : TRI.getRARegister();
   LiveRegUnits Live(TRI);
   Live.addLiveOuts(Block);
   for (const MachineInstr &MI : reverse(Block))
     if (!MI.isDebugInstr()) {
       Live.stepBackward(MI);
-      if (!Live.available(Link) || (!MI.isCall() && MI.modifiesRegister(Link, &TRI)))
+      if (!Live.available(Link) ||
+          (!MI.isCall() && MI.modifiesRegister(Link, &TRI)))
         Found.insert(&MI);
     }
   return Found;
@@ -125,9 +128,11 @@ std::vector<uint64_t> listOutlinable(const MachineModuleInfo &MMI,
       if (Type == outliner::InstrType::Invisible || It->isCFIInstruction())
         continue;
       if (Type != outliner::InstrType::Illegal)
-        Words.push_back(hashInstruction(*It) << 8 | StartsRun * StartsRunBit | LiveLink.contains(&*It) * LinkIsLiveBit |
-                        (It->isCall() || It->isReturn()) * LeavesBit |
-                        ((IsX86 ? 4 : TII.getInstSizeInBytes(*It)) & BytesMask));
+        Words.push_back(
+            hashInstruction(*It) << 8 | StartsRun * StartsRunBit |
+            LiveLink.contains(&*It) * LinkIsLiveBit |
+            (It->isCall() || It->isReturn()) * LeavesBit |
+            ((IsX86 ? 4 : TII.getInstSizeInBytes(*It)) & BytesMask));
       StartsRun = Type != outliner::InstrType::Legal;
     }
   }
@@ -184,12 +189,16 @@ unsigned Repeats::outlinedBytes(Listing Function, const Triple &Target) const {
     // One that ends in a call or a return needs no return of its own.
     bool Leaves = Words[S.End - 1] & LeavesBit;
     // RISC-V's outliner will not save the register.
-    float Saving = !S.IsLinkLive || Leaves ? 0 : Target.isRISCV() ? S.Bytes : Target.isAArch64() ? 8 : 4;
+    float Saving = !S.IsLinkLive || Leaves ? 0
+                   : Target.isRISCV()      ? S.Bytes
+                   : Target.isAArch64()    ? 8
+                                           : 4;
     // Each copy pays its share of the outlined function.
     float Share = (S.Bytes + (Leaves ? 0 : Return)) / Copies;
     float Relaxed = Target.isRISCV() * 4 * S.Calls * (1 - 1 / Copies);
     if (S.Bytes > AssumedCall + Saving + Share)
-      Saved.back() = std::max(Saved.back(), Saved[S.First] + S.Bytes - Call - Saving - Share - Relaxed);
+      Saved.back() = std::max(Saved.back(), Saved[S.First] + S.Bytes - Call -
+                                                Saving - Share - Relaxed);
     return Copies > 1;
   });
   return Saved.back();

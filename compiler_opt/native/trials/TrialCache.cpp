@@ -37,9 +37,9 @@ uint64_t hashOfSetting(const Module &M, const TargetMachine &TM) {
       Flag.Val->print(OS);
   // Inputs and outputs may be temporary files.
   for (StringRef Word : commandLine())
-    if (Word.starts_with("-") ? !Word.contains("threads=") &&
-                                    !Word.contains("jobs=")
-                              : !Word.contains('/') && !Word.ends_with(".o"))
+    if (Word.starts_with("-")
+            ? !Word.contains("threads=") && !Word.contains("jobs=")
+            : !Word.contains('/') && !Word.ends_with(".o"))
       OS << ' ' << Word;
   // The policy sets some only where it is safe to.
   uint64_t Given = 0;

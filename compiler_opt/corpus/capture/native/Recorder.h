@@ -9,9 +9,9 @@
 
 constexpr char LogVariable[] = "COMPILER_OPT_RECORD";
 // shell.COMPILER_NAME, the linkers, and rustc.
-constexpr char ToolName[] =
-    "^(.+-)?(clang|clang\\+\\+|gcc|g\\+\\+|cc|c\\+\\+|ld|ld\\.[a-z]+|mold|rustc)"
-    "(-?[0-9.]+)?(-posix|-win32)?$";
+constexpr char ToolName[] = "^(.+-)?(clang|clang\\+\\+|gcc|g\\+\\+|cc|c\\+\\+|"
+                            "ld|ld\\.[a-z]+|mold|rustc)"
+                            "(-?[0-9.]+)?(-posix|-win32)?$";
 
 /// Whether the file's name matches the regular expression \p Names.
 static bool isTool(const char *Path, const char *Names);

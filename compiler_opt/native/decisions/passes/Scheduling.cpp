@@ -4,6 +4,7 @@
 #include "Keys.h"
 #include "Pipeline.h"
 #include "Server.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/CodeGen/FunctionLoweringInfo.h"
 #include "llvm/CodeGen/SchedulerRegistry.h"
 #include "llvm/CodeGen/SelectionDAGISel.h"
