@@ -183,7 +183,7 @@ def _acting_on(project: Project, start: Policy) -> Policy:
         target = next(filter(None, map(project.runner.preset_target, modules)), None)
         if target and target not in start.presets:
             _LOG.info("The starting policy has not seen %s, so only its inlining is kept.", target)
-            return dataclasses.replace(start, functions=None, presets={})
+            return dataclasses.replace(start, functions=None, presets={}, effort=0)
     return start
 
 

@@ -68,14 +68,14 @@ class Scripted:
         return Proposal(changes, functools.partial(apply_changes, best.policy.rules))
 
 
-def tuner_for(coarse, fine, clock, turns, options=(), workers=1):
+def tuner_for(coarse, fine, clock, turns, options=(), workers=1, least=0):
     links = Links(clock)
     # There is no binary to inspect.
     content = types.SimpleNamespace(links_again=False, violations=lambda linked: [])
     with mock.patch("compiler_opt.search.verifier.Inspector", return_value=content):
         verifier = LinkVerifier(links, links.linked(with_rules()), with_rules(), None)
     stages = [
-        Stage(Scripted("coarse", coarse, clock, turns), 0.3, 9, 9),
+        Stage(Scripted("coarse", coarse, clock, turns), 0.3, 9, 9, least),
         Stage(Scripted("fine", fine, clock, turns), 1.0, 14, 42),
     ]
     offered = [Option(OPTION, word) for word in options]
@@ -101,6 +101,15 @@ def test_both_searches_get_a_turn_and_the_budget_is_used_but_not_passed(budget):
     assert set(names(turns)) == {"c", "f"}
     assert budget - 2 <= taken <= budget
     assert verifier.baseline.cost - verifier.best.cost == 100 * len(turns)
+
+
+@pytest.mark.parametrize(("budget", "searches"), [(29, {"f"}), (31, {"c", "f"})])
+def test_a_search_gets_no_turn_in_a_budget_under_its_least(budget, searches):
+    clock, turns = Clock(), []
+    tuner, _ = tuner_for([100] * 99, [100] * 99, clock, turns, least=30)
+    while tuner.timed_round(Deadline(START + budget)):
+        pass
+    assert set(names(turns)) == searches
 
 
 def test_with_time_for_no_link_nothing_is_tried():
@@ -169,9 +178,9 @@ def test_tune_with_only_a_budget_saves_bytes_in_every_search_and_resumes(
         deadline = Deadline(clock.now + seconds)
         return built.tune(tmp_path / "run", deadline=deadline, num_rounds=None, guided=False)
 
-    tuned = tune(30)
+    tuned = tune(40)
     search = tuned.results["search"]
-    assert 25 < clock.now - START < 35
+    assert 35 < clock.now - START < 45
     assert all(seconds > 0 for seconds in search["seconds"].values()) and len(search["seconds"]) > 2
     assert search["kinds"]["inline"]["bytes_saved"] > 0
     assert any(rule.function != "*" for rule in tuned.policy.rules.named)
