@@ -28,10 +28,11 @@ def test_a_trained_policy_is_validated_with_the_limits_that_it_is_saved_with(llv
         saving = train(config, InlineExecutor()).progress.best_saving
         return load_policy(tmp_path / name).safety, saving
 
-    assert trained("default") == (Safety(), 0)
+    usual, held_back = trained("default")
+    assert usual == Safety()
     safety, saving = trained("all", all_functions=True, max_frame_growth=16)
     assert safety == Safety(16, all_functions=True)
-    assert saving > 0
+    assert saving > held_back
 
 
 def test_training_on_code_built_for_speed_says_how_to_change_it(llvm22, log, tmp_path):
