@@ -28,7 +28,7 @@ from compiler_opt.policy.scaling import Scaling, ScalingKind
 from compiler_opt.policy.upgrade import Arrays
 
 MANIFEST = "policy.json"
-PRETRAINED = "pretrained"
+PRETRAINED, PRESETS = "pretrained", "presets"
 PRETRAINED_DIR = Path(__file__).parent.parent / "pretrained"
 _FORMAT = "compiler-opt policy"
 _VERSION = 4
@@ -137,8 +137,11 @@ def _release() -> str:
 def load_policy(path: str | Path, problem: str | None = "inlining") -> Policy:
     """Reads a policy's folder, the `root_dir` above one, or the shipped "pretrained".
 
-    A policy for another problem than `problem` is refused; None accepts any.
+    "presets" is that one with no networks, unless a folder has the name. A policy for another
+    problem than `problem` is refused; None accepts any.
     """
+    if str(path) == PRESETS and problem == "inlining" and not Path(path).exists():
+        return dataclasses.replace(load_policy(PRETRAINED), network=None, functions=None)
     folder = PRETRAINED_DIR / (problem or "inlining") if str(path) == PRETRAINED else Path(path)
     if not (folder / MANIFEST).exists() and (folder / "saved_policy").is_dir():
         folder = folder / "saved_policy"

@@ -10,6 +10,7 @@ from tuned_programs import FLAGS, SourceUnit, compile_under, run, stored_bytes, 
 from compiler_opt.compiler.elf import ElfFile
 from compiler_opt.compiler.request import SearchTask
 from compiler_opt.compiler.server import Server
+from compiler_opt.policy.store import load_policy
 from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.search.engine import EngineJob, run_engine
 
@@ -37,6 +38,17 @@ def test_more_effort_makes_a_smaller_program_that_prints_the_same(each_llvm, fla
     )
     assert stored_bytes(measured) < stored_bytes(unmeasured) == stored_bytes(stock)
     assert run(measured) == run(stock)
+
+
+def test_presets_is_the_pretrained_policy_less_its_networks(llvm22, tmp_path):
+    whole, bare = map(load_policy, ("pretrained", "presets"))
+    assert (bare.network, bare.functions) == (None, None)
+    assert (bare.effort, bare.presets, bare.safety) == (3, whole.presets, whole.safety)
+    stock, ours = (
+        build(llvm22, tmp_path / str(bool(plugin)), many_functions(4), plugin)[0]
+        for plugin in (None, exported(bare, llvm22, tmp_path))
+    )
+    assert stored_bytes(ours) < stored_bytes(stock) and run(ours) == run(stock)
 
 
 def test_threads_and_a_cold_or_warm_cache_give_one_binary(llvm22, plugin, expected, tmp_path):

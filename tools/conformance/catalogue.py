@@ -24,7 +24,8 @@ _CONVENTIONS = {
     "arm": ('pcs("aapcs")', "swiftcall"),
 }
 # Those that a prologue would otherwise save. The seed picks one.
-_RESERVED = {"aarch64": ("x20", "x21", "x23"), "arm": ("r9",), "riscv": ("x18", "x9")}
+# RISC-V's x9 will not do: LLVM takes it as the base pointer, reserved or not.
+_RESERVED = {"aarch64": ("x20", "x21", "x23"), "arm": ("r9",), "riscv": ("x18", "x19")}
 
 
 def assemble(
@@ -231,6 +232,7 @@ WRITTEN: dict[str, Recipe] = {
     "canary": _canary,
     "signed-returns": _signed_returns,
     "call-checks": _call_checks,
+    "tables": _written("tables.c"),
     "large": _written("large.c", "large_far.c"),
 }
 RECIPES = GENERATED | WRITTEN
