@@ -95,6 +95,15 @@ def test_trials_inline_the_callee_that_pays_and_keep_the_one_that_does_not(llvm2
     assert stored_bytes(tmp_path / "ours/app") < stored_bytes(tmp_path / "stock/app")
 
 
+def test_trials_reach_calls_that_first_had_to_get_llvms_own_answer(llvm22, tmp_path):
+    # Whatever a placed function might inline is left to LLVM's inliner.
+    placed = '__attribute__((retain, used, section("ram"))) int placed(int *p) { return first(p); }'
+    sources = {"a.c": _MISJUDGED["a.c"].replace("inner(p) + 1", "inner(p) * p[7] / p[6]") + placed}
+    assert "inner" in functions_left(llvm22, tmp_path, sources, with_rules("* inline a.c:inner"))
+    policy = with_rules("first late-inline a.c:inner", "second late-inline a.c:inner")
+    assert "inner" not in functions_left(llvm22, tmp_path, sources, policy)
+
+
 def test_trials_do_not_inline_what_a_rule_keeps(llvm22, tmp_path):
     policy = at_effort(20, "* keep a.c:inner")
     assert functions_left(llvm22, tmp_path, _MISJUDGED, policy) == {"inner", "outer"}

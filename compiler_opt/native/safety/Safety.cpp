@@ -145,16 +145,17 @@ bool anyMustInlineAsLLVM(const Module &M) {
 }
 
 bool isLeftAlone(const CallBase &Call) {
-  return isLeftAlone(*Call.getCaller(), *Call.getCalledFunction());
+  const Function &Caller = *Call.getCaller(),
+                 &Callee = *Call.getCalledFunction();
+  return mustInlineAsLLVM(Caller) || mustInlineAsLLVM(Callee) ||
+         isLeftAlone(Caller, Callee);
 }
 
 bool isLeftAlone(const Function &Caller, const Function &Callee) {
   // The callee may have taken in a body that is not ordinary since it was seen.
-  if (mustInlineAsLLVM(Caller) || mustInlineAsLLVM(Callee) ||
-      isImportOfUnknownPlace(Callee) || !isOrdinaryEdge(Caller, Callee) ||
-      !hasOrdinaryBody(Callee))
-    return true;
-  return isLeftAlone(Caller) || isOffLimits(Callee) || isSpecial(Callee);
+  return isImportOfUnknownPlace(Callee) || !isOrdinaryEdge(Caller, Callee) ||
+         !hasOrdinaryBody(Callee) || isLeftAlone(Caller) ||
+         isOffLimits(Callee) || isSpecial(Callee);
 }
 
 bool isOnTailCallCycle(const Function &F) {

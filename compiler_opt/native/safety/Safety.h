@@ -21,6 +21,7 @@ bool anyMustInlineAsLLVM(const llvm::Module &M);
 
 /// LLVM's skip policy asks only about the caller; our limits, about both ends.
 bool isLeftAlone(const llvm::Function &Caller, const llvm::Function &Callee);
+/// The same, before LLVM's own inliner has given each function what it needs.
 bool isLeftAlone(const llvm::CallBase &Call);
 
 /// Whether F may come back to itself through tail calls alone. Such a recursion

@@ -133,6 +133,8 @@ private:
         return std::vector<int64_t>(Costs->begin(), Costs->end());
       return std::nullopt;
     };
+    if (!IsOurs && Default.IsFreeChoice && !Default.Inline)
+      D.noteForTrials(Call, Features, Default);
     std::optional<Decider::Choice> Asked;
     if (IsOurs && Default.IsFreeChoice && &Callee != Call.getCaller() &&
         Allowance > 0)

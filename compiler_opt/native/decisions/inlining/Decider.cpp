@@ -25,6 +25,10 @@ constexpr float CostForMargin = 15;
 // Every target passes at least this many in registers.
 constexpr unsigned RegisterArguments = 4;
 
+float marginOf(const Heuristic &Default) {
+  return (Default.Threshold - Default.Cost) / CostForMargin;
+}
+
 /// Returns the stack that the callee's locals would take in the caller.
 int64_t stackBytes(const CallBase &Call) {
   const Function &Callee = *Call.getCalledFunction();
@@ -106,7 +110,7 @@ std::optional<Decider::Choice> Decider::decide(CallBase &Call,
     C.ExtraInstructions =
         FAM.getResult<SummaryAnalysis>(*Call.getCalledFunction()).instructions;
 
-  float Margin = float(Default.Threshold - Default.Cost) / CostForMargin;
+  float Margin = marginOf(Default);
   if (std::optional<bool> Rule = ruleFor(Record))
     C.Inline = *Rule;
   // Where large locals go is left to the inliner that LLVM would have run.
@@ -167,6 +171,25 @@ std::optional<Decider::Choice> Decider::decide(CallBase &Call,
           logEstimatorFeatures(*Call.getCalledFunction(), FAM, *Output);
   }
   return C;
+}
+
+void Decider::noteForTrials(CallBase &Call, FeatureSource LLVMValues,
+                            const Heuristic &Default) {
+  const Function &Caller = *Call.getCaller(),
+                 &Callee = *Call.getCalledFunction();
+  if (!HasTrials || isLeftAlone(Caller, Callee))
+    return;
+  float Margin = marginOf(Default);
+  if (auto Values = Net.Layers.empty() ? std::nullopt : LLVMValues()) {
+    Choice C{false, functionKey(Caller), functionKey(Callee), 0, 0};
+    Values->push_back(Default.Inline);
+    if (IsExtended)
+      appendExtended(Call, Default, C, *Values);
+    askNetwork(*Values, Margin);
+  }
+  DecisionRecord Named{0, nameKey(stableName(Caller)),
+                       nameKey(stableName(Callee))};
+  noteMargin(Call, ruleFor(Named) == false ? -INFINITY : Margin);
 }
 
 /// The narrowest rule wins.

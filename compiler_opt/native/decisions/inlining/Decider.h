@@ -49,6 +49,9 @@ public:
   /// Returns nothing where the heuristic's answer stands unasked.
   std::optional<Choice> decide(llvm::CallBase &Call, FeatureSource LLVMValues,
                                const Heuristic &Default);
+  /// For a call that has to stay for now, notes how near it came to going.
+  void noteForTrials(llvm::CallBase &Call, FeatureSource LLVMValues,
+                     const Heuristic &Default);
   void noteInlined(const Choice &C, llvm::Function &Caller,
                    llvm::Function &Callee);
 
