@@ -127,7 +127,7 @@ class TuningRun:
         verdict = verifier.submit(linked, credit, deadline, mode.is_suggestion)
         if verdict and mode is StartMode.GIVEN and first.rules.named:
             salvage(verifier, first, linked, verdict, deadline)
-        elif verdict and mode in (StartMode.GIVEN, StartMode.PRESETS):
+        elif verdict:
             _LOG.info(
                 "Tuning starts from LLVM's own choices, as %s with the policy.", verdict.reason
             )

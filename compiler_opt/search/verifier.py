@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.executor import Failure
 from compiler_opt.policy.policy import Policy
-from compiler_opt.policy.rules import EVERY, KEEP, Rule, Rules
+from compiler_opt.policy.rules import EVERY, KEEP, NONE, Rule, Rules
 from compiler_opt.search.inspector import Inspector
 from compiler_opt.search.program import LinkResult, Program
 from compiler_opt.search.search import Change, Option, Proposal, apply_changes
@@ -20,6 +20,7 @@ from compiler_opt.search.user_tests import UserTests
 _LOG = logging.getLogger(__name__)
 # Links that halving may spend on a round that is only no smaller. A wrong one gets all it needs.
 _MAX_HALVINGS = 4
+_MAY_SPILL = {"add", "skip", "schedule", "registers"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,8 +125,12 @@ class LinkVerifier:
         """Keeps a link of whole-program choices if it is better, mending its frames if need be."""
         verdict = self.judge(linked, spares)
         if verdict and verdict.suspects and isinstance(linked, LinkResult) and linked.policy:
-            # Nearly always, inlining has brought another function's locals into the frame.
-            rules = [Rule(name, KEEP, EVERY) for name in sorted(verdict.suspects)]
+            _LOG.info("Leaving %d functions to LLVM, as %s.", len(verdict.suspects), verdict.reason)
+            # Inlining brings other functions' locals, and the choices for all may bring spills.
+            kinds = {r.kind for r in linked.policy.rules.named if r.function == EVERY}
+            kinds = _MAY_SPILL if linked.policy.functions else _MAY_SPILL & kinds
+            rules = [Rule(name, KEEP, EVERY) for name in verdict.suspects]
+            rules += [Rule(name, each, NONE) for name in verdict.suspects for each in kinds]
             overrides = apply_changes(linked.policy.rules, [Change({}, [], added=rules)])
             policy = dataclasses.replace(linked.policy, rules=overrides)
             (linked,) = self._program.link([policy], deadline)

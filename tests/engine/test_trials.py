@@ -138,6 +138,22 @@ def test_a_label_is_the_bytes_that_having_a_word_saves(llvm22, tmp_path):
     assert (labels, log.steps) == ({"add +keep-frame-pointer": -5}, [])
 
 
+def test_a_function_with_computed_gotos_is_not_searched(llvm22, tmp_path):
+    (source := tmp_path / "a.c").write_text("""
+    int probe(int);
+    int run(const char *code) {
+      static const void *const labels[] = {&&stop, &&add, &&mix};
+      int value = 1;
+      goto *labels[*code++];
+    add: value += probe(value); goto *labels[*code++];
+    mix: value ^= probe(value * 3); goto *labels[*code++];
+    stop: return value;
+    }""")
+    runner, task = CompilationRunner.create(llvm22), SearchTask(["run"], ["add"])
+    job = EngineJob(runner, SourceUnit(source), runner.request(with_rules()), 100, task)
+    assert not run_engine(job).trials
+
+
 def test_a_crash_costs_the_trials_of_its_own_function_alone(llvm22, log, monkeypatch, tmp_path):
     def crashing_on_f(server, request, real=Server.compile):
         policy = with_rules("f add trigger-crash-function")

@@ -41,6 +41,10 @@ std::vector<Candidate> propose(Module &M, const Chooser &Source) {
     std::string Name = stableName(C.function());
     // A rule could not tell one clone of a function from another.
     C.IsFree = R.Purpose != Mode::Search || ByName[Name].size() == 1;
+    // A copy has no table of its labels, so passes would take them for dead.
+    C.IsFree &= none_of(C.function(), [](const BasicBlock &Block) {
+      return Block.hasAddressTaken();
+    });
     C.IsOurs = Only.empty() || binary_search(Only, C.Key);
     for (StringRef Callee : R.lateCallees(Name))
       for (Function *Each : ByName.lookup(Callee))

@@ -10,6 +10,8 @@ namespace compiler_opt {
 namespace {
 
 constexpr int64_t IntegerRegisters = 6, WordBytes = 8;
+// Stored arguments lie in the frame, and may take half of its usual limit.
+constexpr int64_t MaxStoredWords = 8;
 
 int64_t wordsOnStack(const CallBase &Call) {
   const DataLayout &Layout = Call.getModule()->getDataLayout();
@@ -34,6 +36,8 @@ bool losesByPushingArguments(const Function &F) {
         Call && !isa<IntrinsicInst>(Call)) {
       ++Calls;
       Words += wordsOnStack(*Call);
+      if (wordsOnStack(*Call) > MaxStoredWords)
+        return false;
     }
   return Words && Calls > Words;
 }
