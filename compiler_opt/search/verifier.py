@@ -20,6 +20,7 @@ from compiler_opt.search.user_tests import UserTests
 _LOG = logging.getLogger(__name__)
 # Links that halving may spend on a round that is only no smaller. A wrong one gets all it needs.
 _MAX_HALVINGS = 4
+_LISTED = 3
 _MAY_SPILL = {"add", "skip", "schedule", "registers"}
 
 
@@ -124,18 +125,17 @@ class LinkVerifier:
     ) -> Verdict | None:
         """Keeps a link of whole-program choices if it is better, mending its frames if need be."""
         verdict = self.judge(linked, spares)
-        if verdict and verdict.suspects and isinstance(linked, LinkResult) and linked.policy:
-            _LOG.info("Leaving %d functions to LLVM, as %s.", len(verdict.suspects), verdict.reason)
-            # Inlining brings other functions' locals, and the choices for all may bring spills.
-            kinds = {r.kind for r in linked.policy.rules.named if r.function == EVERY}
-            kinds = _MAY_SPILL if linked.policy.functions else _MAY_SPILL & kinds
-            rules = [Rule(name, KEEP, EVERY) for name in verdict.suspects]
-            rules += [Rule(name, each, NONE) for name in verdict.suspects for each in kinds]
-            overrides = apply_changes(linked.policy.rules, [Change({}, [], added=rules)])
-            policy = dataclasses.replace(linked.policy, rules=overrides)
-            (linked,) = self._program.link([policy], deadline)
-            self.links += 1
-            verdict = self.judge(linked, spares)
+        for mend in _own_code_generation, _no_inlining:
+            if not (verdict and verdict.suspects and isinstance(linked, LinkResult)):
+                break
+            assert linked.policy is not None
+            if (rules := mend(linked.policy, verdict.suspects)) != linked.policy.rules:
+                names = ", ".join(sorted(verdict.suspects)[:_LISTED])
+                _LOG.info("Linking again, as %s: %s", verdict.reason, names)
+                policy = dataclasses.replace(linked.policy, rules=rules)
+                (linked,) = self._program.link([policy], deadline)
+                self.links += 1
+                verdict = self.judge(linked, spares)
         if verdict is None:
             assert isinstance(linked, LinkResult)
             self._keep(linked, [Change({kind: 1}, [])])
@@ -213,6 +213,21 @@ class LinkVerifier:
             self.saved[kind] += share
             left, unshared = left - share, unshared - claim
         self.best = linked
+
+
+def _own_code_generation(policy: Policy, suspects: frozenset[str]) -> Rules:
+    """Takes back what may bring spills: the suspects' choices, and the options that move loads."""
+    common = [rule for rule in policy.rules.named if rule.function == EVERY]
+    kinds = _MAY_SPILL if policy.functions else _MAY_SPILL & {rule.kind for rule in common}
+    added = [Rule(name, kind, NONE) for name in suspects for kind in kinds]
+    removed = [rule for rule in common if rule.choice.endswith("-pre=false")]
+    return apply_changes(policy.rules, [Change({}, [], removed, added)])
+
+
+def _no_inlining(policy: Policy, suspects: frozenset[str]) -> Rules:
+    """Inlining brings other functions' locals into a frame."""
+    added = [Rule(name, KEEP, EVERY) for name in suspects]
+    return apply_changes(policy.rules, [Change({}, [], added=added)])
 
 
 def _innocent(
