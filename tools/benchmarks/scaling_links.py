@@ -83,8 +83,10 @@ def link(
             environment |= {_CACHE_VARIABLE: trials} if warm else {}
             measured = {}
             for cache in caches:
-                words = [*build.link_command(str(folder / f"{cache}-cache")), *flags]
+                # The cache knows a link by its output's name.
+                words = [*build.link_command(str(folder / "linked")), *flags]
                 measured[cache] = costs.measure(subject.folder, words, environment)
+                (folder / "linked").replace(folder / f"{cache}-cache")
         files.write_text(path, json.dumps(measured, indent=1))
     for cache, cost in read_record(path).items():
         binary = folder / f"{cache}-cache"
