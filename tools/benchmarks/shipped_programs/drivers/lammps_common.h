@@ -1,4 +1,5 @@
-// What nearly every source of LAMMPS includes. Parsing it is most of a small file's compile.
+// What nearly every source of LAMMPS includes. Parsing it is most of a small
+// file's compile.
 
 #include "pointers.h"
 
