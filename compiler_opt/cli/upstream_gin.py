@@ -17,6 +17,7 @@ _PASSED_TO_PPO = """importance_ratio_clipping lambda_value discount_factor entro
     adaptive_kl_target adaptive_kl_tolerance gradient_clipping num_epochs log_prob_clipping"""
 _BATCH, _SEQUENCE = "train_eval.batch_size", "train_eval.train_sequence_length"
 _THEIR_VOCABULARIES = ("compiler_opt/rl/inlining/vocab", "compiler_opt/inlining/vocab/")
+_IR2VEC_PATH = "ir2vec_vocab_path"
 _ES = "BlackboxLearnerConfig"
 _AGENT = ("train_eval.agent_config_type", "train_eval.agent_name")
 
@@ -162,7 +163,6 @@ _LACKING = {
     r"(ModuleWorker|gen_trajectories|ImitationLearningTrainer|TrainingWeights)\.": (
         "imitation learning from several policies (BC-Max). Use train_locally's default learner"
     ),
-    r"(\w+\.)?ir2vec_vocab_path=(?!None$|''$|%)": "IR2Vec embeddings. Leave it None",
     r"loss_fn\.|BehavioralCloningAgent\.loss_fn=": "other losses than cross-entropy. Leave it out",
 }
 
@@ -183,7 +183,8 @@ def is_upstream(binding: Binding) -> bool:
 
 
 def _is_ir2vec(binding: Binding) -> bool:
-    return binding.target.rpartition(".")[2].startswith("ir2vec_")
+    owner, _, name = _key(binding).rpartition(".")
+    return name.startswith("ir2vec_") and owner not in ("Inlining", "Cloning")
 
 
 def _named(value: Any) -> Any:
@@ -237,8 +238,11 @@ def _translate(
     if _is_ir2vec(binding):
         if isinstance(value, Macro):
             raise ConfigError(f"In {binding.origin}: nothing defines {value}. Set it to None.")
-        if value:
-            yield NoEffect(key, "there is no IR2Vec vocabulary")
+        owner = next((name for name in ("Inlining", "Cloning") if name in in_use), None)
+        if value and owner and key.endswith(_IR2VEC_PATH):
+            yield Binding(f"{owner}.{_IR2VEC_PATH}", value, binding.origin)
+        elif value:
+            yield NoEffect(key, "embeddings are scaled as the other features are")
     elif key in _REQUIRED:
         if named not in _REQUIRED[key]:
             raise ConfigError(

@@ -5,18 +5,21 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import itertools
 import json
 import os
 import select
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from compiler_opt.core.errors import ToolchainError
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain, install_hint
+from compiler_opt.policy import ir2vec
 from compiler_opt.policy.inlining import DEFAULT_FEATURE
 from compiler_opt.policy.lite import AnyPolicy
 from compiler_opt.policy.network import sample_actions
@@ -78,6 +81,7 @@ def compile_interactively(
     *,
     with_default: bool,
     limits: process.Limits = process.DEFAULT_LIMITS,
+    vocabulary: ir2vec.Vocabulary | None = None,
 ) -> Exchange:
     """Runs clang on `arguments`, which name the input and no output, under `advisor`."""
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
@@ -90,6 +94,9 @@ def compile_interactively(
             stack.callback(os.close, ends[-1])
         options = ["-enable-ml-inliner=release", f"-inliner-interactive-channel-base={base}"]
         options += ["-inliner-interactive-include-default"] if with_default else []
+        if vocabulary:
+            Path(scratch, ir2vec.FILE_NAME).write_text(vocabulary.text, "ascii")
+            options += ir2vec.llvm_options(Path(scratch, ir2vec.FILE_NAME))
         command = [*toolchain.command, *arguments, *(w for o in options for w in ("-mllvm", o))]
         env = {"CLANG_CRASH_DIAGNOSTICS_DIR": scratch}
         # Without the channel's options, the command in an error runs by itself.
@@ -108,6 +115,7 @@ def compile_under(
     toolchain: Toolchain,
     arguments: Sequence[str],
     limits: process.Limits,
+    vocabulary: ir2vec.Vocabulary | None = None,
 ) -> Exchange:
     """Answers as `policy` does, or the heuristic. With a seed, answers are sampled."""
 
@@ -123,8 +131,28 @@ def compile_under(
 
     with_default = DEFAULT_FEATURE in feature_names(toolchain)
     return compile_interactively(
-        toolchain, arguments, advisor, with_default=with_default, limits=limits
+        toolchain,
+        arguments,
+        advisor,
+        with_default=with_default,
+        limits=limits,
+        vocabulary=vocabulary,
     )
+
+
+def _layout(tensors: Sequence[Mapping[str, Any]]) -> tuple[tuple[str, ...], np.dtype]:
+    """Returns the features, and an observation's type: a field for each run of like numbers."""
+    names: list[str] = []
+    kinds: list[type] = []
+    for tensor in tensors:
+        is_embedding = tensor["name"] in ir2vec.TENSORS and tensor["type"] == "float"
+        if not is_embedding and (tensor["type"], tensor["shape"]) != ("int64_t", [1]):
+            raise ToolchainError("This clang sends features that are not integers. Use the plugin.")
+        (count,) = tensor["shape"]
+        names += ir2vec.elements(tensor["name"], count) if is_embedding else [tensor["name"]]
+        kinds += [np.float32 if is_embedding else np.int64] * count
+    runs = [("", kind, (len(list(run)),)) for kind, run in itertools.groupby(kinds)]
+    return tuple(names), np.dtype(runs)
 
 
 def _converse(
@@ -133,19 +161,17 @@ def _converse(
     header = stream.line()
     if not header:
         return (), [], []
-    features = json.loads(header)["features"]
-    if any(f["type"] != "int64_t" or f["shape"] != [1] for f in features):
-        raise ToolchainError("This clang sends features that are not integers. Use the plugin.")
-    names = tuple(feature["name"] for feature in features)
+    names, layout = _layout(json.loads(header)["features"])
     answer = advisor(names)
     rows, actions = [], []
     while line := stream.line():
         if b'"observation"' not in line:
             continue
-        raw = stream.take(8 * len(names) + 1)
-        if len(raw) <= 8 * len(names):
+        raw = stream.take(layout.itemsize + 1)
+        if len(raw) <= layout.itemsize:
             break
-        rows.append(np.frombuffer(raw, np.int64, len(names)))
+        runs = np.frombuffer(raw, layout, 1)[0]
+        rows.append(np.concatenate([r if r.dtype == np.int64 else ir2vec.rounded(r) for r in runs]))
         actions.append(answer(rows[-1]))
         os.write(replies, np.int64(actions[-1]).tobytes())
     return names, rows, actions

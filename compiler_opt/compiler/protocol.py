@@ -15,6 +15,7 @@ from compiler_opt.compiler.tables import Table
 from compiler_opt.core.errors import ProcessError, ToolchainError
 from compiler_opt.core.spec import Spec
 from compiler_opt.llvm.toolchain import Toolchain, install_hint
+from compiler_opt.policy import ir2vec
 
 DECISION = np.dtype(
     [
@@ -104,8 +105,11 @@ def feature_names(toolchain: Toolchain, mode: InlinerFlag) -> tuple[str, ...]:
 
 def mode_for(toolchain: Toolchain, spec: Spec) -> InlinerFlag:
     """Returns the cheapest mode that offers the features of `spec`."""
-    # A policy on LLVM's features alone goes through LLVM's advisor, as it would if built in.
-    for mode in (InlinerFlag.STANDARD, InlinerFlag.EXTENDED):
+    # A policy on LLVM's features alone goes through LLVM's advisor, as it would if built in. Only
+    # that one has embeddings.
+    modes = [InlinerFlag.STANDARD] + [InlinerFlag.EXTENDED] * (not ir2vec.reads_embeddings(spec))
+    spec = dataclasses.replace(spec, features=ir2vec.scalars(spec.features))
+    for mode in modes:
         if set(spec.features) <= set(feature_names(toolchain, mode)):
             return mode
     spec.columns_in(

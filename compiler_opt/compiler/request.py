@@ -68,6 +68,7 @@ class SearchTask:
       max_frames: The most stack that a function may take, where a link has shown LLVM's own.
       failed: What earlier searches tried in vain.
       is_labelling: Whether to adopt nothing, and try one move at a time.
+      labels_rewrites: Whether to try single rewrites, and nothing else.
     """
 
     functions: Sequence[str] = ()
@@ -79,6 +80,7 @@ class SearchTask:
     max_frames: Mapping[str, int] = dataclasses.field(default_factory=dict)
     failed: bytes = b""
     is_labelling: bool = False
+    labels_rewrites: bool = False
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -140,9 +142,11 @@ class Request:
             "inlining.flags": numbers(
                 [self.inliner | InlinerFlag.SAMPLE * (self.seed is not None)]
             ),
+            "inlining.ir2vec": words([policy.ir2vec.text if policy.ir2vec else ""]),
             "inlining.seed": numbers([(self.seed or 0) % 2**64]),
             **_network("functions", policy.functions or self.guide),
             "functions.guide": numbers([policy.functions is None]),
+            **_network("rewrites", policy.rewrites),
             "passes.logged": words(self.logged_passes),
             "known": numbers(self.known),
             "repeats": self.repeats,
@@ -154,6 +158,7 @@ class Request:
             "search.failed": search.failed,
             "search.slower": numbers([search.allow_slower]),
             "search.labelling": numbers([search.is_labelling]),
+            "search.rewrites": numbers([search.labels_rewrites]),
         }
         if search.seconds is not None:
             arrays["search.milliseconds"] = numbers([1 + int(1000 * search.seconds)])

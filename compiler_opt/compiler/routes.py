@@ -7,6 +7,7 @@ from compiler_opt.compiler.request import InlinerFlag
 from compiler_opt.core.errors import ConfigError, SpecMismatchError, ToolchainError
 from compiler_opt.core.spec import Spec
 from compiler_opt.llvm.toolchain import Toolchain, install_hint
+from compiler_opt.policy import ir2vec
 from compiler_opt.policy.inlining import DEFAULT_FEATURE, inlining_spec
 from compiler_opt.policy.lite import AnyPolicy, LitePolicy
 from compiler_opt.policy.policy import Policy
@@ -50,7 +51,8 @@ def check_channel(toolchain: Toolchain, policy: AnyPolicy | None) -> None:
             f"it cannot be followed or cloned. Use clang 22, or another route. {remedy}"
         )
     if policy is not None:
-        policy.spec.columns_in(offered, f"the interactive channel of {clang}", remedy)
+        scalars = inlining_spec(ir2vec.scalars(policy.spec.features))
+        scalars.columns_in(offered, f"the interactive channel of {clang}", remedy)
         if policy.rules or (isinstance(policy, Policy) and (policy.presets or policy.effort)):
             raise SpecMismatchError(
                 f"The channel cannot apply a tuned policy, or one trained on a link. {remedy}"

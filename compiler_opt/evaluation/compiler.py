@@ -21,6 +21,7 @@ from compiler_opt.core.spec import Spec
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.llvm import process
 from compiler_opt.llvm.toolchain import Toolchain, install_hint
+from compiler_opt.policy import ir2vec
 from compiler_opt.policy.inlining import ACTIONS
 from compiler_opt.policy.lite import AnyPolicy, LitePolicy, with_weights
 from compiler_opt.policy.policy import Policy
@@ -38,6 +39,7 @@ class Compiler:
       spec: The features of a new network. Logs hold at least these.
       ignores_placement: Whether to steer code that an unseen linker script may place, as no
         exported plugin does. It is for learning, whose objects are only measured.
+      vocabulary: IR2Vec's, for the embeddings among `spec`, and for a policy with none of its own.
     """
 
     toolchain: Toolchain
@@ -45,11 +47,35 @@ class Compiler:
     spec: Spec
     limits: process.Limits = process.DEFAULT_LIMITS
     ignores_placement: bool = False
+    vocabulary: ir2vec.Vocabulary | None = None
+
+    def with_embeddings(self: _Self, vocabulary: ir2vec.Vocabulary | None) -> _Self:
+        features = (*self.spec.features, *(vocabulary.features if vocabulary else ()))
+        spec = dataclasses.replace(self.spec, features=features)
+        embedding = dataclasses.replace(self, spec=spec, vocabulary=vocabulary)
+        embedding._check_embeddings(None)
+        return embedding
+
+    def _vocabulary_for(self, policy: AnyPolicy | None) -> ir2vec.Vocabulary | None:
+        return (policy.ir2vec if isinstance(policy, Policy) else None) or self.vocabulary
+
+    def _check_embeddings(self, policy: AnyPolicy | None) -> None:
+        spec, vocabulary = (policy or self).spec, self._vocabulary_for(policy)
+        if not ir2vec.reads_embeddings(spec):
+            return
+        if self.toolchain.major < ir2vec.FIRST_LLVM:
+            raise ToolchainError(
+                f"IR2Vec's embeddings need LLVM {ir2vec.FIRST_LLVM}, and this is "
+                f"{self.toolchain.version}. Pass --clang_path, or train with no ir2vec_vocab_path."
+            )
+        offered = (*ir2vec.scalars(spec.features), *(vocabulary.features if vocabulary else ()))
+        spec.columns_in(offered, "its IR2Vec vocabulary", "Train with the same ir2vec_vocab_path.")
 
     def check(self, policy: AnyPolicy | None) -> None:
         """Raises if `policy`, or following the heuristic, is beyond this compiler and route."""
         if policy is not None and policy.spec.actions != ACTIONS:
             raise SpecMismatchError(f"An inlining policy's actions are {ACTIONS}. Train it again.")
+        self._check_embeddings(policy)
         if self.uses_plugin(policy):
             protocol.mode_for(self.toolchain, (policy or self).spec)
         else:
@@ -116,6 +142,7 @@ class Compiler:
         """Returns what makes the plugin follow `policy`, with any `extra` flags."""
         mode = protocol.mode_for(self.toolchain, (policy or self).spec) | extra
         followed = with_weights(policy) if policy else Policy()
+        followed = dataclasses.replace(followed, ir2vec=self._vocabulary_for(policy))
         if rules is not None:
             followed = dataclasses.replace(followed, rules=rules)
         return Request(Mode.BUILD, followed, mode, seed, ignores_placement=self.ignores_placement)
@@ -138,7 +165,9 @@ class Compiler:
         """Compiles by whichever route can follow `policy`. With a seed, answers are sampled."""
         self.check(policy)
         if not self.uses_plugin(policy):
-            arguments = module.arguments()
-            return channel.compile_under(policy, seed, self.toolchain, arguments, self.limits)
+            arguments, vocabulary = module.arguments(), self._vocabulary_for(policy)
+            return channel.compile_under(
+                policy, seed, self.toolchain, arguments, self.limits, vocabulary
+            )
         content, log = self.logged(module, policy, seed=seed)
         return channel.Exchange(content, log.feature_names, log.observations, log.actions)

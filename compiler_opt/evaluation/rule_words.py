@@ -30,6 +30,7 @@ _KINDS = {
     "schedule": Kind("Instruction order", "How instructions are ordered as they are selected."),
     "layout": Kind("Block layout", "The order of a function's blocks, and so its branches' sizes."),
     "registers": Kind("Register allocation", "Which values get to choose a register first."),
+    "rewrite": Kind("Rewrites", "Which of the ways to write each part of a function is taken."),
     "placement": Kind("Placement", "Which files' code may be moved. It saves no bytes by itself."),
 }
 _RERUN = "Runs -Oz a second time"
@@ -82,6 +83,10 @@ _CHOICES: dict[str, dict[str, str]] = {
         "densest": "Gives registers first to the values whose uses lie closest together",
         "shortest": "Gives registers first to the shortest-lived values",
         r"(\d+):\d+": r"Shuffles the turn of \1% of the values at choosing a register",
+    },
+    "rewrite": {
+        "learned": "Makes the rewrites that the network expects to save bytes",
+        r"(\d+):\d+": r"Gives about \1 of the network's close calls the other answer",
     },
     "placement": {
         "default": "The linker script places none of it by name, so it may be moved and shared",

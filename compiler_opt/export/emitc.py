@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from compiler_opt.core import files
 from compiler_opt.core.errors import ConfigError, SpecMismatchError
+from compiler_opt.policy import ir2vec
 from compiler_opt.policy.built_in import why_not_built_in
 from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy
@@ -64,7 +65,16 @@ def _constant(declaration: str, initialiser: str) -> str:
     return "\n      ".join([f"  static constexpr {declaration} =", *lines]) + ";"
 
 
-def _source(network: Network) -> str:
+def _places(features: Sequence[str], dimensions: int) -> str:
+    """Returns where each feature is among the embeddings, or -1 for one that is a whole number."""
+    elements = map(ir2vec.element_of, features)
+    return _braced(
+        str(ir2vec.TENSORS.index(each[0]) * dimensions + each[1] if each else -1)
+        for each in elements
+    )
+
+
+def _source(network: Network, dimensions: int) -> str:
     scaling = network.scaling
     arrays = {"Table": scaling.table}
     if scaling.kind == "quantile":
@@ -79,6 +89,7 @@ def _source(network: Network) -> str:
         steps.append(f"dense(Values{n - 1}, Kernel{n}, Bias{n}, /*Relu=*/{relu}, Values{n});")
     steps.append(f"return Values{last}[1] > Values{last}[0];")
     constants = [_constant("const char *Names[]", _braced(map(json.dumps, network.spec.features)))]
+    constants.append(_constant("int Places[]", _places(network.spec.features, dimensions)))
     for name, array in arrays.items():
         shape = "".join(f"[{size}]" for size in array.shape)
         constants.append(_constant(f"float {name}{shape}", _initialiser(array)))
@@ -86,6 +97,8 @@ def _source(network: Network) -> str:
     for name, value in {
         "WIDTH": scaling.width,
         "NUM_FEATURES": len(network.spec.features),
+        "DIMENSIONS": dimensions,
+        "STEPS": ir2vec.STEPS,
         "LAYERS": "\n".join(f"    {step}" for step in steps),
         "SCALE": _SCALE[scaling.kind].lstrip("\n"),
         "CONSTANTS": "\n".join(constants),
@@ -99,7 +112,8 @@ def write_emitc_model(policy: Policy, folder: Path) -> None:
     if reason := why_not_built_in(policy):
         raise SpecMismatchError(f"The policy cannot be built into LLVM: {reason}. Distil it first.")
     assert policy.network is not None
-    files.write_text(folder / FILE_NAME, _source(policy.network))
+    dimensions = policy.ir2vec.dimensions if policy.ir2vec else 0
+    files.write_text(folder / FILE_NAME, _source(policy.network, dimensions))
 
 
 def check_folder(folder: Path) -> None:

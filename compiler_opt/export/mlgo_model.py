@@ -18,7 +18,7 @@ from tf_agents.trajectories import policy_step, time_step, trajectory
 from compiler_opt.core import files
 from compiler_opt.core.errors import FormatError, SpecMismatchError
 from compiler_opt.export import upstream_network
-from compiler_opt.export.saved_model import POLICY_SPECS, SIGNATURE, write_saved_model
+from compiler_opt.export.saved_model import POLICY_SPECS, SIGNATURE, input_specs, write_saved_model
 from compiler_opt.policy import lite, store
 from compiler_opt.policy.built_in import why_not_built_in
 from compiler_opt.policy.inlining import PROBLEM
@@ -50,8 +50,7 @@ def write_mlgo_model(policy: Policy, folder: Path, sample: bool = False) -> None
         quantiles = upstream_network.vocabulary(policy.network)
         write_vocabulary(folder / "vocab", upstream_network.FEATURES, quantiles)
 
-    features = {name: tf.TensorSpec([], tf.int64, name) for name in policy.spec.features}
-    step = time_step.time_step_spec(features)
+    step = time_step.time_step_spec(input_specs(policy, []))
     action = tensor_spec.BoundedTensorSpec([], tf.int64, 0, 1, _DECISION)
     info = {"dist_params": {"logits": tf.TensorSpec([2], name=lite.LOGITS)}} if sample else ()
     data = trajectory.from_transition(step, policy_step.PolicyStep(action, (), info), step)

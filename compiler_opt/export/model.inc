@@ -7,12 +7,19 @@
 
 class Model {
 public:
-  /// Where each feature's int64_t goes, by LLVM's name for it.
+  /// Where each feature's int64_t goes, and each embedding's floats, by LLVM's
+  /// name for it.
   std::map<std::string, char *> reflectionMap;
 
   Model() {
     for (int I = 0; I < NumFeatures; ++I)
-      reflectionMap[Names[I]] = reinterpret_cast<char *>(&Features[I]);
+      if (Places[I] < 0)
+        reflectionMap[Names[I]] = reinterpret_cast<char *>(&Features[I]);
+    if (Dimensions > 0) {
+      reflectionMap["callee_embedding"] = reinterpret_cast<char *>(Embeddings);
+      reflectionMap["caller_embedding"] =
+          reinterpret_cast<char *>(Embeddings + Dimensions);
+    }
   }
   Model(const Model &) = delete;
   Model &operator=(const Model &) = delete;
@@ -20,14 +27,19 @@ public:
   /// Returns 1 to inline the call, and 0 to keep it.
   int64_t operator()() const {
     float Values0[@WIDTH@];
-    for (int I = 0; I < NumFeatures; ++I)
-      scale(I, static_cast<float>(Features[I]), Values0);
+    for (int I = 0; I < NumFeatures; ++I) {
+      int64_t Value = Places[I] < 0 ? Features[I]
+                                    : int64_t(Embeddings[Places[I]] * @STEPS@);
+      scale(I, static_cast<float>(Value), Values0);
+    }
 @LAYERS@
   }
 
 private:
   static constexpr int NumFeatures = @NUM_FEATURES@;
+  static constexpr int Dimensions = @DIMENSIONS@;
   int64_t Features[NumFeatures] = {};
+  float Embeddings[2 * Dimensions + 1] = {};
 
 @SCALE@
 

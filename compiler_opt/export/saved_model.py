@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from tf_agents.trajectories.time_step import TimeStep
 
 from compiler_opt.core import files
 from compiler_opt.export import upstream_network
-from compiler_opt.policy import lite, store
+from compiler_opt.policy import ir2vec, lite, store
 from compiler_opt.policy.built_in import why_not_built_in
 from compiler_opt.policy.inlining import PROBLEM
 from compiler_opt.policy.network import Network
@@ -43,15 +43,37 @@ def _logits(network: Network, values: Any) -> Any:
     return values
 
 
-def _as_tf_agents_policy(network: Network, sample: bool) -> Any:
+def input_specs(policy: Policy, batch: Sequence[int | None]) -> dict[str, Any]:
+    """Returns a number for each feature, and a tensor for each embedding, in that shape."""
+    dtype = tf.int64 if policy.spec.problem == PROBLEM else tf.float32
+    specs = {n: tf.TensorSpec(batch, dtype, n) for n in ir2vec.scalars(policy.spec.features)}
+    if policy.ir2vec:
+        shape = [*batch, policy.ir2vec.dimensions]
+        specs |= {name: tf.TensorSpec(shape, tf.float32, name) for name in ir2vec.TENSORS}
+    return specs
+
+
+def _rows(network: Network, inputs: Mapping[str, Any]) -> Any:
+    """Returns a batch of raw features, in the network's order."""
+    names = list(ir2vec.scalars(network.spec.features))
+    parts = [tf.cast(tf.stack([inputs[name] for name in names], axis=1), tf.float32)]
+    for tensor in (name for name in ir2vec.TENSORS if name in inputs):
+        names += ir2vec.elements(tensor, inputs[tensor].shape[-1])
+        parts.append(tf.cast(tf.cast(inputs[tensor] * ir2vec.STEPS, tf.int32), tf.float32))
+    if len(parts) == 1:
+        return parts[0]
+    order = [names.index(name) for name in network.spec.features]
+    return tf.gather(tf.concat(parts, axis=1), order, axis=1)
+
+
+def _as_tf_agents_policy(policy: Policy, network: Network, sample: bool) -> Any:
     """Returns what tf-agents' `policy_loader`, and so ml-compiler-opt, expects in a SavedModel.
 
     `action` is the policy itself. `model_variables` are there only to be copied, by a warm start.
     """
 
     def action(time_step: Any, policy_state: Any = ()) -> Any:
-        rows = tf.stack([time_step.observation[name] for name in network.spec.features], axis=1)
-        logits = _logits(network, _scale(network.scaling, tf.cast(rows, tf.float32)))
+        logits = _logits(network, _scale(network.scaling, _rows(network, time_step.observation)))
         if not sample:
             return policy_step.PolicyStep(tf.argmax(logits, axis=1), (), ())
         drawn = tf.random.categorical(logits, 1)[:, 0]
@@ -60,7 +82,7 @@ def _as_tf_agents_policy(network: Network, sample: bool) -> Any:
     def batch(name: str, dtype: Any) -> Any:
         return tf.TensorSpec([None], dtype, name)
 
-    features = {name: batch(name, tf.int64) for name in network.spec.features}
+    features = input_specs(policy, [None])
     numbers = batch("reward", tf.float32), batch("discount", tf.float32)
     model = tf.Module()
     model.action = tf.function(action, autograph=False)
@@ -88,13 +110,11 @@ def write_saved_model(policy: Policy, folder: Path, sample: bool = False) -> Non
     """
     network = policy.network
     assert network is not None
-    dtype = tf.int64 if policy.spec.problem == PROBLEM else tf.float32
-    inputs = {name: tf.TensorSpec([1], dtype, name) for name in policy.spec.features}
+    inputs = input_specs(policy, [1])
 
     @tf.function(autograph=False)
     def action(features: Mapping[str, Any]) -> dict[str, Any]:
-        row = tf.concat([features[name] for name in policy.spec.features], axis=0)
-        values = _logits(network, _scale(network.scaling, tf.cast(row, tf.float32))[None])
+        values = _logits(network, _scale(network.scaling, _rows(network, features)[0])[None])
         name = f"{policy.spec.problem}_decision"
         if sample:
             return {name: tf.random.categorical(values, 1)[:, 0], lite.LOGITS: values}
@@ -106,7 +126,7 @@ def write_saved_model(policy: Policy, folder: Path, sample: bool = False) -> Non
     with tempfile.TemporaryDirectory() as scratch:
         signatures = {SIGNATURE: action.get_concrete_function(inputs)}
         is_built_in = policy.spec.problem == PROBLEM and not why_not_built_in(policy)
-        model = _as_tf_agents_policy(network, sample) if is_built_in else tf.Module()
+        model = _as_tf_agents_policy(policy, network, sample) if is_built_in else tf.Module()
         try:
             tf.saved_model.save(model, scratch, signatures)
         except tf.errors.OpError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from compiler_opt.policy.ir2vec import scalars
 from compiler_opt.policy.lite import AnyPolicy
 from compiler_opt.policy.policy import Policy
 from compiler_opt.policy.rules import INLINE
@@ -27,7 +28,7 @@ def why_not_built_in(policy: AnyPolicy) -> str | None:
     reasons = []
     if isinstance(policy, Policy) and policy.network is None:
         reasons.append("it has no network")
-    elif extra := [name for name in policy.spec.features if name not in LLVM_FEATURES]:
+    elif extra := [name for name in scalars(policy.spec.features) if name not in LLVM_FEATURES]:
         more = f" and {len(extra) - 1} more features" if len(extra) > 1 else ""
         reasons.append(f"it reads {extra[0]!r}{more}, which LLVM does not give a built-in model")
     if policy.rules:

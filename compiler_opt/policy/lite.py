@@ -128,8 +128,8 @@ def read_lite_policy(folder: Path, model: bytes, like: Spec) -> LitePolicy:
         for name, details in inputs.items():
             if np.prod(details["shape"]) != 1:
                 raise SpecMismatchError(
-                    f"The policy in {folder} takes {name!r}, which is not a single number, and no "
-                    "stock clang provides it. Use a policy trained on LLVM's own features."
+                    f"The policy in {folder} takes {name!r}, which is not a single number. Use a "
+                    "policy trained on LLVM's 38 features, or train with ir2vec_vocab_path here."
                 )
 
         def on(features: list[str]) -> LitePolicy:

@@ -10,6 +10,7 @@ import numpy as np
 
 from compiler_opt.core.spec import Spec
 from compiler_opt.policy.inlining import HEURISTIC_SPEC
+from compiler_opt.policy.ir2vec import Vocabulary
 from compiler_opt.policy.network import Network
 from compiler_opt.policy.rules import Rule, Rules
 
@@ -43,6 +44,8 @@ class Policy:
       presets: Rules for every function, by target. A policy that has any leaves code for other
         targets to LLVM.
       effort: The trials that the plugin makes in an ordinary build. With 0 it makes none.
+      rewrites: The network that chooses among ways to write each part of a function.
+      ir2vec: The vocabulary of the embeddings that `network` reads, if it does.
     """
 
     network: Network | None = None
@@ -52,10 +55,16 @@ class Policy:
     functions: Network | None = None
     presets: Mapping[str, tuple[Rule, ...]] = dataclasses.field(default_factory=dict)
     effort: int = 0
+    rewrites: Network | None = None
+    ir2vec: Vocabulary | None = None
 
     @property
     def spec(self) -> Spec:
         return self.network.spec if self.network else HEURISTIC_SPEC
+
+    @property
+    def networks(self) -> tuple[Network | None, ...]:
+        return self.network, self.functions, self.rewrites
 
     def logits(self, observations: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
         """Maps raw [rows, features], in the spec's order, to [rows, actions]. No rule counts."""
@@ -69,6 +78,13 @@ class Policy:
     def with_rules(self, named: tuple[Rule, ...]) -> Policy:
         """Returns it with these in place of its named rules."""
         return dataclasses.replace(self, rules=dataclasses.replace(self.rules, named=named))
+
+    def without_networks(self) -> Policy:
+        return dataclasses.replace(self, network=None, functions=None, rewrites=None)
+
+    def inlining_alone(self) -> Policy:
+        """Returns it with no other network and no trials."""
+        return dataclasses.replace(self, functions=None, rewrites=None, effort=0)
 
     def with_metadata(self, **entries: Any) -> Policy:
         return dataclasses.replace(self, metadata={**self.metadata, **entries})

@@ -25,7 +25,7 @@ LATE_INLINE = "late-inline"
 # Their choice is a callee.
 CALL_KINDS = (INLINE, KEEP, LATE_INLINE)
 
-# Version 2 added PLACEMENT, LATE_INLINE, and folders in the names of files.
+# Version 2 added PLACEMENT, LATE_INLINE, "rewrite", and folders in the names of files.
 _VERSION = 2
 _HEADER = f"""# compiler-opt rules, version {_VERSION}
 # FUNCTION KIND CHOICE, and the bytes that it saved when measured. Lines may be deleted or added.
@@ -36,6 +36,7 @@ _WORDS = (r"[\w-]+(,[\w-]+)*", "names of passes, with commas between")
 _STEP = r"(most-used|hinted-most-used|densest|shortest|\d{1,3}:\d+)"
 _ORDER = r"(source|list-burr|\d{1,3}:\d+)"
 _EFFORT = r"(relay|\d{1,2}(:\d+)?)"
+_REWRITE = r"(learned|\d{1,3}:\d+)"
 _OUR_OPTIONS = (
     "rerun-oz",
     "rerun-oz-in-link",
@@ -67,6 +68,7 @@ _CHOICES = {
     "layout": (f"{NONE}|{_EFFORT}(,{_EFFORT})*", "steps such as relay or 2:123"),
     "schedule": (f"{NONE}|{_ORDER}(,{_ORDER})*", "steps such as source, list-burr or 20:123"),
     "registers": (f"{NONE}|{_STEP}(,{_STEP})*", "steps such as most-used or 8:123"),
+    "rewrite": (f"{NONE}|{_REWRITE}(,{_REWRITE})*", "steps such as learned or 2:123"),
     PLACEMENT: ("default", "the word default"),
 }
 

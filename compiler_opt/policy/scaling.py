@@ -63,6 +63,13 @@ class Scaling:
         shift = values.mean(axis=0, dtype=np.float64)
         return cls(kind, np.stack([shift, 1 / spread], axis=1).astype(np.float32))
 
+    @classmethod
+    def sparse(cls, observations: np.ndarray) -> Scaling:
+        """Fits a logarithmic transform that leaves 0 as it is."""
+        largest = np.quantile(signed_log(observations), 0.99, axis=0)
+        scales = 2 / np.maximum(largest, np.log(2))
+        return cls("log", np.stack([0 * scales, scales], axis=1).astype(np.float32))
+
     @property
     def width(self) -> int:
         """The number of network inputs."""

@@ -1,9 +1,9 @@
 """Stores a policy as `policy.json`, `rules.txt`, and a file for any weights of its own.
 
-policy.json has the `network` for inlining and the one for `functions`; `effort`, the limits and the
-`presets`; and the projects, LLVM, gin settings and score that it came from. A network is null; or
-the release and digest of a pretrained one; or its named features and actions, with its scaling and
-layers in `weights-HASH.npz`.
+policy.json has the `network` for inlining and those for `functions` and `rewrites`; `effort`, the
+limits and the `presets`; and the projects, LLVM, gin settings and score that it came from. A
+network is null; or the release and digest of a pretrained one; or its named features and actions,
+with its scaling and layers in `weights-HASH.npz`. That file also has any IR2Vec vocabulary.
 
 A policy's features and actions bind by name. What a compiler offers beyond them is ignored, and
 what it lacks is an error that names it. A feature's meaning never changes.
@@ -29,6 +29,7 @@ from compiler_opt.core.errors import FormatError, LaterFormatError, SpecMismatch
 from compiler_opt.core.spec import Spec
 from compiler_opt.policy import rules as named_rules
 from compiler_opt.policy import upgrade
+from compiler_opt.policy.ir2vec import Vocabulary
 from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import MAX_EFFORT, Policy, Safety
 from compiler_opt.policy.retired import without_retired
@@ -40,9 +41,9 @@ MANIFEST = "policy.json"
 PRETRAINED, PRESETS = "pretrained", "presets"
 PRETRAINED_DIR = Path(__file__).parent.parent / "pretrained"
 _FORMAT = "compiler-opt policy"
-_VERSION = 4
+_VERSION = 5
 # Policy's fields that hold a network, and what leads the names of its arrays.
-_NETWORKS = {"network": "", "functions": "functions."}
+_NETWORKS = {"network": "", "functions": "functions.", "rewrites": "rewrites."}
 _WEIGHTS = f"weights-{12 * '[0-9a-f]'}.npz"
 
 is_manifest = ownership.json_of(_FORMAT)
@@ -64,8 +65,11 @@ def to_arrays(policy: Policy) -> dict[str, np.ndarray]:
             keys = sorted(rules)
             arrays[f"{name}_keys"] = np.array(keys, np.uint64)
             arrays[f"{name}_actions"] = np.array([rules[key] for key in keys], bool)
-    if policy.functions:
-        arrays |= {f"functions.{name}": each for name, each in policy.functions.arrays().items()}
+    for field, prefix in _NETWORKS.items():
+        if prefix and (network := getattr(policy, field)):
+            arrays |= {prefix + name: each for name, each in network.arrays().items()}
+    if policy.ir2vec:
+        arrays["ir2vec"] = np.frombuffer(policy.ir2vec.text.encode(), np.uint8)
     return arrays
 
 
@@ -79,6 +83,7 @@ def describe(policy: Policy) -> dict[str, Any]:
     return {
         "network": policy.network and _shape(policy.network),
         "functions": policy.functions and _shape(policy.functions),
+        "rewrites": policy.rewrites and _shape(policy.rewrites),
         "effort": policy.effort,
         "safety": policy.safety and dataclasses.asdict(policy.safety),
         "presets": {
@@ -109,7 +114,7 @@ def network_digest(network: Network) -> str:
 def _shipped(folder: Path) -> dict[str, Network]:
     """Returns, by digest, this release's networks for the plugin, and those of earlier ones."""
     policies = map(load_policy, sorted(folder.glob("inlining*")))
-    return {network_digest(n): n for p in policies for n in (p.network, p.functions) if n}
+    return {network_digest(n): n for policy in policies for n in policy.networks if n}
 
 
 def save_policy(policy: Policy, folder: Path, name_pretrained: bool = False) -> None:
@@ -150,7 +155,7 @@ def load_policy(path: str | Path, problem: str | None = "inlining") -> Policy:
     problem than `problem` is refused; None accepts any.
     """
     if str(path) == PRESETS and problem == "inlining" and not Path(path).exists():
-        return dataclasses.replace(load_policy(PRETRAINED), network=None, functions=None)
+        return load_policy(PRETRAINED).without_networks()
     folder = PRETRAINED_DIR / (problem or "inlining") if str(path) == PRETRAINED else Path(path)
     if not (folder / MANIFEST).exists() and (folder / "saved_policy").is_dir():
         folder = folder / "saved_policy"
@@ -220,6 +225,8 @@ def _assemble(manifest: Mapping[str, Any], arrays: Arrays, source: object) -> Po
         network("functions"),
         presets,
         effort,
+        network("rewrites"),
+        Vocabulary.parse(arrays["ir2vec"].tobytes()) if "ir2vec" in arrays else None,
     )
 
 

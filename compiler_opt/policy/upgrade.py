@@ -29,11 +29,13 @@ _NO_LIMITS = Safety(max_frame_growth=2**32, all_functions=True)
 
 
 def manifest(stored: Mapping[str, Any], arrays: Arrays) -> Mapping[str, Any]:
-    """Returns a policy.json, or a checkpoint's, as version 4 has it.
+    """Returns a policy.json, or a checkpoint's, as version 5 has it.
 
     Version 2 added `safety` and rules.txt, and 3 `functions` and `presets`. Version 4 added
     `effort`, moved the first network under `network`, and let that be absent or pretrained.
+    Version 5 added `rewrites`, and IR2Vec's vocabulary.
     """
+    stored = {"rewrites": None, **stored}
     if "network" in stored:
         return stored
     network = {name: stored[name] for name in ("spec", "scaling", "num_layers")}

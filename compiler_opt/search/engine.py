@@ -44,7 +44,7 @@ from compiler_opt.core.errors import ProcessError
 from compiler_opt.core.spec import Spec
 from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.policy.rules import NONE, Rule
-from compiler_opt.search.function_network import PROBLEM
+from compiler_opt.search.function_network import PROBLEM, REWRITES
 from compiler_opt.search.measurements import Measurements
 from compiler_opt.search.unit import Unit
 
@@ -96,7 +96,7 @@ def run_engine(job: EngineJob) -> EngineLog:
         [Step(list(itertools.islice(rules, count)), saved) for count, saved in steps],
         collections.Counter(log.words(Table.SEARCH_TRIALS)),
         log.get(Table.SEARCH_FAILED, b""),
-        _measurements(log),
+        _rewrites(log) if job.task.labels_rewrites else _moves(log),
     )
 
 
@@ -119,13 +119,27 @@ def _search(server: Server, request: Request, label: str, halvings: int) -> Iter
             )
 
 
-def _measurements(log: wire.Message) -> Measurements:
-    actions, rows = np.unique(np.array(log.words(Table.SEARCH_ACTIONS), str), return_inverse=True)
-    features = tuple(dict.fromkeys(log.words(Table.FUNCTIONS_FEATURES)))
+def _moves(log: wire.Message) -> Measurements:
+    tables = Table.SEARCH_ACTIONS, Table.SEARCH_OBSERVATIONS, Table.SEARCH_SAVINGS
+    return _measurements(log, PROBLEM, Table.FUNCTIONS_FEATURES, *tables)
+
+
+def _rewrites(log: wire.Message) -> Measurements:
+    tables = Table.REWRITES_ACTIONS, Table.REWRITES_OBSERVATIONS, Table.REWRITES_SAVINGS
+    rows = _measurements(log, REWRITES, Table.REWRITES_FEATURES, *tables)
+    # They are many, and all small whole numbers.
+    return dataclasses.replace(rows, observations=rows.observations.astype(np.int16))
+
+
+def _measurements(
+    log: wire.Message, problem: str, names: Table, made: Table, observations: Table, savings: Table
+) -> Measurements:
+    actions, rows = np.unique(np.array(log.words(made), str), return_inverse=True)
+    features = tuple(dict.fromkeys(log.words(names)))
     return Measurements(
-        Spec(PROBLEM, features, (NONE, *actions.tolist())),
-        log.array(Table.SEARCH_OBSERVATIONS, np.float32).reshape(len(rows), len(features)),
+        Spec(problem, features, (NONE, *actions.tolist())),
+        log.array(observations, np.float32).reshape(len(rows), len(features)),
         rows + 1,
-        log.array(Table.SEARCH_SAVINGS, np.int64).astype(np.float32),
+        log.array(savings, np.int64).astype(np.float32),
         np.zeros(len(rows), np.int64),
     )

@@ -22,7 +22,7 @@ from compiler_opt.core.spec import Spec
 from compiler_opt.policy.rules import LATE_INLINE, NONE
 from compiler_opt.search.move import Move, Trait
 
-PROBLEM = "functions"
+PROBLEM, REWRITES = "functions", "rewrites"
 GAIN, LOSS = " gain", " loss"
 INLINING = f"{LATE_INLINE} *"
 # Choices.cpp has these too.
@@ -37,10 +37,16 @@ def network_spec(features: Sequence[str], moves: Iterable[Move]) -> Spec:
     return Spec(PROBLEM, tuple(features), (NONE, *outputs))
 
 
+def rewrites_spec(features: Sequence[str], rewrites: Iterable[str]) -> Spec:
+    """That network has only the two forecasts, each the logarithm of the bytes for one site."""
+    outputs = (name + side for name in rewrites for side in (GAIN, LOSS))
+    return Spec(REWRITES, tuple(features), (NONE, *outputs))
+
+
 def measured_spec(network: Spec) -> Spec:
     """Returns the spec of the measurements that teach such a network."""
     actions = (output.removesuffix(GAIN).removesuffix(LOSS) for output in network.actions)
-    return Spec(PROBLEM, network.features, tuple(dict.fromkeys(actions)))
+    return Spec(network.problem, network.features, tuple(dict.fromkeys(actions)))
 
 
 def cost_units(spec: Spec, observations: np.ndarray) -> np.ndarray:

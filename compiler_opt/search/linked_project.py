@@ -39,12 +39,13 @@ class LinkedProjects:
 
     Attributes:
       plain: LLVM's own inlining, with the presets and the limits that the result will have.
-      functions: The spec of a new network for functions.
+      functions, rewrites: The specs of new networks.
     """
 
     units: Sequence[TrainingUnit]
     plain: Policy
     functions: Spec
+    rewrites: Spec
 
 
 def side_by_side(

@@ -1,8 +1,8 @@
 """What trials measured, in the form that networks learn from, and the file that keeps it.
 
-For each of the problems `inlining` and `functions`, measurements.npz has `PROBLEM.feature_names`
-and `.action_names`, and row by row `.observations`, `.actions`, `.savings` in bytes over action 0,
-and `.projects`. `seen` names the projects, and `version` is the format's.
+For each of the problems `inlining`, `functions` and `rewrites`, measurements.npz has
+`PROBLEM.feature_names` and `.action_names`, and row by row `.observations`, `.actions`, `.savings`
+in bytes over action 0, and `.projects`. `seen` names the projects, and `version` is the format's.
 """
 
 from __future__ import annotations
@@ -42,11 +42,16 @@ class Measurements:
     projects: np.ndarray
 
     @classmethod
-    def of(cls, spec: Spec, rows: Sequence[tuple[np.ndarray, int, float]] = ()) -> Measurements:
+    def of(
+        cls,
+        spec: Spec,
+        rows: Sequence[tuple[np.ndarray, int, float]] = (),
+        dtype: type = np.float32,
+    ) -> Measurements:
         """Takes one project's observations, actions and savings, row by row."""
         return cls(
             spec,
-            np.array([row[0] for row in rows], np.float32).reshape(len(rows), len(spec.features)),
+            np.array([row[0] for row in rows], dtype).reshape(len(rows), len(spec.features)),
             np.array([row[1] for row in rows], np.int64),
             np.array([row[2] for row in rows], np.float32),
             np.zeros(len(rows), np.int64),

@@ -15,7 +15,7 @@ from compiler_opt.search.program import LinkResult
 
 _LOG = logging.getLogger(__name__)
 _LISTED = 3
-_MAY_SPILL = {"add", "skip", "schedule", "registers"}
+_MAY_SPILL = {"add", "skip", "schedule", "registers", "rewrite"}
 # Mending the deepest chain may bare the next.
 _MAX_RESTRAINTS = 6
 
@@ -40,7 +40,7 @@ class Mender:
             return mended
         rules = sorted(set(linked.policy.rules.named) - set(best.policy.rules.named))
         bare = _edited(linked.policy, removed=rules)
-        if bare.network is not best.policy.network or bare.functions is not best.policy.functions:
+        if bare.networks != best.policy.networks:
             first = self.link(bare) if rules else None
         else:
             # The trial of a single option has nothing to be told from.
@@ -102,7 +102,7 @@ def _restraints(policy: Policy, suspects: Collection[str]) -> list[Rule]:
     """First against spills, then against other functions' locals. None replaces a rule."""
     taken = {rule.slot for rule in policy.rules.named}
     common = {rule.kind for rule in policy.rules.named if rule.function == EVERY}
-    kinds = _MAY_SPILL if policy.functions else _MAY_SPILL & common
+    kinds = _MAY_SPILL if policy.functions or policy.rewrites else _MAY_SPILL & common
     own_code = [Rule(name, kind, NONE) for name in suspects for kind in kinds]
     no_inlining = [Rule(name, KEEP, EVERY) for name in suspects]
     unused = ([rule for rule in some if rule.slot not in taken] for some in (own_code, no_inlining))

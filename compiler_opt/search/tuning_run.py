@@ -147,6 +147,7 @@ class TuningRun:
             start,
             rules=with_defaults(start.rules, options),
             functions=start.functions if {"passes", "registers"} <= set(self.decisions) else None,
+            rewrites=start.rewrites if "passes" in self.decisions else None,
             presets=dict.fromkeys(start.presets, ()),
         )
 

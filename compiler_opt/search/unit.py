@@ -117,6 +117,10 @@ class TrainingUnit:
     collects_garbage: bool
     bitcode_bytes: int
 
+    def searchable(self) -> list[str]:
+        """Returns the functions whose own code the link keeps."""
+        return [name for name, each in self.functions.items() if each.size and not each.is_folded]
+
     @property
     def label(self) -> str:
         return f"{self.project}/{self.unit.label.removeprefix(f'{self.project}/')}"

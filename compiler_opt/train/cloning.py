@@ -122,6 +122,7 @@ class CloningConfig:
     """How a trace's decisions are cloned. The network's default shape is upstream's.
 
     Attributes:
+      ir2vec_vocab_path: What the trace's embeddings came from. With none, they are not used.
       max_frame_growth, all_functions: The limits of an inlining network that train_bc saves.
     """
 
@@ -131,6 +132,7 @@ class CloningConfig:
     batch_size: int = 256
     learning_rate: float = 3e-3
     vocabulary_dir: str = ""
+    ir2vec_vocab_path: str | None = None
     max_frame_growth: int = Safety.max_frame_growth
     all_functions: bool = False
 

@@ -27,10 +27,11 @@ from compiler_opt.search.label_store import LabelStore
 from compiler_opt.search.labels import LabelJob
 from compiler_opt.search.measurements import Measurements
 from compiler_opt.search.unit import TrainingUnit
-from compiler_opt.train.fitting import Fitter
+from compiler_opt.train.fitting import Fitter, choices
 from compiler_opt.train.function_choices import FunctionChoices, FunctionChoicesConfig, as_episode
 from compiler_opt.train.learner import Learner, Setting, Work
 from compiler_opt.train.reuse import Reused
+from compiler_opt.train.rewrite_choices import RewriteChoices, RewriteChoicesConfig
 from compiler_opt.train.schedule import ProjectSchedule
 from compiler_opt.train.warm_start import starting_network
 
@@ -61,6 +62,7 @@ class CounterfactualConfig:
     ensemble: int = 3
     effort: int = 3
     functions: FunctionChoicesConfig = dataclasses.field(default_factory=FunctionChoicesConfig)
+    rewrites: RewriteChoicesConfig = dataclasses.field(default_factory=RewriteChoicesConfig)
     reuse: Sequence[str] = ()
 
     # Not a setting.
@@ -90,10 +92,18 @@ class CounterfactualLearner(Learner):
         is_for_plugin = DEFAULT_FEATURE in self._spec.features
         self._linked = setting.link(setting.start) if setting.link and is_for_plugin else None
         self._functions: FunctionChoices | None = None
+        self._rewrites: RewriteChoices | None = None
+        self._start = given = setting.start or Policy()
         tasks = cast(Sequence[Module | TrainingUnit], setting.tasks)
-        if self._linked:
-            tasks, network = self._linked.units, setting.start.functions if setting.start else None
-            self._functions = FunctionChoices(config.functions, self._linked, network, setting.seed)
+        if linked := self._linked:
+            tasks = linked.units
+            self._functions = FunctionChoices(
+                config.functions, linked.functions, given.functions, setting.seed
+            )
+        if linked and config.rewrites.compiles:
+            self._rewrites = RewriteChoices(
+                config.rewrites, linked.rewrites, given.rewrites, setting.seed
+            )
         self._schedule = ProjectSchedule(tasks, int(config.megabytes_per_round * 1e6), setting.seed)
         sizes = {name: len(members) for name, members in self._schedule.projects.items()}
         self._labels = LabelStore(logged, sizes, config.max_rows)
@@ -103,8 +113,13 @@ class CounterfactualLearner(Learner):
         if not (self._linked and self._functions):
             return self._setting.policy_of(network)
         functions, effort = self._functions.fitter.network, self._config.effort
+        rewrites = self._rewrites.fitter.network if self._rewrites else self._start.rewrites
         return dataclasses.replace(
-            self._linked.plain, network=network, functions=functions, effort=effort
+            self._linked.plain,
+            network=network,
+            functions=functions,
+            rewrites=rewrites,
+            effort=effort,
         )
 
     def propose(self, round_index: int, policy: Policy | None) -> Work:
@@ -115,16 +130,19 @@ class CounterfactualLearner(Learner):
         # A link takes as long as all of its compiles.
         seconds = self._runner.limits.seconds * (len(self._setting.tasks) if self._linked else 1)
         runner = self._runner.with_time_limit(seconds)
-        # The other network's close calls would only blur what a flip does.
-        inlining = policy and dataclasses.replace(policy, functions=None, effort=0)
+        # The other networks' close calls would only blur what a flip does.
+        inlining = policy and policy.inlining_alone()
         kind = Inlining(runner, inlining, mode, sampling, logged=self._labels.spec)
         jobs = []
         for task, seed in zip(tasks, seeds, strict=True):
             calls = LabelJob(kind, task, sampling.compiles, sampling.min_flips_per_kilobyte, seed)
-            choices = None
-            if self._functions and policy and isinstance(task, TrainingUnit):
-                choices = self._functions.job(runner, task, policy, seed)
-            jobs.append((calls, choices, traced))
+            moves = rewrites = None
+            if policy and isinstance(task, TrainingUnit):
+                if self._functions and self._config.functions.compiles:
+                    moves = self._functions.job(runner, task, policy, seed)
+                if self._rewrites:
+                    rewrites = self._rewrites.job(runner, task, policy, seed)
+            jobs.append((calls, moves, rewrites, traced))
         return Work(label, jobs, [task.label for task in tasks])
 
     def learn(self, round_index: int, outcomes: Sequence[Labelled]) -> Mapping[str, float]:
@@ -140,10 +158,12 @@ class CounterfactualLearner(Learner):
         if len(rows):
             usual = 2 * rows.observations[:, rows.spec.features.index(DEFAULT_FEATURE)] - 1
             rows = self._cautious(rows, usual).fitted_to(self._spec, "the log")
-            examples, rng = self._fitter.choices(rows, usual), self._setting.rng(round_index, 1)
+            examples, rng = choices(self._config, rows, usual), self._setting.rng(round_index, 1)
             metrics["loss"] = self._fitter.fit(rows.spec, rows.observations, examples, rng)
         if self._functions:
             metrics |= self._learn_functions(self._functions, round_index, outcomes)
+        if self._rewrites:
+            metrics |= self._learn_rewrites(self._rewrites, round_index, outcomes)
         if self._setting.on_episodes:
             episodes = [episode for outcome in outcomes for episode in outcome.episodes]
             for each in outcomes:
@@ -172,6 +192,17 @@ class CounterfactualLearner(Learner):
         loss = functions.fit(earlier, self._setting.rng(round_index, 2))
         return {"function_rows": float(len(functions.rows)), "function_loss": loss or 0.0}
 
+    def _learn_rewrites(
+        self, rewrites: RewriteChoices, round_index: int, outcomes: Sequence[Labelled]
+    ) -> dict[str, Any]:
+        numbers = self._labels.sharing.projects
+        new = [o.rewrites.in_project(numbers[o.calls.project]) for o in outcomes if o.rewrites]
+        rewrites.remember(new)
+        loss = rewrites.fit(
+            self._reused.fitted_to(rewrites.spec), self._setting.rng(round_index, 3)
+        )
+        return {"rewrite_rows": float(len(rewrites.rows)), "rewrite_loss": loss or 0.0}
+
     def _calls(self) -> Measurements:
         return self._labels.measurements(self._config.sharing_exponent, self._config.removal_credit)
 
@@ -179,7 +210,8 @@ class CounterfactualLearner(Learner):
         return self._reused.projects
 
     def measurements(self) -> list[Measurements]:
-        return [self._calls(), self._functions.rows] if self._functions else []
+        parts = [part.rows for part in (self._functions, self._rewrites) if part]
+        return [self._calls(), *parts] if parts else []
 
     def state(self) -> dict[str, np.ndarray]:
         return {
@@ -187,6 +219,7 @@ class CounterfactualLearner(Learner):
             **self._fitter.state("inlining"),
             **self._labels.state(),
             **(self._functions.state() if self._functions else {}),
+            **(self._rewrites.state() if self._rewrites else {}),
         }
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
@@ -200,3 +233,5 @@ class CounterfactualLearner(Learner):
         self._labels.restore(state)
         if self._functions:
             self._functions.restore(state)
+        if self._rewrites:
+            self._rewrites.restore(state)

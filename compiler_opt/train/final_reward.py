@@ -22,7 +22,7 @@ from compiler_opt.policy.inlining import DEFAULT_FEATURE, logged_spec
 from compiler_opt.policy.policy import Policy
 from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.search.decisions.inlining.group_flips import GroupJob, GroupResult, flip_groups
-from compiler_opt.train.fitting import Fitter
+from compiler_opt.train.fitting import Fitter, choices
 from compiler_opt.train.group_store import GroupStore
 from compiler_opt.train.learner import Learner, Setting, Work
 from compiler_opt.train.schedule import ProjectSchedule
@@ -106,7 +106,7 @@ class FinalRewardLearner(Learner):
         if len(rows):
             usual = 2 * rows.observations[:, rows.spec.features.index(DEFAULT_FEATURE)] - 1
             rows = rows.fitted_to(self._runner.spec, "the log")
-            examples, rng = self._fitter.choices(rows, usual), self._setting.rng(round_index, 1)
+            examples, rng = choices(config, rows, usual), self._setting.rng(round_index, 1)
             is_c = np.isin(rows.projects, self._store.unshared_projects())
             examples.weights[is_c & (examples.wins == (usual > 0))] *= config.c_loss_aversion
             metrics["loss"] = self._fitter.fit(rows.spec, rows.observations, examples, rng)

@@ -24,14 +24,6 @@ class FitSettings(Protocol):
     @property
     def ensemble(self) -> int: ...
     @property
-    def caution_bytes(self) -> float: ...
-    @property
-    def loss_aversion(self) -> float: ...
-    @property
-    def max_stake_bytes(self) -> float: ...
-    @property
-    def project_balance(self) -> float: ...
-    @property
     def steps_per_round(self) -> int: ...
     @property
     def batch_size(self) -> int: ...
@@ -41,6 +33,17 @@ class FitSettings(Protocol):
     def weight_decay(self) -> float: ...
     @property
     def input_noise(self) -> float: ...
+
+
+class Caution(Protocol):
+    @property
+    def caution_bytes(self) -> float: ...
+    @property
+    def loss_aversion(self) -> float: ...
+    @property
+    def max_stake_bytes(self) -> float: ...
+    @property
+    def project_balance(self) -> float: ...
 
 
 class Examples(NamedTuple):
@@ -55,8 +58,20 @@ class Examples(NamedTuple):
     weights: np.ndarray
 
 
-class Fitter:
+def choices(settings: Caution, rows: Measurements, usual: np.ndarray) -> Examples:
     """Each row weighs as much as the bytes at stake, so a logit's sign is the expected saving's.
+
+    `usual` is 1 where LLVM takes the row's action, -1 where not, and 0 if unknown.
+    """
+    savings = rows.savings + settings.caution_bytes * usual
+    weights = np.minimum(np.abs(savings), settings.max_stake_bytes) + 1e-6
+    weights *= np.where(savings * usual > 0, settings.loss_aversion, 1)
+    weights *= np.bincount(rows.projects, weights)[rows.projects] ** -settings.project_balance
+    return Examples(np.arange(len(rows)), rows.actions, savings > 0, weights)
+
+
+class Fitter:
+    """Fits a network again and again, as examples gather.
 
     Fits differ by chance, most of all on close calls, and one close call about a much-used callee
     can move a whole program. So `network` is the mean of the last few fits.
@@ -70,15 +85,6 @@ class Fitter:
         self._members: list[tuple[Layer, ...]] = []
         self._cloner: Cloner | None = None
         self.network = start
-
-    def choices(self, rows: Measurements, usual: np.ndarray) -> Examples:
-        """`usual` is 1 where LLVM takes the row's action, -1 where not, and 0 if unknown."""
-        settings = self._settings
-        savings = rows.savings + settings.caution_bytes * usual
-        weights = np.minimum(np.abs(savings), settings.max_stake_bytes) + 1e-6
-        weights *= np.where(savings * usual > 0, settings.loss_aversion, 1)
-        weights *= np.bincount(rows.projects, weights)[rows.projects] ** -settings.project_balance
-        return Examples(np.arange(len(rows)), rows.actions, savings > 0, weights)
 
     def fit(
         self, spec: Spec, observations: np.ndarray, examples: Examples, rng: np.random.Generator

@@ -9,16 +9,16 @@ import numpy as np
 
 from compiler_opt.compiler.request import SearchTask
 from compiler_opt.core.episode import Episode
+from compiler_opt.core.spec import Spec
 from compiler_opt.evaluation.compiler import Compiler
 from compiler_opt.policy import store
 from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy
 from compiler_opt.search.engine import EngineJob
 from compiler_opt.search.function_network import GAIN, INLINING, LOSS, cost_units, measured_spec
-from compiler_opt.search.linked_project import LinkedProjects
 from compiler_opt.search.measurements import Measurements
 from compiler_opt.search.unit import TrainingUnit
-from compiler_opt.train.fitting import Examples, Fitter
+from compiler_opt.train.fitting import Examples, Fitter, choices
 from compiler_opt.train.warm_start import starting_network
 
 # Calls are few among the rows, and one output serves them all.
@@ -48,27 +48,21 @@ class FunctionChoices:
     """The part of the counterfactual learner that makes `Policy.functions`."""
 
     def __init__(
-        self,
-        config: FunctionChoicesConfig,
-        linked: LinkedProjects,
-        start: Network | None,
-        seed: int,
+        self, config: FunctionChoicesConfig, outputs: Spec, start: Network | None, seed: int
     ) -> None:
         self._config = config
-        self._outputs = start.spec if start else linked.functions
+        self._outputs = start.spec if start else outputs
         self.spec = measured_spec(self._outputs)
         start = starting_network(start, "FunctionChoices", config.hidden, may_be_joined=True)
         self.fitter = Fitter(config, start, seed)
         self.rows = Measurements.of(self.spec)
 
     def job(self, compiler: Compiler, unit: TrainingUnit, policy: Policy, seed: int) -> EngineJob:
-        kept = [name for name, each in unit.functions.items() if each.size and not each.is_folded]
         kinds = sorted({action.partition(" ")[0] for action in self.spec.actions})
         # One more goes on the functions as they stand.
         request, effort = compiler.request(policy), self._config.compiles + 1
-        return EngineJob(
-            compiler, unit.unit, request, effort, SearchTask(kept, kinds, seed, is_labelling=True)
-        )
+        task = SearchTask(unit.searchable(), kinds, seed, is_labelling=True)
+        return EngineJob(compiler, unit.unit, request, effort, task)
 
     def remember(self, results: Sequence[Measurements]) -> None:
         fitted = (each.fitted_to(self.spec, "the plugin") for each in results)
@@ -97,16 +91,16 @@ class FunctionChoices:
             known = {name: index for index, name in enumerate(self._outputs.actions)}
             return np.array([known.get(name + side, 0) for name in self.spec.actions])[rows.actions]
 
-        choices = self.fitter.choices(rows, -np.ones(len(rows)))
+        plain = choices(self._config, rows, -np.ones(len(rows)))
         costs = cost_units(self.spec, rows.observations)
         is_call = np.array([name == INLINING for name in self.spec.actions])[rows.actions]
-        scale = np.where(is_call, _CALL_WEIGHT, 1) * choices.weights.sum() / costs.sum()
-        parts = [choices._replace(outputs=outputs(""))]
+        scale = np.where(is_call, _CALL_WEIGHT, 1) * plain.weights.sum() / costs.sum()
+        parts = [plain._replace(outputs=outputs(""))]
         for side, bytes_ in (GAIN, rows.savings), (LOSS, -rows.savings):
             stakes = bytes_.clip(0, self._config.max_stake_bytes * np.maximum(costs, 1))
             for wins, weights in (True, stakes), (False, costs):
                 flags = np.full(len(rows), wins)
-                parts.append(Examples(choices.rows, outputs(side), flags, scale * weights))
+                parts.append(Examples(plain.rows, outputs(side), flags, scale * weights))
         every = Examples(*map(np.concatenate, zip(*parts, strict=True)))
         return Examples(*(column[(every.outputs > 0) & (every.weights > 0)] for column in every))
 

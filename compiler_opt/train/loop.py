@@ -34,6 +34,7 @@ from compiler_opt.core.executor import Executor, Failure, skip_failed
 from compiler_opt.core.problem import Judge
 from compiler_opt.core.run_folder import RunFolder
 from compiler_opt.policy import lite, store
+from compiler_opt.policy.ir2vec import Vocabulary
 from compiler_opt.policy.policy import Policy, Safety
 from compiler_opt.train.learner import Learner, Work
 
@@ -122,6 +123,7 @@ class Trainer:
       metadata: Goes into every saved policy.
       keep_last: Whether the newest policy counts as the best, whatever it scores.
       safety: The limits with which policies are validated and saved. The learner explores freely.
+      ir2vec: The vocabulary that they are saved with.
     """
 
     learner: Learner
@@ -133,6 +135,7 @@ class Trainer:
     metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     keep_last: bool = False
     safety: Safety | None = None
+    ir2vec: Vocabulary | None = None
 
     def __post_init__(self) -> None:
         self.progress = Progress()
@@ -203,7 +206,7 @@ class Trainer:
         policy, progress = self.learner.policy(), self.progress
         if policy is None:
             return {}
-        policy = dataclasses.replace(policy, safety=self.safety)
+        policy = dataclasses.replace(policy, safety=self.safety, ir2vec=self.ir2vec)
         try:
             score = self.judge.score(policy, deadline)
         except OutOfTimeError:

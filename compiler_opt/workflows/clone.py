@@ -13,6 +13,7 @@ from compiler_opt.core.errors import FormatError
 from compiler_opt.core.ownership import require_ours
 from compiler_opt.export.mlgo_model import write_trained_policy
 from compiler_opt.policy.inlining import DEFAULT_FEATURE, PROBLEM
+from compiler_opt.policy.ir2vec import read_ir2vec, scalars
 from compiler_opt.policy.policy import Policy, Safety
 from compiler_opt.policy.scaling import Scaling
 from compiler_opt.policy.vocabulary import read_vocabulary, write_vocabulary
@@ -74,6 +75,13 @@ def clone(config: CloneConfig) -> Policy:
         raise FormatError(f"{trace} holds no decisions. Trace an optimised build that has calls.")
     # Given the heuristic's answer, a network would learn nothing but to repeat it.
     features = tuple(name for name in episodes[0].spec.features if name != DEFAULT_FEATURE)
+    if not (ir2vec := read_ir2vec(config.cloning.ir2vec_vocab_path)):
+        features = scalars(features)
+    elif set(features).difference(scalars(features)) != set(ir2vec.features):
+        raise FormatError(
+            "The trace does not have this vocabulary's embeddings. Give generate_default_trace the "
+            "same ir2vec_vocab_path."
+        )
     scaling = None
     if vocabulary := config.vocab_dir or config.cloning.vocabulary_dir:
         features, scaling = read_vocabulary(Path(vocabulary).expanduser(), features)
@@ -81,7 +89,8 @@ def clone(config: CloneConfig) -> Policy:
     rng = np.random.default_rng(config.seed)
     network, agreement = clone_episodes(episodes, spec, config.cloning, rng, scaling)
     safety = Safety(config.cloning.max_frame_growth, all_functions=config.cloning.all_functions)
-    policy = Policy(network, safety=safety if spec.problem == PROBLEM else None).with_metadata(
+    policy = Policy(network, safety=safety if spec.problem == PROBLEM else None, ir2vec=ir2vec)
+    policy = policy.with_metadata(
         projects=sorted({episode.task.partition("/")[0] for episode in episodes} - {""}),
         seed=config.seed,
         gin=resolved(config.cloning, {"Cloning": CloningConfig}),

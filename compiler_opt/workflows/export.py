@@ -7,9 +7,10 @@ import logging
 import platform
 import shlex
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from compiler_opt.core import files
 from compiler_opt.core.deadline import NEVER, Deadline
 from compiler_opt.core.errors import ConfigError, SpecMismatchError
 from compiler_opt.core.executor import Executor
@@ -18,7 +19,7 @@ from compiler_opt.core.savings import percent_saved
 from compiler_opt.export import emitc
 from compiler_opt.export.plugin import export_plugin, write_cmake_module
 from compiler_opt.llvm.toolchain import Toolchain, installed_toolchains
-from compiler_opt.policy import store
+from compiler_opt.policy import ir2vec, store
 from compiler_opt.policy.built_in import why_not_built_in
 from compiler_opt.policy.lite import AnyPolicy, LitePolicy, with_weights
 from compiler_opt.policy.policy import MAX_EFFORT, Policy
@@ -116,7 +117,8 @@ def export(
         toolchain = _toolchain(weighted, config.project)
         _warn_of_lacking(weighted, toolchain)
         return write_plugin(weighted, toolchain, config.output_dir, folder, config.effort)
-    return _write_model(Policy(weighted.network, metadata=weighted.metadata), config)
+    model = Policy(weighted.network, metadata=weighted.metadata, ir2vec=weighted.ir2vec)
+    return _write_model(model, config)
 
 
 def _check_effort(config: ExportConfig) -> None:
@@ -142,6 +144,7 @@ def _check_output_dir(config: ExportConfig, source: Path) -> None:
     }
     require_ours(config.output_dir, "--output_dir", written[config.format])
     if config.format != "plugin":
+        require_ours(config.output_dir, "--output_dir", outputs.EMBEDDINGS)
         replaced_policy.check_for_export(config.output_dir, source)
 
 
@@ -157,6 +160,8 @@ def _say_what_is_left_behind(policy: Policy, say: Callable[[str], object]) -> No
     others = {rule.kind for rule in rules} - {INLINE, KEEP}
     if policy.functions:
         others.update(action.split()[0] for action in policy.functions.spec.actions[1:])
+    if policy.rewrites:
+        others.add("rewrite")
     if others:
         listed = ", ".join(sorted(others))
         say(f"A built-in model only inlines, so these rules are left behind: {listed}.")
@@ -241,32 +246,38 @@ def write_plugin(
 
 
 def _write_model(policy: Policy, config: ExportConfig) -> Exported:
+    embedding: Sequence[str] = ()
+    if policy.ir2vec:
+        path = config.output_dir.absolute() / ir2vec.FILE_NAME
+        files.write_text(path, policy.ir2vec.text)
+        embedding = ir2vec.llvm_options(path)
     if config.format == "emitc":
         emitc.write_emitc_model(policy, config.output_dir)
         store.save_policy(policy, config.output_dir)
         options = [emitc.cmake_option(config.output_dir)]
-        return _built_in(emitc.FILE_NAME, config, options, f"-mlgo-model={emitc.MODEL_NAME}")
+        selection = f"-mlgo-model={emitc.MODEL_NAME}"
+        return _built_in(emitc.FILE_NAME, config, options, selection, *embedding)
 
     from compiler_opt.export import aot, mlgo_model, saved_model
 
     if config.format == "saved_model":
         mlgo_model.write_mlgo_model(policy, config.output_dir)
         options = aot.cmake_options(config.output_dir, compiled=False)
-        return _built_in("a SavedModel and model.tflite", config, options)
+        return _built_in("a SavedModel and model.tflite", config, options, *embedding)
     with tempfile.TemporaryDirectory() as scratch:
         saved_model.write_saved_model(policy, Path(scratch))
-        exported = _write_aot(Path(scratch), config)
+        exported = _write_aot(Path(scratch), config, *embedding)
     # So that `evaluate` can measure just what was compiled.
     store.save_policy(policy, config.output_dir)
     return exported
 
 
-def _write_aot(model: Path, config: ExportConfig) -> Exported:
+def _write_aot(model: Path, config: ExportConfig, *options: str) -> Exported:
     from compiler_opt.export import aot
 
     aot.compile_ahead_of_time(model, config.output_dir, config.target_triple)
     written = f"{aot.NAME}.h and {aot.NAME}.o, for {config.target_triple},"
-    return _built_in(written, config, aot.cmake_options(config.output_dir, compiled=True))
+    return _built_in(written, config, aot.cmake_options(config.output_dir, compiled=True), *options)
 
 
 def _built_in(written: str, config: ExportConfig, cmake: list[str], *selection: str) -> Exported:

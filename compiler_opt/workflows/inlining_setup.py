@@ -15,6 +15,7 @@ from compiler_opt.core.problem import Judge
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.corpus.edits import FlagEdits
 from compiler_opt.evaluation.validation import LinkedSizeJudge, SplitConfig
+from compiler_opt.policy.ir2vec import read_ir2vec, reads_embeddings
 from compiler_opt.policy.policy import Policy, Safety
 from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.train.schedule import compile_cost
@@ -37,6 +38,7 @@ class InliningSetup:
 
     Attributes:
       features: "standard" for LLVM's 38, "extended" for the plugin's, or "auto".
+      ir2vec_vocab_path: IR2Vec's vocabulary. With one, the features include its embeddings.
       reward: "final" pays an episode its llvm-size. "ir2native" pays each decision an estimate,
         and "measured" pays some decisions what compiling the other answer shows.
       estimator_path: What train_ir2native saved; the default for --estimator_path.
@@ -49,6 +51,7 @@ class InliningSetup:
     """
 
     features: str = "auto"
+    ir2vec_vocab_path: str | None = None
     reward: str = FINAL
     estimator_path: str = ""
     measuring_compiles: int = 3
@@ -77,6 +80,7 @@ class InliningSetup:
         estimator = load_estimator(path) if self.reward == IR2NATIVE else None
         project = self._applied_to(config).load(self.features)
         runner = dataclasses.replace(project.runner, ignores_placement=True)
+        runner = runner.with_embeddings(read_ir2vec(self.ir2vec_vocab_path))
         if estimator is not None:
             targets = [runner.target(corpus.modules[0]) for corpus in project.corpora]
             estimator.check(runner.toolchain, targets, path)
@@ -157,6 +161,16 @@ class InliningSetup:
         )
         if start and not (link and getattr(run.recipe.learner, "makes_presets", False)):
             start = _acting_on(project, start)
+        if start and start.ir2vec:
+            if runner.vocabulary not in (None, start.ir2vec):
+                raise ConfigError(
+                    "The starting policy has another vocabulary. Leave ir2vec_vocab_path out."
+                )
+            runner = dataclasses.replace(runner, vocabulary=start.ir2vec)
+        # A start that has a network decides the features.
+        is_embedded = reads_embeddings(start.spec if start and start.network else runner.spec)
+        if runner.vocabulary and not is_embedded:
+            _LOG.warning("No effect, as the starting policy reads no embeddings: ir2vec_vocab_path")
         seen = {corpus.name for corpus in corpora}.union(
             start.metadata.get("projects", ()) if start else ()
         )
@@ -173,6 +187,7 @@ class InliningSetup:
             next_steps=HOW_TO_EXPORT,
             safety=safety,
             link=link,
+            ir2vec=runner.vocabulary if is_embedded else None,
         )
 
 
@@ -183,7 +198,7 @@ def _acting_on(project: Project, start: Policy) -> Policy:
         target = next(filter(None, map(project.runner.preset_target, modules)), None)
         if target and target not in start.presets:
             _LOG.info("The starting policy has not seen %s, so only its inlining is kept.", target)
-            return dataclasses.replace(start, functions=None, presets={}, effort=0)
+            return dataclasses.replace(start.inlining_alone(), presets={})
     return start
 
 

@@ -16,7 +16,7 @@ from compiler_opt.evaluation.validation import SplitConfig
 from compiler_opt.policy.policy import Policy, Safety
 from compiler_opt.search import linked_project
 from compiler_opt.search.decisions import kinds
-from compiler_opt.search.function_network import network_spec
+from compiler_opt.search.function_network import network_spec, rewrites_spec
 from compiler_opt.search.linked_project import LinkedProjects, StoredSizeJudge
 from compiler_opt.search.options import preset
 from compiler_opt.search.program import Program
@@ -69,8 +69,10 @@ class LinkedTraining:
         if not found:
             raise ConfigError("The links keep no function of the corpora. Check --link_command.")
         moves = dict.fromkeys(m for own in spaces.values() for space in own for m in space.moves)
-        features = kinds.moves_and_features(programs[0].compiler.toolchain)[1]
-        return LinkedProjects(found, plain, network_spec(features, moves))
+        toolchain = programs[0].compiler.toolchain
+        functions = network_spec(kinds.moves_and_features(toolchain)[1], moves)
+        rewrites, features = kinds.rewrites_and_features(toolchain)
+        return LinkedProjects(found, plain, functions, rewrites_spec(features, rewrites))
 
     def _program(self, corpus: Corpus) -> Program:
         scratch = Path(tempfile.mkdtemp(dir=self._scratch.name))

@@ -14,7 +14,7 @@ from compiler_opt.core.errors import FormatError
 from compiler_opt.core.ownership import Outputs, Recogniser, beside, head, json_of, matching, under
 from compiler_opt.corpus import claims
 from compiler_opt.evaluation import rendering, stored_link
-from compiler_opt.policy import lite, store
+from compiler_opt.policy import ir2vec, lite, store
 from compiler_opt.rust import wrapper
 from compiler_opt.search import measurements
 from compiler_opt.train.studies import ir2native
@@ -89,6 +89,7 @@ _MODEL_FILES = (
     *("saved_model.pb", "fingerprint.pb", "policy_specs.pbtxt", lite.MODEL, lite.OUTPUT_SPEC),
     *("variables/variables.index", "variables/variables.data-*", "vocab/*.buckets"),
 )
+EMBEDDINGS: Outputs = {ir2vec.FILE_NAME: _both(matching(rb'\A\{"Arguments": '), _model(""))}
 SAVED_MODEL: Outputs = {**store.FILES, **{name: _model(name) for name in _MODEL_FILES}}
 COMPILED_MODEL: Outputs = {"InlinerSizeModel.[ho]": matching(rb"(?i)xla[^\n\0]*InlinerSizeModel")}
 EMITC_MODEL: Outputs = {"model.inc": matching(rb"\A// An inlining model that compiler-opt")}

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from compiler_opt.core.deadline import Deadline
 from compiler_opt.core.executor import Executor
 from compiler_opt.core.problem import Judge, Problem, Task
+from compiler_opt.policy.ir2vec import Vocabulary
 from compiler_opt.policy.policy import Policy, Safety
 from compiler_opt.search.linked_project import LinkedProjects
 from compiler_opt.workflows.project import ProjectConfig
@@ -28,6 +29,7 @@ class Prepared:
       start: The policy to go on from, fitted to this problem.
       next_steps: What to tell the user to do with the policy, whose path replaces {policy}.
       safety: The limits that the saved policy is to keep.
+      ir2vec: The vocabulary that the saved policy is to keep.
       link: See `Setting`. This one also takes the moment at which to give up.
     """
 
@@ -41,6 +43,7 @@ class Prepared:
     next_steps: str = ""
     safety: Safety | None = None
     link: Callable[[Policy | None, Deadline], LinkedProjects] | None = None
+    ir2vec: Vocabulary | None = None
 
 
 class ProblemSetup(Protocol):

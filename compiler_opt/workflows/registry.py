@@ -12,6 +12,7 @@ from compiler_opt.train.es import EsConfig
 from compiler_opt.train.final_reward import FinalRewardConfig
 from compiler_opt.train.function_choices import FunctionChoicesConfig
 from compiler_opt.train.ppo import PpoConfig
+from compiler_opt.train.rewrite_choices import RewriteChoicesConfig
 from compiler_opt.train.studies.estimator_fitting import Ir2NativeConfig
 from compiler_opt.train.studies.study import StudyConfig
 from compiler_opt.workflows.inlining_setup import FINAL, IR2NATIVE, InliningSetup
@@ -36,6 +37,7 @@ CONFIGS: dict[str, type] = {
     "FlipSampling": FlipSampling,
     "FunctionChoices": FunctionChoicesConfig,
     "Ppo": PpoConfig,
+    "RewriteChoices": RewriteChoicesConfig,
     # Comparing rewards.
     "Ir2Native": Ir2NativeConfig,
     "Study": StudyConfig,

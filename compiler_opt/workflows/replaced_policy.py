@@ -48,8 +48,15 @@ def check_for_export(folder: Path, source: Path) -> None:
         return
     policy = _readable(folder)
     is_another_run = folder.resolve().name == SAVED_POLICY and folder.resolve() != source.resolve()
-    has_more = policy and (
-        policy.rules or policy.safety or policy.functions or policy.presets or policy.effort
+    has_more = policy and any(
+        (
+            policy.rules,
+            policy.safety,
+            policy.functions,
+            policy.rewrites,
+            policy.presets,
+            policy.effort,
+        )
     )
     if is_another_run or has_more or _rules(folder):
         raise _refusal(folder, "--output_dir")

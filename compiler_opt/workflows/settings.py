@@ -30,7 +30,10 @@ _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
     "above 0 and at most 1": (lambda value: 0 < value <= 1, "target_update_tau"),
     "at least 0 and under 1": (lambda value: 0 <= value < 1, "fraction"),
     "at least 0 and under 0.5": (lambda value: 0 <= value < 0.5, "exploration"),
-    "0 or more": (lambda value: value >= 0, "FlipSampling.compiles"),
+    "0 or more": (
+        lambda value: value >= 0,
+        "FlipSampling.compiles FunctionChoices.compiles RewriteChoices.compiles",
+    ),
     "2 or more": (lambda value: value >= 2, "generated_kernels"),
     "of either sign": (lambda value: True, "caution_bytes"),
 }

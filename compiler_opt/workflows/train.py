@@ -102,6 +102,7 @@ def train(config: TrainConfig, executor: Executor, deadline: Deadline = NEVER) -
             {**metadata, "seed": config.seed, "gin": settings},
             recipe.keep_last,
             upgrade.training_limits(folder, prepared.safety),
+            prepared.ir2vec,
         )
         best = trainer.train(deadline.earlier_by(_CLOSING_SECONDS), num_rounds)
         write_trained_policy(best, root)

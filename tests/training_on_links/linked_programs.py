@@ -47,11 +47,12 @@ def store_link(built, corpus=None):
     StoredLink.parse(built.link_command, built.tree).write(corpus or built.corpus.root)
 
 
-def train_briefly(project, root, reuse=(), **settings):
+def train_briefly(project, root, reuse=(), rewrites=0, **settings):
     # TensorFlow takes seconds to import, which the tests that do not train are spared.
     from compiler_opt.search.decisions.inlining.kind import FlipSampling
     from compiler_opt.train.counterfactual import CounterfactualConfig
     from compiler_opt.train.function_choices import FunctionChoicesConfig
+    from compiler_opt.train.rewrite_choices import RewriteChoicesConfig
     from compiler_opt.workflows.inlining_setup import InliningSetup
     from compiler_opt.workflows.problem_setup import Recipe, TrainConfig
     from compiler_opt.workflows.train import train
@@ -60,6 +61,7 @@ def train_briefly(project, root, reuse=(), **settings):
     learner = CounterfactualConfig(
         sampling=FlipSampling(compiles=2),
         functions=FunctionChoicesConfig(compiles=3, **fit),
+        rewrites=RewriteChoicesConfig(compiles=rewrites, **fit),
         reuse=tuple(map(str, reuse)),
         **fit,
     )

@@ -47,17 +47,18 @@ def mixed(tmp_path_factory, with_lto, thumb):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory, mixed):
     root = tmp_path_factory.mktemp("trained")
-    train_briefly(mixed, root, num_rounds=3, seed=4, trace_dir=root / "traces")
+    train_briefly(mixed, root, num_rounds=3, seed=4, rewrites=3, trace_dir=root / "traces")
     return root
 
 
-def test_the_policy_has_both_networks_and_a_preset_for_each_target(trained):
+def test_the_policy_has_all_three_networks_and_a_preset_for_each_target(trained):
     policy = load_policy(trained)
     assert {"is_arm", "in_merged_link"} <= {*policy.spec.features} & {
         *policy.functions.spec.features
     }
     kinds = {action.split()[0] for action in policy.functions.spec.actions}
-    assert kinds == {"none", "skip", "add", "schedule", "layout", "registers", "late-inline"}
+    assert " ".join(sorted(kinds)) == "add late-inline layout none registers rewrite schedule skip"
+    assert {"merge_tails gain", "share loss"} < {*policy.rewrites.spec.actions}
     # Each is the mean of two fits.
     assert len(policy.network.layers[0][1]) == len(policy.functions.layers[0][1]) == 16
     choices = {target: {rule.choice for rule in own} for target, own in policy.presets.items()}
@@ -75,6 +76,7 @@ def test_the_policy_has_both_networks_and_a_preset_for_each_target(trained):
 
 def test_labels_say_which_target_and_which_part_of_the_build_they_are_from(trained):
     sets, projects = read_measurements(trained)
+    assert np.unique(sets.pop("rewrites").projects).tolist() == [0, 1]
     assert (sorted(sets), projects) == (["functions", "inlining"], ["firmware", "program"])
     for rows in sets.values():
         columns = [rows.spec.features.index(n) for n in ("is_x86", "is_arm", "in_merged_link")]
@@ -99,9 +101,9 @@ def test_a_rebuild_from_source_saves_what_validation_said_and_runs(
 
 
 def test_the_same_seed_and_rounds_give_the_same_policy_resumed_or_not(trained, mixed, tmp_path):
-    train_briefly(mixed, tmp_path, num_rounds=1, seed=4)
+    train_briefly(mixed, tmp_path, num_rounds=1, seed=4, rewrites=3)
     assert weights(tmp_path) != weights(trained)
-    train_briefly(mixed, tmp_path, num_rounds=3, seed=4)
+    train_briefly(mixed, tmp_path, num_rounds=3, seed=4, rewrites=3)
     assert weights(tmp_path) == weights(trained)
 
 

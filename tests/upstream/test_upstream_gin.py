@@ -196,6 +196,14 @@ def test_a_command_that_trains_nothing_takes_a_training_file(checkout, notes):
     assert "clang_path" in notes.text
 
 
+def test_upstream_s_ir2vec_macro_names_the_vocabulary(checkout):
+    files = [f"{THEIRS}/ppo_nn_agent.gin"]
+    assert training(files).problem.ir2vec_vocab_path is None
+    for name in ("", "InliningWorker.", "Inlining."):
+        recipe = training(files, f"{name}ir2vec_vocab_path='words.json'")
+        assert recipe.problem.ir2vec_vocab_path == "words.json"
+
+
 @pytest.mark.parametrize(
     ("binding", "message"),
     [
@@ -204,7 +212,6 @@ def test_a_command_that_trains_nothing_takes_a_training_file(checkout, notes):
         ("clang_path=/usr/bin/clang", "quotes around text"),
         ("config_registry.get_configuration.implementation=@configs.Regalloc", "InliningConfig"),
         ("train_eval.agent_config_type=@agents.DistributedPPOAgentConfig", "PPOAgentConfig and"),
-        ("InliningRunner.ir2vec_vocab_path='words.json'", "does not have: IR2Vec"),
         ("InliningRunner.ir2vec_vocab_path=%missing", "nothing defines %missing"),
         ("create_agent.policy_network=@q_rnn_network.QRnnNetwork", "does not have: recurrent"),
         (f"include '{THEIRS}/dqn_rnn_agent.gin'", "does not have: recurrent"),

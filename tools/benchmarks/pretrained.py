@@ -188,7 +188,7 @@ def _candidates(bench: Workbench, paths: Sequence[str], built_in: bool) -> list[
     for path in paths:
         policy, name = store.load_policy(path), Path(path).name
         if built_in:
-            policy = dataclasses.replace(policy, safety=None, functions=None, presets={})
+            policy = dataclasses.replace(policy.inlining_alone(), safety=None, presets={})
         label = (name if names[name] == 1 else path) + ", built in" * built_in
         candidates.append(Candidate.create(label, policy, runner))
     return candidates

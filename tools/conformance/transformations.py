@@ -22,6 +22,7 @@ from compiler_opt.policy.scaling import Scaling
 from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.search.decisions import kinds
 from compiler_opt.search.decisions.passes import ir_skipping
+from compiler_opt.search.function_network import rewrites_spec
 from compiler_opt.search.search import SearchContext, SearchSpace
 from conformance.building import Steering
 from conformance.random_rules import random_rules
@@ -122,6 +123,19 @@ def _inlining_late(functions: Sequence[str], rng: np.random.Generator) -> Policy
     return with_rules([*kept, *(Rule(f, LATE_INLINE, g) for f, own in pairs for g in own)])
 
 
+def _rewriting(runner: CompilationRunner, choices: Iterable[Choice]) -> Transformation:
+    """An untrained network makes about half of all the rewrites, for several rounds."""
+    names, features = kinds.rewrites_and_features(runner.toolchain)
+    spec, scaling = rewrites_spec(features, names), Scaling.identity(len(features), "log")
+
+    def policy(functions: Sequence[str], rng: np.random.Generator) -> Policy:
+        kernel = rng.normal(0, 0.3, (len(features), len(spec.actions))).astype(np.float32)
+        network = Network(spec, scaling, ((kernel, np.zeros(len(spec.actions), np.float32)),))
+        return dataclasses.replace(with_rules(_for_every_function(choices)), rewrites=network)
+
+    return policy
+
+
 def _always(inline: bool) -> Policy:
     """Returns a network with one answer, and no limits, as in the first release."""
     layer = (np.zeros((2, 2), np.float32), np.array([not inline, inline], np.float32))
@@ -157,6 +171,8 @@ def on_offer(runner: CompilationRunner, family: str) -> Transformations:
     old_rules = _for_every_function(_STORED)
     presets = dict.fromkeys(_PRESET_TARGETS, tuple(sorted(old_rules)))
     single = {":".join(each): _forcing([each]) for each in (*options, *moves)}
+    if (learned := "rewrite:learned") in single:
+        single[learned] = _rewriting(runner, [])
     mixed = {
         "pretrained": _fixed(store.load_policy(store.PRETRAINED)),
         "first-options": _forcing(first),
@@ -167,6 +183,7 @@ def on_offer(runner: CompilationRunner, family: str) -> Transformations:
         # With `rerun-oz`, LLVM's own inliner would have had its turn before the rules.
         "keep-everything": _forcing([], KEEP),
         "late-inline": _inlining_late,
+        "rewrite-at-random": _rewriting(runner, first),
         "much-effort": _fixed(dataclasses.replace(with_rules([]), effort=12)),
         "random-rules": lambda functions, rng: with_rules(random_rules(slower, functions, rng)),
         "stored-rules": _fixed(_reloaded(with_rules(old_rules))),

@@ -107,6 +107,9 @@ private:
 void searchCalls(Engine &E, const Chooser &Source, double Share);
 void searchMoves(Engine &E, llvm::ArrayRef<Move> Moves);
 
+/// Tries up to the effort's number of rewrites in each function, one at a time.
+void labelRewrites(Engine &E);
+
 } // namespace compiler_opt
 
 #endif

@@ -2,6 +2,7 @@
 #include "FunctionFeatures.h"
 #include "Keys.h"
 #include "LateInlining.h"
+#include "RewriteSite.h"
 #include "Server.h"
 
 using namespace llvm;
@@ -22,6 +23,10 @@ Log *searchLog() {
 void logFeatureNames() {
   for (StringRef Name : functionFeatureNames())
     output()->addWord(tables::FunctionsFeatures, Name);
+  for (StringRef Name : siteFeatureNames())
+    output()->addWord(tables::RewritesFeatures, Name);
+  for (StringRef Name : rewriteNames())
+    output()->addWord(tables::RewritesNames, Name);
 }
 
 void logTrial(StringRef Kind) {

@@ -62,6 +62,8 @@ void improve(Module &M, TargetMachine &TM, const Chooser &Source,
   if (isPlacementUnknown())
     Effort -= std::min(Effort - 1, CheckingEffort);
   Engine E(M, TM, Candidates, Effort);
+  if (request()->Search.LabelsRewrites)
+    return labelRewrites(E);
   if (!isPlacementUnknown() && E.isSearched(LateInlineKind))
     searchCalls(E, Source,
                 E.IsLabelling ? LabellingShareOfCalls : ShareOfCalls);

@@ -2,6 +2,7 @@
 #include "FunctionFeatures.h"
 #include "Keys.h"
 #include "Pipeline.h"
+#include "Rewriting.h"
 #include "Safety.h"
 #include "Server.h"
 #include "llvm/IR/InstIterator.h"
@@ -42,39 +43,28 @@ int64_t trialCost(const Function &F) {
 
 Chooser::Chooser(const Request &R, const Module &M, PassRunner &Runner)
     : R(R), Net(R.FunctionNet),
-      InliningOutput(outputOf(LateInlineAction + std::string(" gain"))) {
-  const std::vector<std::string> &Names = functionFeatureNames();
-  for (StringRef Name : Net.Features) {
-    Columns.push_back(find(Names, Name) - Names.begin());
-    if (Columns.back() == Names.size())
-      report_fatal_error("compiler-opt: the policy needs feature '" +
-                             Twine(Name) + "'. Upgrade compiler-opt.",
-                         /*gen_crash_diag=*/false);
-  }
+      InliningOutput(Net.outputOf(LateInlineAction + std::string(" gain"))),
+      Columns(Net.columnsIn(functionFeatureNames())) {
   for (const Kind *K : Kind::all())
     for (const Move &Each : K->Moves)
       if (Each.isFor(Triple(M.getTargetTriple())) &&
+          (Each.Word != LearnedRewrites || !R.RewriteNet.Layers.empty()) &&
           (!(Each.Traits & Move::Slower) || R.Search.AllowsSlower) &&
           !llvmLacks(Each.Kind, Each.Word, Runner)) {
         Moves.push_back(Each);
         Outputs.push_back(
-            {Each.Traits & Move::NeedsTrial ? 0 : outputOf(Each.action()),
-             outputOf(Each.action() + " gain"),
-             outputOf(Each.action() + " loss")});
+            {Each.Traits & Move::NeedsTrial ? 0 : Net.outputOf(Each.action()),
+             Net.outputOf(Each.action() + " gain"),
+             Net.outputOf(Each.action() + " loss")});
       }
-}
-
-size_t Chooser::outputOf(StringRef Action) const {
-  auto It = find(Net.Actions, Action);
-  return It == Net.Actions.end() || Net.Layers.empty()
-             ? 0
-             : It - Net.Actions.begin();
 }
 
 Choices Chooser::choose(Function &F, ArrayRef<Forecast> Forecasts) const {
   Choices C;
   for (StringRef Kind : R.ruleKinds())
     C[Kind] = R.commonChoice(Kind);
+  if (!R.RewriteNet.Layers.empty() && !R.hasCommonChoice(RewriteKind))
+    C[RewriteKind] = LearnedRewrites;
   if (!Net.Layers.empty() && !R.IsFunctionNetAGuide && trustsNetwork(F))
     takeSureMoves(Forecasts, C);
   if (output() && R.UsesNames)

@@ -47,7 +47,6 @@ public:
 private:
   /// Returns each of the network's outputs less the first.
   Network::Activations margins(llvm::ArrayRef<int64_t> Features) const;
-  size_t outputOf(llvm::StringRef Action) const;
   void takeSureMoves(llvm::ArrayRef<Forecast> Forecasts, Choices &C) const;
 
   const Request &R;

@@ -3,6 +3,7 @@
 #ifndef COMPILER_OPT_MOVES_H
 #define COMPILER_OPT_MOVES_H
 
+#include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/TargetParser/Triple.h"
 

@@ -1,4 +1,6 @@
 #include "Network.h"
+#include "llvm/ADT/Twine.h"
+#include "llvm/Support/ErrorHandling.h"
 #include <algorithm>
 #include <cmath>
 
@@ -42,13 +44,35 @@ void addScaled(float *__restrict Sums, const float *__restrict Row, float Scale,
 
 } // namespace
 
+std::vector<size_t> Network::columnsIn(ArrayRef<std::string> Offered) const {
+  std::vector<size_t> Columns;
+  for (StringRef Name : Features) {
+    // Most are in the same order.
+    size_t Next = Columns.empty() ? 0 : Columns.back() + 1;
+    Columns.push_back(Next < Offered.size() && Offered[Next] == Name
+                          ? Next
+                          : find(Offered, Name) - Offered.begin());
+    if (Columns.back() == Offered.size())
+      report_fatal_error("compiler-opt: the policy needs feature '" +
+                             Twine(Name) +
+                             "', which this LLVM or this compiler-opt lacks",
+                         /*gen_crash_diag=*/false);
+  }
+  return Columns;
+}
+
+size_t Network::outputOf(StringRef Action) const {
+  auto It = find(Actions, Action);
+  return It == Actions.end() || Layers.empty() ? 0 : It - Actions.begin();
+}
+
 Activations Network::logits(ArrayRef<float> Inputs) const {
   Activations Values = scale(*this, Inputs);
   for (const Layer &L : Layers) {
     bool AfterRelu = &L != &Layers.front();
     Activations Next(L.Bias.begin(), L.Bias.end());
     for (size_t I = 0; I < Values.size(); ++I)
-      if (!AfterRelu || Values[I] > 0)
+      if (AfterRelu ? Values[I] > 0 : Values[I] != 0)
         addScaled(Next.data(), &L.Kernel[I * Next.size()], Values[I],
                   Next.size());
     Values = std::move(Next);

@@ -25,6 +25,11 @@ struct Network {
   std::vector<float> Table;
   std::vector<Layer> Layers;
 
+  /// Returns where each of its inputs is among `Offered`. To lack one is fatal.
+  std::vector<size_t> columnsIn(llvm::ArrayRef<std::string> Offered) const;
+  /// Returns 0 if it has no such action.
+  size_t outputOf(llvm::StringRef Action) const;
+
   Activations logits(llvm::ArrayRef<float> Inputs) const;
   /// Returns the logit of the second action less that of the first.
   float margin(llvm::ArrayRef<float> Inputs) const;

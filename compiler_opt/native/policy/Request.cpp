@@ -90,6 +90,7 @@ Request::Request(StringRef Bytes, StringRef Target) {
   Inlining.Sites = In.ruleTable("inlining.sites");
   Inlining.Callees = In.ruleTable("inlining.callees");
   Inlining.Callers = In.ruleTable("inlining.callers");
+  Inlining.Vocabulary = In.words("inlining.ir2vec").front();
   IsFunctionNetAGuide = In.number("functions.guide");
   LoggedPasses = In.words("passes.logged");
   Known = In.array<uint64_t>("known");
@@ -104,6 +105,7 @@ Request::Request(StringRef Bytes, StringRef Target) {
   Search.End = In.optional("search.end");
   Search.AllowsSlower = In.number("search.slower");
   Search.IsLabelling = In.number("search.labelling");
+  Search.LabelsRewrites = In.number("search.rewrites");
   for (StringRef Name : In.words("files"))
     Files.insert(Name);
   addRules(In.words("rules"), /*IsPreset=*/false);
@@ -116,11 +118,13 @@ Request::Request(StringRef Bytes, StringRef Target) {
     addRules(In.words("presets." + Target), /*IsPreset=*/true);
     Inlining.Net = In.network("inlining");
     FunctionNet = In.network("functions");
+    RewriteNet = In.network("rewrites");
   }
   // A search needs no network, and a link confirms what it finds.
   if (IsKnown || Purpose == Mode::Search)
     Effort = In.number("effort");
-  HasMoves = !FunctionNet.Layers.empty() || Effort;
+  HasMoves =
+      !FunctionNet.Layers.empty() || !RewriteNet.Layers.empty() || Effort;
 }
 
 void Request::addRules(const Words &Rules, bool IsPreset) {

@@ -89,12 +89,15 @@ public:
     /// Like the one for functions, it has no layers if there is none.
     Network Net;
     RuleTable Sites, Callees, Callers;
+    /// IR2Vec's, as JSON, or empty.
+    llvm::StringRef Vocabulary;
   } Inlining;
   bool has(InlinerFlag Flag) const { return Inlining.Flags & uint64_t(Flag); }
 
   Network FunctionNet;
   /// Whether that only ranks the trials.
   bool IsFunctionNetAGuide;
+  Network RewriteNet;
   Words LoggedPasses;
 
   /// To measure: fingerprints, and the table of Repeats.h.
@@ -108,7 +111,7 @@ public:
     std::vector<std::array<uint64_t, 2>> MaxFrames;
     uint64_t Seed;
     std::optional<uint64_t> Milliseconds, End;
-    bool AllowsSlower, IsLabelling;
+    bool AllowsSlower, IsLabelling, LabelsRewrites;
   } Search;
 
   /// Whether it has rules that are not a preset's.
@@ -126,6 +129,9 @@ public:
                                            llvm::StringRef Kind) const;
   llvm::StringRef commonChoice(llvm::StringRef Kind) const {
     return Choices.lookup({"*", Kind});
+  }
+  bool hasCommonChoice(llvm::StringRef Kind) const {
+    return Choices.contains({"*", Kind});
   }
   /// Returns the choice of F's rule of this kind, or else of the rule for "*".
   llvm::StringRef choice(const llvm::Function &F, llvm::StringRef Kind) const;

@@ -72,6 +72,7 @@ uint64_t targetOfCall(const MachineInstr &Call) {
 
 void noteFinalCode(MachineFunction &MF, MachineModuleInfo &,
                    MachineCode &Code) {
+  Code.Rewritten = takeSample(MF.getFunction());
   Code.Frame = MF.getFrameInfo().getStackSize();
   for (const MachineBasicBlock &Block : MF)
     for (const MachineInstr &MI : Block.instrs())

@@ -3,6 +3,7 @@
 #ifndef COMPILER_OPT_CODEGENERATION_H
 #define COMPILER_OPT_CODEGENERATION_H
 
+#include "Rewriting.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Object/ELFObjectFile.h"
@@ -23,6 +24,7 @@ struct MachineCode {
   std::vector<uint64_t> TailCalls;
   /// See Repeats.h.
   std::vector<uint64_t> Outlinable;
+  Sample Rewritten;
 };
 
 uint64_t symbolKey(llvm::StringRef Name);

@@ -11,6 +11,7 @@ from compiler_opt.compiler.request import InlinerFlag
 from compiler_opt.corpus.corpus import Module
 from compiler_opt.policy.built_in import LLVM_FEATURES
 from compiler_opt.policy.inlining import DEFAULT_FEATURE, inlining_spec
+from compiler_opt.policy.ir2vec import scalars
 from compiler_opt.policy.lite import AnyPolicy
 from compiler_opt.policy.policy import Policy
 from compiler_opt.problems.inlining.runner import CompilationRunner
@@ -72,7 +73,7 @@ def _with_rules(teacher: AnyPolicy, log: Log, margins: np.ndarray) -> np.ndarray
     sites, callees = teacher.rules.sites, teacher.rules.callees
     asked = ("heuristic_cost", "heuristic_threshold", DEFAULT_FEATURE)
     facts = log.observations[:, _columns(asked, log.feature_names)].tolist()
-    is_extended = not set(teacher.spec.features) <= {*LLVM_FEATURES, DEFAULT_FEATURE}
+    is_extended = not set(scalars(teacher.spec.features)) <= {*LLVM_FEATURES, DEFAULT_FEATURE}
     for row, (site, callee) in enumerate(log.decisions[["site", "callee"]].tolist()):
         cost, threshold, default = facts[row]
         # An extended policy is never asked where the heuristic has no choice, and so no cost.

@@ -1,6 +1,6 @@
 """The kinds of decision, and the search space of each.
 
-How the choices of `add`, `schedule`, `layout` and `registers` are written in rules.txt:
+How the choices of `add`, `schedule`, `layout`, `registers` and `rewrite` are written in rules.txt:
 
 - `add`: Function passes to run at the end, as `opt -passes` takes them; or `order-blocks`,
   `keep-frame-pointer`, `drop-jump-tables`.
@@ -10,6 +10,8 @@ How the choices of `add`, `schedule`, `layout` and `registers` are written in ru
   branches by way of a near jump.
 - `registers`: The allocator's order: `most-used`, `hinted-most-used`, `densest`, `shortest`, or
   `PERCENT:SEED` to shuffle some ranges.
+- `rewrite`: `learned` makes the rewrites that the network expects to pay, and `COUNT:SEED` reverses
+  about that many of its close calls.
 
 Inlining rules and `skip-ir` act only in a build's last optimisation, so that nothing later undoes
 them. Where each of our options applies:

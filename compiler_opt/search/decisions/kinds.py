@@ -79,6 +79,12 @@ def moves_and_features(toolchain: Toolchain) -> tuple[Sequence[Move], Sequence[s
     return list(map(Move, log.words(Table.MOVES), traits)), log.words(Table.FUNCTIONS_FEATURES)
 
 
+@functools.cache
+def rewrites_and_features(toolchain: Toolchain) -> tuple[Sequence[str], Sequence[str]]:
+    log = _ask(toolchain, [])
+    return log.words(Table.REWRITES_NAMES), log.words(Table.REWRITES_FEATURES)
+
+
 def search_spaces(
     names: Sequence[str], context: SearchContext
 ) -> tuple[list[SearchSpace], list[str]]:

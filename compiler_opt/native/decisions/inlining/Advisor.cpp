@@ -1,5 +1,6 @@
 #include "Advisor.h"
 #include "Decider.h"
+#include "Embeddings.h"
 #include "FunctionSummary.h"
 #include "Pipeline.h"
 #include "Safety.h"
@@ -89,16 +90,13 @@ private:
   Decider::Choice C;
 };
 
-std::vector<std::string> standardNames(size_t Count = SIZE_MAX) {
+ArrayRef<TensorSpec> costTensors() {
 #if LLVM_VERSION_MAJOR >= 22
-  ArrayRef<TensorSpec> Specs = MLInlineAdvisor::getInitialFeatureMap();
+  ArrayRef<TensorSpec> All = MLInlineAdvisor::getInitialFeatureMap();
 #else
-  ArrayRef<TensorSpec> Specs = FeatureMap;
+  ArrayRef<TensorSpec> All = FeatureMap;
 #endif
-  std::vector<std::string> Names;
-  for (const TensorSpec &Spec : Specs.take_front(Count))
-    Names.push_back(Spec.name());
-  return Names;
+  return All.take_front(InlineCostFeatures().size());
 }
 
 /// The fast advisor. Of LLVM's features it offers those of the cost analysis.
@@ -108,7 +106,7 @@ public:
                 FunctionAnalysisManager &FAM, const InlineParams &Params,
                 InlineContext Context)
       : InlineAdvisor(M, FAM, Context), Params(Params),
-        D(R, Output, FAM, standardNames(InlineCostFeatures().size())),
+        D(R, Output, FAM, featureNames(costTensors())),
         Allowance(int64_t(M.getInstructionCount()) / 2 + GrowthFloor) {}
 
 private:
@@ -189,8 +187,7 @@ public:
                         [&FAM, Params](CallBase &Call) {
                           return askHeuristic(Call, FAM, Params).Inline;
                         }),
-        Params(Params), NumFeatures(standardNames().size()),
-        D(R, Output, FAM, standardNames()) {}
+        Params(Params), D(R, Output, FAM, featureNames(FeatureMap)) {}
 
 private:
   /// Once the module has doubled, LLVM's advisor refuses every call.
@@ -203,9 +200,7 @@ private:
 
   std::unique_ptr<MLInlineAdvice>
   getAdviceFromModel(CallBase &Call, OptimizationRemarkEmitter &ORE) override {
-    std::vector<int64_t> Values;
-    for (size_t I = 0; I < NumFeatures; ++I)
-      Values.push_back(*ModelRunner->getTensor<int64_t>(I));
+    std::vector<int64_t> Values = featureValues(FeatureMap, *ModelRunner);
     Heuristic Default = askHeuristic(Call, FAM, Params);
     if (isLeftAlone(Call))
       return std::make_unique<MLInlineAdvice>(this, Call, ORE,
@@ -217,7 +212,6 @@ private:
   }
 
   InlineParams Params;
-  size_t NumFeatures;
   Decider D;
 };
 
@@ -227,9 +221,10 @@ InlineAdvisor *makeAdvisor(const Request &R, Log *Output, Module &M,
                            ModuleAnalysisManager &MAM,
                            FunctionAnalysisManager &FAM,
                            const InlineParams &Params, InlineContext Context) {
-  if (R.has(InlinerFlag::Standard))
-    return new StandardAdvisor(R, Output, M, MAM, FAM, Params);
-  return new DirectAdvisor(R, Output, M, FAM, Params, Context);
+  if (!R.has(InlinerFlag::Standard))
+    return new DirectAdvisor(R, Output, M, FAM, Params, Context);
+  loadVocabulary(R.Inlining.Vocabulary, M, MAM);
+  return new StandardAdvisor(R, Output, M, MAM, FAM, Params);
 }
 
 } // namespace compiler_opt

@@ -68,13 +68,7 @@ Decider::Decider(const Request &R, Log *Output, FunctionAnalysisManager &FAM,
     appendExtendedNames(Names);
     appendBuildContextNames(Names);
   }
-  for (StringRef Name : Net.Features) {
-    Columns.push_back(find(Names, Name) - Names.begin());
-    if (Columns.back() == Names.size())
-      report_fatal_error("compiler-opt: the policy needs feature '" +
-                             Twine(Name) + "', which this LLVM lacks",
-                         /*gen_crash_diag=*/false);
-  }
+  Columns = Net.columnsIn(Names);
   NumFeatures = Names.size();
   if (LogsFeatures && Output->table<char>(tables::InliningFeatures).empty())
     for (StringRef Name : Names)

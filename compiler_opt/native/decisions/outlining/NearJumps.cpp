@@ -1,4 +1,5 @@
 #include "NearJumps.h"
+#include "llvm/IR/Constants.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/MCSection.h"
 #include "llvm/Target/TargetLoweringObjectFile.h"

@@ -1,4 +1,4 @@
-"""Labels a unit's call sites and functions, and keeps its episode if traces are wanted."""
+"""Labels a unit's call sites, functions and rewrites, and keeps its episode for a trace."""
 
 from __future__ import annotations
 
@@ -23,16 +23,18 @@ class Labelled:
     label: str
     calls: Labels
     choices: Measurements | None
+    rewrites: Measurements | None
     episodes: Sequence[Episode]
 
 
-def label(job: tuple[LabelJob, EngineJob | None, bool]) -> Labelled:
+def label(job: tuple[LabelJob, EngineJob | None, EngineJob | None, bool]) -> Labelled:
     """The job's last part says whether to run an episode too."""
-    calls, choices, traced = job
+    calls, choices, rewrites, traced = job
     return Labelled(
         calls.module.label,
         measure_flips(calls),
         run_engine(choices).measurements if choices else None,
+        run_engine(rewrites).measurements if rewrites else None,
         _episodes(calls) if traced else [],
     )
 

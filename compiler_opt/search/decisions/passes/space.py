@@ -1,4 +1,4 @@
-"""What passes, block layout and scheduling offer. PassMoves.cpp says what the passes assume."""
+"""What passes, layout, scheduling and rewrites offer. PassMoves.cpp says what passes assume."""
 
 from __future__ import annotations
 
@@ -32,5 +32,5 @@ def search_space(context: SearchContext) -> SearchSpace:
         options=[Option(*fields, is_global=False) for fields in for_every_function],
         flips=(RULE_KIND, IrSkipping(context.compiler, context.policy)),
         share=0.08,
-        measured=["skip", "add", "schedule", "layout"],
+        measured=["skip", "add", "schedule", "layout", "rewrite"],
     )
