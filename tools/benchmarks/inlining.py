@@ -14,7 +14,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from inlining_builds import plain_sizes, policy_sizes
+from inlining_builds import built_in_sizes, plain_sizes, policy_sizes
 from inlining_training import train_to_end, train_with_marks
 from workbench import Sizes, Workbench
 
@@ -49,7 +49,7 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
 class Benchmark:
     """Each part measures what is not in the workbench yet, and prints its table."""
 
-    PARTS = ("plain", "thresholds", "learners", "flips", "final_reward")
+    PARTS = ("plain", "thresholds", "learners", "flips", "final_reward", "built_in")
 
     def __init__(self, bench: Workbench, options: argparse.Namespace) -> None:
         self._bench = bench
@@ -133,6 +133,14 @@ class Benchmark:
         header = ["Seed", "CPU-seconds", "Compiles", *CXX, "All six"]
         print_table("final_reward.gin, trained without these, % linked", header, rows)
 
+    def built_in(self) -> None:
+        sizes = built_in_sizes(self._bench, self._options.policy, CXX + C)
+        saved = {project: self._saved(project, own) for project, own in sizes.items()}
+        rows = [[project, value] for project, value in saved.items()]
+        for language, projects in (("C++", CXX), ("C", C)):
+            rows.append([f"All in {language}", mean_percent_saved([saved[p] for p in projects])])
+        print_table("With the model built into clang, % linked", ["Project", "Saved"], rows)
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -143,6 +151,7 @@ def main() -> None:
     parser.add_argument("--marks", type=int, nargs="+", default=[120, 360, 600, 3600])
     parser.add_argument("--ppo_marks", type=int, nargs="+", default=[360, 1800, 3600])
     parser.add_argument("--num_rounds", type=int, help="For final_reward. Default: ten minutes.")
+    parser.add_argument("--policy", type=Path, default=store.PRETRAINED, help="For built_in.")
     options = parser.parse_args()
     if unknown := set(options.parts).difference(Benchmark.PARTS):
         parser.error(f"There is no part {min(unknown)}.")

@@ -1,12 +1,20 @@
-"""Makes the inlining policies that ship, from the corpora of pretraining_set.py.
+"""Makes the policies that ship, from the corpora of pretraining_set.py and debian_set.py.
 
-    python tools/benchmarks/inlining_pretrain.py WORK_DIR [inlining] [functions] [inlining-standard]
+    python tools/benchmarks/inlining_pretrain.py WORK_DIR [inlining] [debian] [inlining-standard]
+    python tools/benchmarks/inlining_pretrain.py WORK_DIR debian -- --executor=dask
 
-`inlining` takes three runs of ten minutes with different seeds, and a short one that learns from
-all that they measured. `functions` then replaces that policy's network for functions, with one that
-learns from the engine's log of the lean links. `inlining-standard` fits the flips of one run, on
-sample projects and some lean corpora of other targets, all compiled with no LTO. The runs are in
-WORK_DIR/runs, and a finished one is not made again. Some go by the clock, so keep the machine idle.
+`inlining` takes three runs of ten minutes on the sample projects, with different seeds, and a short
+one that learns from all that they measured. They go by the clock, so keep the machine idle.
+
+`debian` goes on from that policy, on Debian's packages. Its first run labels functions and
+rewrites. Its second labels rewrites again, each among the others that the first run's network
+makes. Those two networks are then fitted anew to all the labels. It takes about an hour on two
+cores, and goes on where it was if it is interrupted.
+
+`inlining-standard` is the model to build into LLVM. It fits the flips of one run, on sample
+projects and some lean corpora of other targets, all compiled with no LTO.
+
+The runs are in WORK_DIR/runs, and a finished one is not made again. Flags after `--` go to each.
 """
 
 from __future__ import annotations
@@ -16,10 +24,13 @@ import dataclasses
 import json
 import shutil
 import subprocess
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import debian_set
 import pretraining_set
+from pretraining_fits import fit_functions, fit_rewrites, measured
 from workbench import Workbench, command
 
 from compiler_opt.cli import configuration
@@ -43,17 +54,12 @@ POOLED_FLAGS = (
     "--gin_bindings=Counterfactual.megabytes_per_round=0.1",
     "--gin_bindings=Counterfactual.steps_per_round=5000",
 )
-# The engine labels every link once, and no call is flipped.
-LABELLING_FLAGS = (
-    "--num_rounds=1",
-    "--gin_bindings=Counterfactual.megabytes_per_round=1000",
-    "--gin_bindings=FunctionChoices.compiles=16",
+AGAIN_FLAGS = (
+    "--gin_bindings=FunctionChoices.compiles=0",
+    "--gin_bindings=RewriteChoices.compiles=44",
+    "--seed=1",
 )
-FITTING_FLAGS = (
-    "--num_rounds=3",
-    "--gin_bindings=Counterfactual.megabytes_per_round=0.01",
-    "--gin_bindings=FunctionChoices.compiles=1",
-)
+
 # A more cautious policy than built_in.gin's measures the flips, and that recipe only fits them.
 _MEASURING = """
     steps_per_round=1000 weight_decay=1.5 removal_credit=0.75 settled_bytes=20.0 loss_aversion=1.5
@@ -89,24 +95,23 @@ def _train(
         print(f"{root} is finished, and is used as it is.", flush=True)
         return root
     # Training would go on from there, and so get more than its budget.
-    if root.exists():
+    if root.exists() and any(flag.startswith("--time_budget") for flag in flags):
         raise CompilerOptError(f"{root} is unfinished. If nothing is training there, remove it.")
     paths = [f"--data_path={data}", f"--root_dir={root}"]
     paths.append(f"--gin_files=gin_configs/inlining/{recipe}.gin")
-    if subprocess.run(command("train_locally", *paths, *flags, *bench.flags)).returncode:
+    if subprocess.run(
+        command("train_locally", *paths, *flags, *bench.flags, *bench.training_flags)
+    ).returncode:
         raise CompilerOptError(f"Training in {root} failed; see above.")
     files.write_text(noted, json.dumps(list(flags)))
     return root
 
 
-def _pooled(bench: Workbench, data: Path) -> Path:
+def _pooled(bench: Workbench) -> Policy:
+    data = pretraining_set.build(bench)
     runs = [str(_train(bench, f"seed-{s}", data, [*SEED_FLAGS, f"--seed={s}"])) for s in SEEDS]
-    return _train(
-        bench,
-        "pooled",
-        _one_a_target(bench, data),
-        [f"--gin_bindings={_REUSE}={runs!r}", *POOLED_FLAGS],
-    )
+    flags = [f"--gin_bindings={_REUSE}={runs!r}", *POOLED_FLAGS]
+    return store.load_policy(_train(bench, "pooled", _one_a_target(bench, data), flags))
 
 
 def _one_a_target(bench: Workbench, data: Path) -> Path:
@@ -115,27 +120,40 @@ def _one_a_target(bench: Workbench, data: Path) -> Path:
     return bench.gather(f"{data.name}-few", list(links.values()))
 
 
-def _functions(bench: Workbench, data: Path) -> Path:
-    start = bench.root / "start"
-    store.save_policy(
-        dataclasses.replace(store.load_policy(store.PRETRAINED), functions=None), start
+def _debian(bench: Workbench) -> Policy:
+    data = bench.gather("debian", debian_set.build(bench, debian_set.packages()))
+    if not (start := bench.root / "start").exists():
+        store.save_policy(store.load_policy(store.PRETRAINED).inlining_alone(), start)
+    first = _train(bench, "debian", data, [f"--policy_path={start}"], "debian")
+    again = _train(bench, "debian-again", data, [f"--policy_path={first}", *AGAIN_FLAGS], "debian")
+    return _refitted(store.load_policy(first), first, again)
+
+
+def _refitted(policy: Policy, first: Path, again: Path) -> Policy:
+    assert policy.functions and policy.rewrites
+    functions, rewrites = policy.functions.spec, policy.rewrites.spec
+    return dataclasses.replace(
+        policy,
+        functions=fit_functions(functions, measured([first], functions)),
+        rewrites=fit_rewrites(rewrites, measured([first, again], rewrites)),
+        # Its validation was of other networks.
+        metadata={name: value for name, value in policy.metadata.items() if name != "validation"},
     )
-    flags = [f"--policy_path={start}", "--gin_bindings=FlipSampling.compiles=0"]
-    runs = [str(_train(bench, "labelling", data, [*flags, *LABELLING_FLAGS]))]
-    flags += [f"--gin_bindings={_REUSE}={runs!r}", *FITTING_FLAGS]
-    return _train(bench, "functions", _one_a_target(bench, data), flags)
 
 
-def _standard(bench: Workbench, data: Path) -> Path:
+def _standard(bench: Workbench) -> Policy:
+    data = pretraining_set.build(bench, lean=True)
     folder = bench.folder_of("pretraining-standard", STANDARD_PROJECTS.split())
     # With no stored link, nothing is built with LTO.
     unlinked = shutil.ignore_patterns(stored_link.FILE)
     for name in STANDARD_LEAN.split():
         shutil.copytree(data / f"{name}-lean", folder / name, ignore=unlinked)
-    return _refitted(bench, _train(bench, "standard", folder, STANDARD_FLAGS, "built_in"), folder)
+    return _refitted_standard(
+        bench, _train(bench, "standard", folder, STANDARD_FLAGS, "built_in"), folder
+    )
 
 
-def _refitted(bench: Workbench, run: Path, data: Path) -> Path:
+def _refitted_standard(bench: Workbench, run: Path, data: Path) -> Policy:
     """Fits each network of built_in.gin's ensemble anew, to all that `run` measured."""
     recipe = configuration.load_recipe(["gin_configs/inlining/built_in.gin"], [])
     runner = CompilationRunner.create(bench.toolchain, features=recipe.problem.features)
@@ -147,16 +165,14 @@ def _refitted(bench: Workbench, run: Path, data: Path) -> Path:
     learner.restore({name.removeprefix("learner."): array for name, array in arrays.items()})
     for index in range(recipe.learner.ensemble):
         learner.learn(record["rounds"] + index, [])
-    measuring, folder = store.load_policy(run), run.with_name(f"{run.name}-refitted")
+    measuring = store.load_policy(run)
     # Its validation was of another network.
     metadata = {name: value for name, value in measuring.metadata.items() if name != "validation"}
     metadata["gin"] = resolved(recipe, CONFIGS)
-    network = learner.policy().network
-    store.save_policy(dataclasses.replace(measuring, network=network, metadata=metadata), folder)
-    return folder
+    return dataclasses.replace(measuring, network=learner.policy().network, metadata=metadata)
 
 
-RECIPES = {"inlining": _pooled, "functions": _functions, "inlining-standard": _standard}
+RECIPES = {"inlining": _pooled, "debian": _debian, "inlining-standard": _standard}
 
 
 def for_shipping(policy: Policy) -> Policy:
@@ -184,15 +200,18 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="Default: all.")
     parser.add_argument("--clang_path", default="clang-22")
     parser.add_argument("--num_workers", type=int, default=2)
-    options = parser.parse_args()
+    words = [*sys.argv[1:], "--"]
+    options, flags = (
+        parser.parse_args(words[: words.index("--")]),
+        words[words.index("--") + 1 : -1],
+    )
     if unknown := set(options.names).difference(RECIPES):
         parser.error(f"There is no policy {min(unknown)}.")
     toolchain = find_toolchain(options.clang_path)
-    bench = Workbench(options.work_dir.absolute(), toolchain, options.num_workers)
+    bench = Workbench(options.work_dir.absolute(), toolchain, options.num_workers, tuple(flags))
     for name in options.names or RECIPES:
-        data = pretraining_set.build(bench, lean=name != "inlining")
-        policy = for_shipping(store.load_policy(RECIPES[name](bench, data)))
-        folder = store.PRETRAINED_DIR / name.replace("functions", "inlining")
+        policy = for_shipping(RECIPES[name](bench))
+        folder = store.PRETRAINED_DIR / name.replace("debian", "inlining")
         store.save_policy(policy, folder)
         print(f"Saved {folder}.", flush=True)
 

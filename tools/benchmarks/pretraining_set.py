@@ -3,8 +3,7 @@
     python tools/benchmarks/pretraining_set.py WORK_DIR [--lean]
 
 They come out in WORK_DIR/pretraining, as PROJECT@TARGET-BUILD. The projects are libraries, so each
-link stands in for a program: it keeps the functions that no other module uses, and leaves undefined
-whatever is not in the corpus. The binaries do not run.
+link stands in for a program; see library_links.py.
 
 --lean makes another set, in WORK_DIR/pretraining-lean: full LTO only, and more of each project.
 """
@@ -18,9 +17,8 @@ import shutil
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
-from shipped_programs import targets
+from library_links import BUILDS, TARGETS, Symbol, symbols_of, write_link
 from shipped_programs.commands import run
 from shipped_programs.fetching import require_packages
 from shipped_programs.targets import Build, Target
@@ -31,7 +29,6 @@ from compiler_opt.core.errors import CompilerOptError, CorpusError
 from compiler_opt.corpus import samples
 from compiler_opt.corpus.corpus import Module, load_corpora
 from compiler_opt.corpus.extract import extract_database
-from compiler_opt.evaluation.stored_link import StoredLink
 from compiler_opt.executors.inline import InlineExecutor
 from compiler_opt.llvm.toolchain import find_toolchain
 
@@ -61,32 +58,6 @@ LEAN_PROJECTS = {
     "riscv32-lean": "hoedown lzma-sdk",
 }
 
-_NEWLIB = "libnewlib-dev"
-_TARGETS = {
-    "x86": targets.X86_64,
-    "aarch64": dataclasses.replace(targets.AARCH64, packages="libstdc++-12-dev-arm64-cross"),
-    "thumb": dataclasses.replace(targets.CORTEX_M4, packages=_NEWLIB),
-    "riscv": dataclasses.replace(targets.RISCV64, packages="libstdc++-12-dev-riscv64-cross"),
-    "riscv32": Target(
-        "RV32IMAC",
-        "--target=riscv32-unknown-elf -march=rv32imac -mabi=ilp32",
-        compile_flags="-isystem /usr/include/newlib",
-        packages=_NEWLIB,
-    ),
-}
-# Thumb-2 for C++, whose library newlib does not have.
-_THUMB_LINUX = Target(
-    "Armv7",
-    "--target=arm-linux-gnueabihf -march=armv7-a -mthumb",
-    packages="libstdc++-12-dev-armhf-cross",
-)
-_PLAIN = targets.BUILDS["plain"]
-_BUILDS = {
-    **targets.BUILDS,
-    "shared": Build(f"{_PLAIN.compile_flags} -fPIC", f"{_PLAIN.link_flags} -shared"),
-}
-_ROOTS = "roots.ld"
-_LINK = f"-nostdlib -Wl,--entry=0 -Wl,--unresolved-symbols=ignore-all {{objects}} {_ROOTS}"
 # A corpus takes sources until its objects hold this much code, but none that takes it past the
 # second figure. That keeps a link with LTO to a few seconds.
 _BYTES, _LEAN_BYTES = (38_000, 62_000), (120_000, 170_000)
@@ -103,14 +74,6 @@ class _Part:
     start: float
     enough_bytes: int
     most_bytes: int
-
-
-class _Symbol(NamedTuple):
-    """`kind` is llvm-nm's letter."""
-
-    name: str
-    kind: str
-    size: int
 
 
 def build(bench: Workbench, lean: bool = False) -> Path:
@@ -142,10 +105,10 @@ def _parts(table: dict[str, str], sizes: tuple[int, int]) -> list[_Part]:
     for project, way in uses:
         recipe, (machine, kind) = recipes[project], way.split("-")
         is_thumb_cxx = machine == "thumb" and recipe.language != "C"
-        target = _THUMB_LINUX if is_thumb_cxx else _TARGETS[machine]
+        target = TARGETS["armv7" if is_thumb_cxx else machine]
         ways = [each for name, each in uses if name == project]
         start = ways.index(way) / len(ways)
-        parts.append(_Part(f"{project}@{way}", recipe, target, _BUILDS[kind], start, *sizes))
+        parts.append(_Part(f"{project}@{way}", recipe, target, BUILDS[kind], start, *sizes))
     return parts
 
 
@@ -159,7 +122,7 @@ def _extract(bench: Workbench, part: _Part, database: Path, staging: Path) -> No
         return load_corpora(corpus)[0].modules
 
     taken: list[dict[str, object]] = []
-    symbols: list[_Symbol] = []
+    symbols: list[Symbol] = []
     for entry in _entries(bench, part, database):
         try:
             added = capture([*taken, entry])[len(taken) :]
@@ -176,11 +139,7 @@ def _extract(bench: Workbench, part: _Part, database: Path, staging: Path) -> No
     if not taken:
         raise CompilerOptError(f"No source suits {part.name}. Take it out of PROJECTS.")
     capture(taken)
-    used = {symbol.name for symbol in symbols if symbol.kind == "U"}
-    roots = sorted({symbol.name for symbol in symbols if symbol.kind == "T"} - used)
-    files.write_text(corpus / _ROOTS, "".join(f"EXTERN({name})\n" for name in roots))
-    flags = f"{part.target.flags} {part.build.link_flags} {_LINK}".split()
-    StoredLink((bench.toolchain.clang, *flags), corpus).write(corpus)
+    write_link(bench.toolchain, corpus, symbols, part.target, part.build)
     print(f"{part.name}: {len(taken)} modules, {_code_bytes(symbols):,} bytes.", flush=True)
 
 
@@ -196,14 +155,12 @@ def _entries(bench: Workbench, part: _Part, database: Path) -> list[dict[str, ob
     return entries[first:] + entries[:first]
 
 
-def _symbols(bench: Workbench, module: Module, scratch: Path) -> list[_Symbol]:
+def _symbols(bench: Workbench, module: Module, scratch: Path) -> list[Symbol]:
     run(scratch, bench.toolchain.clang, *module.arguments(), "-o", "module.o")
-    listing = run(scratch, bench.toolchain.tool("llvm-nm"), "--portability", "--quiet", "module.o")
-    rows = map(str.split, listing.splitlines())
-    return [_Symbol(name, kind, int(size, 16)) for name, kind, _, size in rows]
+    return symbols_of(bench.toolchain, scratch / "module.o")
 
 
-def _code_bytes(symbols: Iterable[_Symbol]) -> int:
+def _code_bytes(symbols: Iterable[Symbol]) -> int:
     """Counts an inline function once, as the link will."""
     return sum(symbol.size for symbol in set(symbols) if symbol.kind in "TtW")
 

@@ -61,6 +61,8 @@ class Workbench:
     root: Path
     toolchain: Toolchain
     workers: int
+    # For each run of train_locally that pretraining makes.
+    training_flags: tuple[str, ...] = ()
 
     @property
     def flags(self) -> list[str]:
