@@ -2,6 +2,7 @@
 #include "llvm/ADT/Twine.h"
 #include "llvm/Support/ErrorHandling.h"
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 using namespace llvm;
@@ -10,6 +11,18 @@ namespace compiler_opt {
 namespace {
 
 using Activations = Network::Activations;
+
+float logOf(float X) {
+  // Most features are small counts.
+  static const std::array<float, 256> Known = [] {
+    std::array<float, 256> Logs;
+    for (size_t I = 0; I < Logs.size(); ++I)
+      Logs[I] = std::log1p(float(I));
+    return Logs;
+  }();
+  bool IsKnown = X >= 0 && X < Known.size() && X == float(int(X));
+  return IsKnown ? Known[int(X)] : std::copysign(std::log1p(std::fabs(X)), X);
+}
 
 Activations scale(const Network &Net, ArrayRef<float> Features) {
   size_t Count = Features.size();
@@ -27,8 +40,8 @@ Activations scale(const Network &Net, ArrayRef<float> Features) {
       Inputs[2 * Count + I] = Share * Share;
       continue;
     }
-    if (Net.Kind == Network::Scaling::Log && X != 0)
-      X = std::copysign(std::log1p(std::fabs(X)), X);
+    if (Net.Kind == Network::Scaling::Log)
+      X = logOf(X);
     Inputs[I] = (X - Row[0]) * Row[1];
   }
   return Inputs;
@@ -36,10 +49,25 @@ Activations scale(const Network &Net, ArrayRef<float> Features) {
 
 // Each output adds its terms in one fixed order, so vectorising this loop
 // cannot change a decision, and builds are the same on every machine.
-void addScaled(float *__restrict Sums, const float *__restrict Row, float Scale,
-               size_t Width) {
-  for (size_t J = 0; J < Width; ++J)
-    Sums[J] += Scale * Row[J];
+void addRows(const Network::Layer &L, ArrayRef<float> Values,
+             ArrayRef<unsigned> Rows, float *Sums) {
+  size_t Width = L.Bias.size(), First = 0;
+  // These many sums stay in registers.
+  constexpr size_t Lanes = 48;
+  for (; First + Lanes <= Width; First += Lanes) {
+    float Part[Lanes];
+    std::copy_n(Sums + First, Lanes, Part);
+    for (unsigned I : Rows) {
+      const float *Row = &L.Kernel[I * Width + First], Scale = Values[I];
+#pragma GCC unroll 48
+      for (size_t J = 0; J < Lanes; ++J)
+        Part[J] += Scale * Row[J];
+    }
+    std::copy_n(Part, Lanes, Sums + First);
+  }
+  for (unsigned I : First < Width ? Rows : ArrayRef<unsigned>())
+    for (size_t J = First; J < Width; ++J)
+      Sums[J] += Values[I] * L.Kernel[I * Width + J];
 }
 
 } // namespace
@@ -71,10 +99,15 @@ Activations Network::logits(ArrayRef<float> Inputs) const {
   for (const Layer &L : Layers) {
     bool AfterRelu = &L != &Layers.front();
     Activations Next(L.Bias.begin(), L.Bias.end());
-    for (size_t I = 0; I < Values.size(); ++I)
-      if (AfterRelu ? Values[I] > 0 : Values[I] != 0)
-        addScaled(Next.data(), &L.Kernel[I * Next.size()], Values[I],
-                  Next.size());
+    // Most inputs are 0, in no pattern that a branch could follow.
+    SmallVector<unsigned, 320> Rows;
+    Rows.resize_for_overwrite(Values.size());
+    size_t Count = 0;
+    for (size_t I = 0; I < Values.size(); ++I) {
+      Rows[Count] = I;
+      Count += AfterRelu ? Values[I] > 0 : Values[I] != 0;
+    }
+    addRows(L, Values, ArrayRef(Rows).take_front(Count), Next.data());
     Values = std::move(Next);
   }
   return Values;

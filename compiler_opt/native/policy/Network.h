@@ -12,7 +12,7 @@ namespace compiler_opt {
 
 struct Network {
   enum class Scaling { Linear, Log, Quantile };
-  using Activations = llvm::SmallVector<float, 256>;
+  using Activations = llvm::SmallVector<float, 320>;
   struct Layer {
     /// Row-major, one row per input.
     std::vector<float> Kernel;
