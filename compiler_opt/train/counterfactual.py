@@ -2,7 +2,7 @@
 
 Each round reverses many decisions of the current policy and measures what each reversal saves once
 linked. The networks are then fitted to the better answers. With no link to train on, only inlining
-is learned.
+is learned. With links, so are moves and, if asked for, rewrites.
 """
 
 from __future__ import annotations
