@@ -76,9 +76,11 @@ def test_a_rule_that_would_cost_a_recursion_its_tail_calls_is_taken_back(llvm22,
     """
     policies = [at_effort(effort, "even skip codegenprepare") for effort in (0, 1, 200)]
     plugins = [None, *(exported(p, llvm22, tmp_path / str(p.effort)) for p in policies)]
-    stock, unmeasured, *measured = (
+    stock, *ruled = (
         build(llvm22, tmp_path / f"build{index}", {"a.c": source}, plugin, FLAGS)[0]
         for index, plugin in enumerate(plugins)
     )
-    assert subprocess.run(unmeasured).returncode == -signal.SIGSEGV
-    assert list(map(run, measured)) == [run(stock)] * 2
+    skipping = [*FLAGS, "-mllvm", "-disable-cgp"]
+    unchecked, *_ = build(llvm22, tmp_path / "unchecked", {"a.c": source}, None, skipping)
+    assert subprocess.run(unchecked).returncode == -signal.SIGSEGV
+    assert list(map(run, ruled)) == [run(stock)] * 3

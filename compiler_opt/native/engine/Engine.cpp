@@ -60,6 +60,9 @@ Engine::Engine(Module &M, TargetMachine &TM, std::vector<Candidate> &Candidates,
     // The first trial of each is not in the budget.
     Spent -= C.Cost;
   }
+  for (const Function &F : M)
+    if (!F.isDeclarationForLinker() && !isOnTailCallCycle(F))
+      OffCycles.insert(Trials.symbolOf(F));
   Budget = (Effort - 1) * ModuleCost + CostOfWave * (Effort > 1);
   measureAsGiven();
   creditOutliner();
@@ -193,9 +196,8 @@ bool Engine::keepsTailCalls(const Result &New, const Result &Old) {
   if (!isOnTailCallCycle(*New.Of.F))
     return true;
   std::vector<uint64_t> Needed;
-  copy_if(Old.Code.TailCalls, std::back_inserter(Needed), [&](uint64_t Symbol) {
-    return !find(Symbol) || isOnTailCallCycle(find(Symbol)->function());
-  });
+  copy_if(Old.Code.TailCalls, std::back_inserter(Needed),
+          [&](uint64_t Symbol) { return !OffCycles.contains(Symbol); });
   return std::includes(New.Code.TailCalls.begin(), New.Code.TailCalls.end(),
                        Needed.begin(), Needed.end());
 }

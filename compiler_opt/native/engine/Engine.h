@@ -97,6 +97,8 @@ private:
   llvm::DenseMap<uint64_t, Candidate *> BySymbol;
   /// The symbols that any function may name and still link.
   llvm::DenseSet<uint64_t> Available;
+  /// The functions that cannot come back to themselves through tail calls.
+  llvm::DenseSet<uint64_t> OffCycles;
   llvm::DenseSet<uint64_t> Failed;
   int64_t ModuleCost = 0, Budget = 0, Spent = 0;
   Clock::time_point Start, End;

@@ -17,6 +17,29 @@ constexpr uint64_t CheckingEffort = 2;
 // The most of the budget that late inlining may take.
 constexpr double ShareOfCalls = 0.5, LabellingShareOfCalls = 0.25;
 
+/// Whether a call is a tail call is settled as instructions are selected. Up to
+/// there, an added pass may undo one, and one pass copies returns to make them.
+bool mayLoseRecursion(const Candidate &C) {
+  std::string Skipped = C.Best.Of.Own.lookup("skip");
+  return (!C.Best.Of.Own.lookup("add").empty() ||
+          is_contained(wordsOf(Skipped), "codegenprepare")) &&
+         isOnTailCallCycle(*C.Best.Of.F);
+}
+
+/// The code may have changed since its rules were measured, if they ever were.
+void checkRecursions(Module &M, TargetMachine &TM,
+                     std::vector<Candidate> &Candidates) {
+  std::vector<Candidate> Doubtful;
+  copy_if(Candidates, std::back_inserter(Doubtful), mayLoseRecursion);
+  if (Doubtful.empty())
+    return;
+  Engine Checking(M, TM, Doubtful, /*Effort=*/1);
+  auto Checked = Doubtful.begin();
+  for (Candidate &C : Candidates)
+    if (mayLoseRecursion(C))
+      C.Best.Of = Checked++->Best.Of;
+}
+
 } // namespace
 
 std::vector<Candidate> propose(Module &M, const Chooser &Source) {
@@ -57,8 +80,10 @@ std::vector<Candidate> propose(Module &M, const Chooser &Source) {
 void improve(Module &M, TargetMachine &TM, const Chooser &Source,
              std::vector<Candidate> &Candidates) {
   uint64_t Effort = request()->Effort;
-  if (!Effort || Candidates.empty() || !isMeasurable(TM.getTargetTriple()))
+  if (Candidates.empty() || !isMeasurable(TM.getTargetTriple()))
     return;
+  if (!Effort)
+    return checkRecursions(M, TM, Candidates);
   if (isPlacementUnknown())
     Effort -= std::min(Effort - 1, CheckingEffort);
   Engine E(M, TM, Candidates, Effort);
