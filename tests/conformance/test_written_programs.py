@@ -26,6 +26,12 @@ from conformance_slice import assert_conforms
         ("canary", "cortex-m4/none/Oz", "inline-everything"),
         ("signed-returns", "aarch64/none/Oz", "stored-rules"),
         ("call-checks", "x86-64/full/Oz", "everything"),
+        ("contexts", "x86-64/full/Oz", "everything"),
+        ("contexts", "cortex-m4/full/Oz", "pretrained"),
+        ("contexts", "cortex-m0/full/Os", "option:pin-arguments"),
+        ("look-alikes", "aarch64/full/Oz", "pretrained"),
+        ("look-alikes", "riscv32/full/Oz", "every-option"),
+        ("look-alikes", "i386/thin/Os", "every-option"),
         ("large", "aarch64/none/Oz", "stored-rules"),
     ],
 )

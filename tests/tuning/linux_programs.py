@@ -2,7 +2,12 @@
 
 from typing import NamedTuple
 
-from tuned_programs import LLD, compile_under, run
+from tuned_programs import FLAGS, LLD, compile_under, run
+
+from compiler_opt.compiler import server
+from compiler_opt.compiler.plugin_build import training_plugin
+from compiler_opt.llvm import process
+from compiler_opt.problems.inlining.runner import CompilationRunner
 
 
 class Target(NamedTuple):
@@ -32,6 +37,27 @@ def built(policy, toolchain, source, target, *more):
     driver = ["--driver-mode=g++"] * (source.suffix == ".cpp")
     run(toolchain.clang, *driver, *flags, *LLD, compiled, "-o", binary)
     return binary
+
+
+def built_with_lto(policy, toolchain, source, target, *more):
+    """The same, with the plugin in the link. `more` may name other inputs."""
+    binary = source.with_name("ruled" if policy else "stock")
+    driver = ["--driver-mode=g++"] * (source.suffix == ".cpp")
+    command = [toolchain.clang, *driver, *TARGETS[target].flags, *FLAGS, *LLD, "-flto"]
+    command += [source, *more, "-o", binary]
+    if policy is None:
+        process.run(command, cwd=source.parent)
+        return binary
+    command.append(f"-Wl,--load-pass-plugin={training_plugin(toolchain)}")
+    with server.request_folder(CompilationRunner.create(toolchain).request(policy)) as (_, env):
+        process.run(command, cwd=source.parent, env=env)
+    return binary
+
+
+def instructions(binary, name):
+    """Returns the disassembly of one function."""
+    flags = ["--no-show-raw-insn", "--no-leading-addr", f"--disassemble-symbols={name}"]
+    return run("llvm-objdump-22", *flags, binary).split(f"<{name}>:\n")[1]
 
 
 def output(binary, target):

@@ -161,14 +161,14 @@ def test_limits_outlast_a_resume_and_a_first_profile_takes_back_llvms_options(tu
     tuning(max_frame_growth=64, keep_fast=["mine"], all_functions=True, **settings)
     resumed = tuning(**settings)
     assert resumed.policy.safety == Safety(64, ("mine",), True)
-    assert "-tail-merge-size=1" in {rule.choice for rule in resumed.policy.rules.named}
+    assert "-enable-pre=false" in {rule.choice for rule in resumed.policy.rules.named}
     assert resumed.best.functions["left"].size < resumed.baseline.functions["left"].size
 
     # The checkpoint has the limits too.
     shutil.rmtree(tmp_path / "run/saved_policy")
     profiled = tuning(counts={"left": 9}, all_functions=False, **settings)
     assert profiled.policy.safety == Safety(64, ("mine", "left", "step"), False)
-    assert "-tail-merge-size=1" not in {rule.choice for rule in profiled.policy.rules.named}
+    assert "-enable-pre=false" not in {rule.choice for rule in profiled.policy.rules.named}
     assert profiled.best.functions["left"].size == profiled.baseline.functions["left"].size
 
 

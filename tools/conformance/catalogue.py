@@ -58,6 +58,13 @@ def _written(*steered: str, **fields: Any) -> Recipe:
     return lambda configuration, seed: assemble(configuration, *steered, **fields)
 
 
+def _lean_written(source: str, configuration: Configuration, seed: int) -> Program:
+    """The seed says whether there are frame pointers and debug information."""
+    flags = (*_SECTIONS, _AT_CALLS_ONLY, "-fno-unwind-tables")
+    flags += ("-fomit-frame-pointer",) if seed % 2 else ("-fno-omit-frame-pointer", "-g")
+    return assemble(configuration, source, flags=flags, link_flags=("-Wl,--gc-sections",))
+
+
 def _generated(
     configuration: Configuration,
     seed: int,
@@ -240,6 +247,8 @@ WRITTEN: dict[str, Recipe] = {
     "signed-returns": _signed_returns,
     "call-checks": _call_checks,
     "tables": _written("tables.c"),
+    "contexts": functools.partial(_lean_written, "contexts.c"),
+    "look-alikes": functools.partial(_lean_written, "look_alikes.c"),
     "large": _written("large.c", "large_far.c"),
 }
 RECIPES = GENERATED | WRITTEN

@@ -16,7 +16,7 @@ from conformance.program import Program
 
 # How many mixtures a sample gives a program in one configuration.
 _MIXTURES_OF_WRITTEN, _MIXTURES_OF_GENERATED, _MIXTURES_OF_FOREIGN = 4, 4, 2
-_TAKES_EVERY_OPTION = "lean-exceptions"
+_TAKE_EVERY_OPTION = ("lean-exceptions", "contexts", "look-alikes")
 
 _Subject = tuple[str, Configuration, Program]
 
@@ -114,8 +114,8 @@ class Plan:
         for index, name in enumerate(self._rng.sample(single, len(single))):
             takers[index % len(takers)][1].append(name)
         # Some options act only at -Oz, with no asynchronous unwind tables and no unusual function.
-        for (program, _, _), names in generated:
-            if program == _TAKES_EVERY_OPTION:
+        for (program, _, _), names in generated + written:
+            if program in _TAKE_EVERY_OPTION:
                 names += [name for name in matching(single, ["option:*"]) if name not in names]
         return generated + written
 

@@ -23,4 +23,21 @@ ArrayRef<const char *> commandLine() {
   return Arguments;
 }
 
+std::optional<StringRef> linkerOption(ArrayRef<const char *> Arguments,
+                                      size_t At, char Letter,
+                                      ArrayRef<StringRef> Names) {
+  StringRef Word = Arguments[At];
+  if (!Word.starts_with("-"))
+    return std::nullopt;
+  StringRef Next = At + 1 < Arguments.size() ? Arguments[At + 1] : "";
+  auto [Name, Value] = Word.ltrim('-').split('=');
+  if (is_contained(Names, Name))
+    return Word.contains('=') ? Value : Next;
+  // These give an address.
+  if (is_contained({"Ttext", "Tdata", "Tbss", "Ttext-segment"}, Name) ||
+      Word.size() < 2 || Word[1] != Letter)
+    return std::nullopt;
+  return Word.size() == 2 ? Next : Word.drop_front(2).ltrim('=');
+}
+
 } // namespace compiler_opt

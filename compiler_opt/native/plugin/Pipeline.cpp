@@ -55,6 +55,18 @@ void rerun(Module &M, TargetMachine *TM) {
   forgetSafetyFacts();
 }
 
+/// A link leaves its C++ templates in groups, though they are now local and
+/// have no other copies. No kind would then share their code or their sections.
+void dissolveGroups(Module &M) {
+  auto IsOurs = [](const GlobalObject *Member) {
+    const auto *F = dyn_cast<Function>(Member);
+    return F && F->hasLocalLinkage() && !isLeftAlone(*F);
+  };
+  for (Function &F : M)
+    if (F.hasComdat() && all_of(F.getComdat()->getUsers(), IsOurs))
+      F.setComdat(nullptr);
+}
+
 void describeChoices(PassRunner &Runner) {
   for (const Kind *K : Kind::all())
     for (const Move &Each : K->Moves) {
@@ -196,6 +208,8 @@ void finish(Module &M, TargetMachine *TM, bool IsPreLink, bool IsMerged) {
   PassRunner Runner(TM);
   if ((request()->hasRules() && MayChange) || isServing())
     Runner.run(M, "globaldce");
+  if (request()->hasRules() && MayChange && IsMerged)
+    dissolveGroups(M);
   if (request()->hasRules() || request()->Inlining.Flags)
     guardAgainstOutliner(M);
   for (const Kind *K : Kind::all())

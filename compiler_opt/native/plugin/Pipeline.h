@@ -45,6 +45,8 @@ struct Kind {
                        PassRunner &) = nullptr;
   /// Whether that may also change a module that a script may place unseen.
   bool HoldsAnywhere = false;
+  /// Those of a higher turn come later. They see what the others have marked.
+  unsigned Turn = 0;
   /// Then for each function that the policy may change, and for its copies in
   /// trials. Those are in other modules, on any thread.
   void (*FinishFunction)(llvm::Function &, const Choices &,
@@ -61,7 +63,10 @@ struct Kind {
   }
   template <typename Fill> explicit Kind(Fill SetHooks) {
     SetHooks(*this);
-    all().push_back(this);
+    all().insert(llvm::upper_bound(
+                     all(), Turn,
+                     [](unsigned Own, const Kind *K) { return Own < K->Turn; }),
+                 this);
   }
 };
 

@@ -9,26 +9,6 @@
 using namespace llvm;
 
 namespace compiler_opt {
-namespace {
-
-/// Returns the value of the option at `At`, if it has one of these names.
-std::optional<StringRef> linkerOption(ArrayRef<const char *> Arguments,
-                                      size_t At, char Letter,
-                                      ArrayRef<StringRef> Names) {
-  StringRef Word = Arguments[At];
-  if (!Word.starts_with("-"))
-    return std::nullopt;
-  StringRef Next = At + 1 < Arguments.size() ? Arguments[At + 1] : "";
-  auto [Name, Value] = Word.ltrim('-').split('=');
-  if (is_contained(Names, Name))
-    return Word.contains('=') ? Value : Next;
-  // These give an address.
-  if (is_contained({"Ttext", "Tdata", "Tbss", "Ttext-segment"}, Name) ||
-      Word.size() < 2 || Word[1] != Letter)
-    return std::nullopt;
-  return Word.size() == 2 ? Next : Word.drop_front(2).ltrim('=');
-}
-
 std::vector<StringRef> scriptWords(StringRef Text) {
   constexpr StringRef Breaks = " \t\r\n(){};,\"";
   std::vector<StringRef> Words;
@@ -46,8 +26,6 @@ std::vector<StringRef> scriptWords(StringRef Text) {
   }
   return Words;
 }
-
-} // namespace
 
 const LinkerScripts &LinkerScripts::ofThisLink() {
   static const LinkerScripts Scripts;

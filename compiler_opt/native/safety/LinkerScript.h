@@ -9,6 +9,9 @@
 
 namespace compiler_opt {
 
+/// Returns what a script holds, less its comments and punctuation.
+std::vector<llvm::StringRef> scriptWords(llvm::StringRef Text);
+
 /// The scripts are not parsed. Every word of theirs counts as a pattern, so
 /// the only error is to think a section singled out that is not.
 class LinkerScripts {

@@ -11,11 +11,14 @@ from compiler_opt.policy.rules import OPTION
 from compiler_opt.search.search import Option, SearchContext, SearchSpace
 
 _KNOWN = ("x86", "aarch64", "arm", "thumb-1", "riscv")
-_ALL = (*_KNOWN, "i386", "other")
+_ELF = (*_KNOWN, "i386")
+_ALL = (*_ELF, "other")
 _WIDE = ("x86", "aarch64", "riscv")
 _COMPACT = ("x86", "i386", "arm", "thumb-1", "riscv")
 _OUTLINING = ("aarch64", "arm", "thumb-1", "riscv")
 _JUMPING = ("aarch64", "arm", "riscv")
+_PINNING = ("x86", "aarch64", "arm", "thumb-1")
+_ORDERING = ("x86", *_JUMPING)
 _X86 = ("x86", "i386")
 
 # In the order of trial: the option, where it is on offer, and where it is among the first.
@@ -44,6 +47,19 @@ _OURS: _Table = [
     # Assumes that a direct call to a local function returns straight from that function's code.
     # See native/decisions/flags.
     ("reuse-flags", ("thumb-1",), ("thumb-1",)),
+    # Assumes that only the calls in sight enter a local function whose address is not taken. See
+    # native/decisions/conventions.
+    ("pin-arguments", _PINNING, _PINNING),
+    # Assumes that the program compares only the addresses that LLVM marks as significant. See
+    # native/decisions/merging.
+    ("merge-similar", _ELF, _ELF),
+    # Assumes that a linker keeps a section in one piece. See native/decisions/reach.
+    ("order-functions", _ORDERING, _ORDERING),
+    # Assumes that lld's command line names all of its inputs, and that it lays them out in its
+    # usual way unless told otherwise. If that is wrong, the link fails.
+    ("near-addresses", ("aarch64",), ("aarch64",)),
+    # Assumes of a table what `relative-tables` does.
+    ("narrow-tables", _ELF, _ELF),
 ]
 _LLVMS: _Table = [
     # It moves constants out of their own sections, so it acts only under full LTO, where the
@@ -51,8 +67,6 @@ _LLVMS: _Table = [
     ("-global-merge-on-const", _OUTLINING, ("riscv",)),
     # It reaches every function at -Oz, so all of a module's must pass maySharePrologues.
     ("-homogeneous-prolog-epilog", ("aarch64",), ("aarch64",)),
-    # Lowers the threshold of a pass that always runs, which at -Oz is 2 already.
-    ("-tail-merge-size=1", _ALL, _ALL),
     # These turn part of a pass off. That changes what the inliner sees, so they wait until no
     # function of the module depends on its answers.
     ("-enable-pre=false", _ALL, _ALL),

@@ -1,9 +1,6 @@
 #include "NearJumps.h"
-#include "llvm/IR/Constants.h"
-#include "llvm/IR/Module.h"
-#include "llvm/MC/MCSection.h"
-#include "llvm/Target/TargetLoweringObjectFile.h"
-#include "llvm/Target/TargetMachine.h"
+#include "SharedSections.h"
+#include "llvm/IR/Function.h"
 
 using namespace llvm;
 
@@ -13,16 +10,8 @@ static constexpr unsigned ThumbJumpReach = 2000;
 
 void NearJumps::offer(MachineFunction &MF) {
   Function &F = MF.getFunction();
-  // llvm.used gives a function a section of its own.
-  auto IsListed = [](const User *List) {
-    return isa<ConstantArray>(List) && any_of(List->users(), [](const User *U) {
-             return U->getName() == "llvm.used";
-           });
-  };
   // Between functions that unwind, each routine would need an entry of its own.
-  if (F.hasLocalLinkage() && !F.needsUnwindTableEntry() && !F.hasPrefixData() &&
-      !F.hasMetadata(LLVMContext::MD_associated) &&
-      F.getAlign().valueOrOne() <= 4 && none_of(F.users(), IsListed))
+  if (mayShareSection(F) && !F.needsUnwindTableEntry())
     Hosts[&F] = &F;
 }
 
@@ -39,15 +28,9 @@ bool NearJumps::reserve(const MachineOperand &Target, unsigned Bytes) {
 }
 
 void NearJumps::place(MachineFunction &Routine, const MachineOperand &Target) {
-  Function &F = Routine.getFunction(), &Host = *Hosts.at(Target.getGlobal());
-  const TargetMachine &TM = Routine.getTarget();
-  if (!Host.hasSection())
-    Host.setSection(
-        TM.getObjFileLowering()->SectionForGlobal(&Host, TM)->getName());
-  F.setSection(Host.getSection());
-  auto &Order = Host.getParent()->getFunctionList();
-  Order.splice(Host.getIterator(), Order, F.getIterator());
-  Hosts[&F] = &Host;
+  Function &Host = *Hosts.at(Target.getGlobal());
+  standBefore(Routine, Host);
+  Hosts[&Routine.getFunction()] = &Host;
 }
 
 } // namespace compiler_opt

@@ -2,6 +2,7 @@
 // them, reorders instructions to find more repeats, and on x86-64 takes only
 // what costs little time.
 
+#include "Outliner.h"
 #include "BranchCosts.h"
 #include "CallForms.h"
 #include "Guards.h"
@@ -129,4 +130,7 @@ Kind Outlining([](Kind &K) {
 });
 
 } // namespace
+
+bool mayHoldAllCode() { return !IsTooLargeToOutline; }
+
 } // namespace compiler_opt

@@ -5,9 +5,7 @@
 #include "Pipeline.h"
 #include "Placement.h"
 #include "Server.h"
-#include "TableFlow.h"
-#include "llvm/Analysis/ValueTracking.h"
-#include "llvm/IR/AttributeMask.h"
+#include "TablePacking.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/Target/TargetMachine.h"
 #include <map>
@@ -93,25 +91,15 @@ public:
       Decoded.push_back({Load, Read & Null});
       Gain -= DecodingBytes + (Read & Null ? NullTestBytes : 0);
     }
-    for (auto &[Pointer, At] : Family.Pointers)
-      IsPacked &= !isa<GEPOperator>(Pointer) ||
-                  movesByWholeSlots(cast<GEPOperator>(*Pointer));
+    IsPacked &= movesByWholeEntries(Family, PointerBytes);
     return Gain > 0;
   }
 
   void rewrite() {
     for (auto [Load, MayBeNull] : Decoded)
       decode(*Load, MayBeNull);
-    DenseMap<Value *, GlobalVariable *> Encoded;
-    for (GlobalVariable *Table : Family.Tables)
-      Encoded[Table] = encode(*Table);
-    if (IsPacked)
-      packPointers(Encoded);
-    for (GlobalVariable *Table : Family.Tables) {
-      Table->replaceAllUsesWith(Encoded[Table]);
-      Encoded[Table]->takeName(Table);
-      Table->eraseFromParent();
-    }
+    replaceTables(Family, IsPacked ? 2 : 1,
+                  [&](GlobalVariable &Table) { return encode(Table); });
   }
 
 private:
@@ -148,13 +136,6 @@ private:
     return Read;
   }
 
-  bool movesByWholeSlots(const GEPOperator &Element) const {
-    return all_of(termsOf(Element, Layout),
-                  [](auto Term) { return Term.second % PointerBytes == 0; }) &&
-           (isa<Constant>(Element) ? Element.hasAllConstantIndices()
-                                   : Element.isInBounds());
-  }
-
   void decode(LoadInst &Load, bool MayBeNull) {
     IRBuilder<> Builder(&Load);
     Value *Place = Load.getPointerOperand();
@@ -172,43 +153,6 @@ private:
     Load.replaceAllUsesWith(
         Builder.CreateBitOrPointerCast(Address, Load.getType()));
     Load.eraseFromParent();
-  }
-
-  /// Halves every offset into the tables, and forgets what was said of their
-  /// size and alignment.
-  void packPointers(const DenseMap<Value *, GlobalVariable *> &Encoded) {
-    AttributeMask Stale;
-    Stale.addAttribute(Attribute::Dereferenceable)
-        .addAttribute(Attribute::DereferenceableOrNull)
-        .addAttribute(Attribute::Alignment);
-    for (auto &[Pointer, At] : Family.Pointers) {
-      for (Use &U : Pointer->uses())
-        if (auto *Call = dyn_cast<CallBase>(U.getUser()))
-          Call->isCallee(&U) ? Call->removeRetAttrs(Stale)
-                             : Call->removeParamAttrs(U.getOperandNo(), Stale);
-      if (auto *Parameter = dyn_cast<Argument>(Pointer))
-        Parameter->removeAttrs(Stale);
-      else if (auto *F = dyn_cast<Function>(Pointer))
-        F->removeRetAttrs(Stale);
-      else if (isa<ConstantExpr>(Pointer))
-        Pointer->replaceUsesWithIf(
-            byteOf(*Encoded.lookup(getUnderlyingObject(Pointer, 0)),
-                   At.First / 2),
-            [](Use &U) { return isa<Instruction>(U.getUser()); });
-    }
-    for (auto &[Pointer, At] : Family.Pointers) {
-      if (auto *Element = dyn_cast<GetElementPtrInst>(Pointer)) {
-        IRBuilder<> Builder(Element);
-        Value *New = Element->getPointerOperand();
-        for (auto [Index, Scale] : termsOf(cast<GEPOperator>(*Element), Layout))
-          New = Index ? Builder.CreateGEP(
-                            ArrayType::get(Builder.getInt8Ty(), Scale / 2), New,
-                            Index)
-                      : Builder.CreatePtrAdd(New, Builder.getInt64(Scale / 2));
-        Element->replaceAllUsesWith(New);
-        Element->eraseFromParent();
-      }
-    }
   }
 
   /// Returns a copy with distances, which still count from `Table`. A debugger
@@ -243,13 +187,6 @@ private:
     New->setAlignment(IsPacked ? Align(DistanceBytes)
                                : Layout.getPreferredAlign(&Table));
     return New;
-  }
-
-  static Constant *byteOf(GlobalVariable &Table, int64_t Offset) {
-    LLVMContext &Context = Table.getContext();
-    return ConstantExpr::getInBoundsGetElementPtr(
-        Type::getInt8Ty(Context), &Table,
-        ConstantInt::getSigned(Type::getInt64Ty(Context), Offset));
   }
 
   TableFamily Family;

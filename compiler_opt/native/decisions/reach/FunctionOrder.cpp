@@ -1,0 +1,242 @@
+// Puts a local function near the one that it jumps to, in the same section. The
+// assembler or the linker then shortens the jump, and one to the very next
+// function is left out.
+
+#include "Guards.h"
+#include "MachineModuleStep.h"
+#include "Pipeline.h"
+#include "Safety.h"
+#include "Server.h"
+#if LLVM_VERSION_MAJOR >= 21
+#include "Chains.h"
+#include "Keys.h"
+#include "Outliner.h"
+#include "Routines.h"
+#include "SharedSections.h"
+#include "Trial.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/CodeGen/MachineConstantPool.h"
+#include "llvm/CodeGen/MachineFunctionPass.h"
+#include "llvm/CodeGen/Passes.h"
+#include "llvm/CodeGen/TargetPassConfig.h"
+#include "llvm/Target/RegisterTargetPassConfigCallback.h"
+#endif
+
+using namespace llvm;
+
+namespace compiler_opt {
+namespace {
+
+constexpr char OrderOption[] = "order-functions";
+constexpr char OrderAttribute[] = "compiler-opt-order-functions";
+
+#if LLVM_VERSION_MAJOR >= 21
+
+/// Thumb places a function's literals as if its jumps to others were long. That
+/// cannot matter while all of it is within a short load's reach.
+constexpr int ThumbLiteralReach = 900;
+
+const Function *functionIn(const MachineOperand &Operand, const Module &M) {
+  if (Operand.isSymbol())
+    return M.getFunction(Operand.getSymbolName());
+  return Operand.isGlobal() && !Operand.getOffset()
+             ? dyn_cast<Function>(Operand.getGlobal())
+             : nullptr;
+}
+
+/// Returns the function that MI jumps to. By now it may be a plain branch.
+const Function *jumpedTo(const MachineInstr &MI) {
+  return (MI.isReturn() || MI.isBranch()) && MI.getNumOperands()
+             ? functionIn(MI.getOperand(0),
+                          *MI.getMF()->getFunction().getParent())
+             : nullptr;
+}
+
+/// Returns the jump with which MF ends. It is not all of its block, so that the
+/// function and its labels keep addresses of their own.
+MachineInstr *lastJumpOf(MachineFunction &MF) {
+  auto Real = make_filter_range(reverse(MF.back().instrs()), [](auto &MI) {
+    return !MI.isMetaInstruction();
+  });
+  if (!hasNItemsOrMore(Real, 2))
+    return nullptr;
+  MachineInstr &Last = *Real.begin();
+  return jumpedTo(Last) && Last.isBarrier() && !Last.isBundled() &&
+                 !MF.getSubtarget().getInstrInfo()->isPredicated(Last)
+             ? &Last
+             : nullptr;
+}
+
+/// Returns the functions that a linker might fold with another, which it could
+/// not once they shared a section.
+DenseSet<const Function *> findFoldable(Module &M, MachineModuleInfo &MMI) {
+  DenseMap<const Function *, uint64_t> Hashes;
+  // The second round tells apart those that name unequal functions.
+  for (unsigned Round = 0; Round < 2; ++Round) {
+    DenseMap<const Function *, uint64_t> Earlier;
+    Earlier.swap(Hashes);
+    auto HashOf = [&](const MachineOperand &Operand) -> uint64_t {
+      if (const Function *F = functionIn(Operand, M); F && !F->isDeclaration())
+        return Earlier.lookup(F);
+      if (Operand.isGlobal() || Operand.isSymbol() || Operand.isImm())
+        return hash_value(Operand);
+      return Operand.isReg() ? Operand.getReg().id() : 0;
+    };
+    for (Function &F : M)
+      if (MachineFunction *MF = MMI.getMachineFunction(F))
+        for (MachineBasicBlock &Block : *MF)
+          for (MachineInstr &MI : Block.instrs())
+            if (!MI.isMetaInstruction()) {
+              uint64_t &Hash = Hashes[&F];
+              Hash = mix(Hash, MI.getOpcode());
+              for (const MachineOperand &Operand : MI.explicit_operands())
+                Hash = mix(Hash, HashOf(Operand));
+            }
+  }
+  std::map<uint64_t, unsigned> Counts;
+  for (auto [F, Hash] : Hashes)
+    ++Counts[Hash];
+  DenseSet<const Function *> Foldable;
+  for (auto [F, Hash] : Hashes)
+    if (Counts[Hash] > 1)
+      Foldable.insert(F);
+  return Foldable;
+}
+
+/// LLVM's outliner numbers its routines. The calls to one lie in its memory, so
+/// it must be emitted after them all.
+bool isMovableRoutine(const Function &F) {
+  StringRef Name = F.getName();
+  return Name.consume_front(RoutinePrefix) && !isDigit(Name.front());
+}
+
+bool mayBeOrdered(const MachineFunction &MF) {
+  const Function &F = MF.getFunction();
+  if (!(F.hasFnAttribute(OrderAttribute) || isMovableRoutine(F)) ||
+      !mayShareSection(F) || F.hasSection() || F.hasComdat() ||
+      MF.hasBBSections())
+    return false;
+  if (!isThumb2(MF))
+    return !MF.getTarget().getTargetTriple().isThumb();
+  int Bytes = 0;
+  bool Jumps = false;
+  for (const MachineBasicBlock &Block : MF)
+    for (const MachineInstr &MI : Block.instrs()) {
+      Bytes += estimateBytes(MI);
+      Jumps |= bool(jumpedTo(MI));
+    }
+  // Between functions that unwind, each other would need an entry of its own.
+  return !F.needsUnwindTableEntry() && !(Jumps && Bytes > ThumbLiteralReach &&
+                                         !MF.getConstantPool()->isEmpty());
+}
+
+JumpingFunction readJumps(MachineFunction &MF,
+                          const DenseMap<const Function *, unsigned> &Indices) {
+  JumpingFunction Read;
+  // Elsewhere the linker may drop a function, and with it what it alone uses.
+  bool MayMove =
+      stage() == Stage::MergedLink || isMovableRoutine(MF.getFunction());
+  size_t Literals =
+      isThumb2(MF) ? MF.getConstantPool()->getConstants().size() : 0;
+  const MachineInstr *Last = Literals ? nullptr : lastJumpOf(MF);
+  for (MachineBasicBlock &Block : MF)
+    for (MachineInstr &MI : Block.instrs()) {
+      Read.Bytes += MI.isMetaInstruction() ? 0 : estimateBytes(MI);
+      if (auto Target = Indices.find(jumpedTo(MI));
+          MayMove && Target != Indices.end())
+        Read.Jumps.push_back({Read.Bytes, Target->second, &MI == Last});
+    }
+  Read.Bytes += Literals * LiteralBytes;
+  return Read;
+}
+
+void orderFunctions(Module &M, MachineModuleInfo &MMI) {
+  DenseSet<const Function *> Foldable = findFoldable(M, MMI);
+  std::vector<MachineFunction *> Movable;
+  DenseMap<const Function *, unsigned> Indices;
+  for (Function &F : M)
+    if (MachineFunction *MF = MMI.getMachineFunction(F);
+        MF && !Foldable.contains(&F) && mayBeOrdered(*MF)) {
+      Indices[&F] = Movable.size();
+      Movable.push_back(MF);
+    }
+  if (Movable.empty())
+    return;
+  std::vector<JumpingFunction> Functions;
+  for (MachineFunction *MF : Movable)
+    Functions.push_back(readJumps(*MF, Indices));
+  for (const auto &Chain : formChains(Functions, jumpForm(*Movable.front()))) {
+    MachineFunction &Last = *Movable[Chain.back()];
+    for (unsigned Index : drop_end(Chain))
+      standBefore(*Movable[Index], Last.getFunction());
+  }
+}
+
+/// Runs last of all, as until then blocks may move and literals follow them.
+/// What aligns the next function is made of instructions that do nothing.
+struct FallThrough : MachineFunctionPass {
+  static inline char ID;
+  FallThrough() : MachineFunctionPass(ID) {}
+  bool runOnMachineFunction(MachineFunction &MF) override {
+    const Function &F = MF.getFunction();
+    MachineInstr *Jump = lastJumpOf(MF);
+    const Function *Next = Jump ? jumpedTo(*Jump) : nullptr;
+    if (!Next || std::next(F.getIterator()) != Next->getIterator() ||
+        !shareSection(F, *Next))
+      return false;
+    if (Jump->shouldUpdateAdditionalCallInfo())
+      MF.eraseAdditionalCallInfo(Jump);
+    Jump->eraseFromParent();
+    return true;
+  }
+};
+RegisterPass<FallThrough> FallingThrough("compiler-opt-fall-through",
+                                         "Fall through to the next function");
+
+RegisterTargetPassConfigCallback AddOrdering([](TargetMachine &TM,
+                                                PassManagerBase &,
+                                                TargetPassConfig *Config) {
+  if (!request() || isInTrial() || !firstRequest()->hasOption(OrderOption))
+    return;
+  const Triple &Target = TM.getTargetTriple();
+  auto Named = [](StringRef Name) {
+    const PassInfo *Info = Pass::lookupPassInfo(Name);
+    return Info ? Info->getTypeInfo() : nullptr;
+  };
+  // It follows the outliners. LLVM has none of its own on x86.
+  const void *Outliner = !Target.isX86()    ? Named("machine-outliner")
+                         : mayHoldAllCode() ? &MachineSanitizerBinaryMetadataID
+                                            : nullptr,
+             *Last = Named(Target.isThumb() ? "arm-low-overhead-loops"
+                                            : "unpack-mi-bundles");
+  if (!Outliner || !Last)
+    return;
+  Config->insertPass(Outliner,
+                     new MachineModuleStep(OrderAttribute, orderFunctions));
+  Config->insertPass(Last, &FallThrough::ID);
+});
+#endif
+
+void markForOrdering(Module &M, TargetMachine &TM, PassRunner &) {
+  const Triple &Target = TM.getTargetTriple();
+  if (!request()->hasOption(OrderOption) || !mayCallRoutines(M, TM) ||
+      (TM.getFunctionSections() && !TM.getUniqueSectionNames()) ||
+      TM.Options.EnableMachineFunctionSplitter ||
+      !(Target.isX86() || Target.isThumb() || Target.isRISCV() ||
+        Target.getArch() == Triple::aarch64))
+    return;
+  for (Function &F : M)
+    if (!F.isDeclaration() && !isLeftAlone(F) && needsNoGuards(F))
+      F.addFnAttr(OrderAttribute);
+}
+
+Kind Ordering([](Kind &K) {
+  K.FinishModule = markForOrdering;
+  K.Lacks = [](StringRef RuleKind, StringRef Choice, PassRunner &) {
+    return RuleKind == "option" && Choice == OrderOption &&
+           LLVM_VERSION_MAJOR < 21;
+  };
+});
+
+} // namespace
+} // namespace compiler_opt

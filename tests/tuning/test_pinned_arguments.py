@@ -1,0 +1,79 @@
+"""The option `pin-arguments`, in programs that run. The conformance suite has the odd frames."""
+
+import re
+
+import pytest
+from linux_programs import TARGETS, built, instructions, output
+from tuned_programs import compile_under, run, stored_bytes, with_rules
+
+PINNED = with_rules("* option pin-arguments")
+
+_HANDING_ON = r"""
+extern "C" int printf(const char *, ...);
+#define KEPT __attribute__((noinline))
+struct Context { long total, limit; };
+LINKAGE KEPT void add(Context *c, long amount) {
+  printf("%ld ", c->total += amount);
+  if (c->total > c->limit) throw c->total;
+  printf("%ld ", ++c->total);
+}
+CALLER KEPT static void spend(Context *c) { add(c, 1); add(c, 2); add(c, 3); add(c, 4); add(c, 5); }
+KEPT static long guard(Context *c) {
+  try { spend(c); add(c, 6); spend(c); } catch (long total) { c->limit += 99; add(c, total); }
+  return c->total;
+}
+int main(int count, char **) {
+  for (long limit = count; limit < 70; limit += 9) {
+    Context own = {0, limit}, other = {5, limit};
+    printf("%ld\n", guard(&own) + guard(&other));
+  }
+}
+"""
+
+
+def handing_on(folder, linkage="static", caller="", more=""):
+    text = _HANDING_ON.replace("LINKAGE", linkage).replace("CALLER", caller)
+    (source := folder / "a.cpp").write_text(text + more)
+    return source
+
+
+@pytest.mark.parametrize("target", ["x86-64", "aarch64", "thumb-2"])
+def test_a_context_is_handed_on_with_no_copy_and_outlasts_an_exception(llvm22, target, tmp_path):
+    source = handing_on(tmp_path)
+    stock, ruled = (built(each, llvm22, source, target, "-mno-outline") for each in (None, PINNED))
+    assert output(ruled, target) == output(stock, target)
+    assert stored_bytes(ruled) < stored_bytes(stock)
+    copy = r"movq\t%r\w+, %r|mov\t[xr]0, [xr]\d"
+    assert re.search(copy, instructions(stock, "_ZL5spendP7Context"))
+    assert not re.search(copy, instructions(ruled, "_ZL5spendP7Context"))
+
+
+def is_pinned(llvm22, source, target, *flags):
+    """A debugger is told not to call such a function."""
+    path = source.with_suffix(".o")
+    path.write_bytes(compile_under(PINNED, llvm22, source, *TARGETS[target].flags, "-g", *flags))
+    return "DW_CC_nocall" in run("llvm-dwarfdump-22", "--name=add", path)
+
+
+def test_a_debugger_finds_the_pointer_where_it_is_passed(llvm22, tmp_path):
+    assert is_pinned(llvm22, handing_on(tmp_path), "thumb-2")
+    described = run("llvm-dwarfdump-22", "--name=add", "--show-children", tmp_path / "a.o")
+    assert re.search(r"DW_AT_location[^A]*?DW_OP_reg\d+ (\w+)", described)[1] == "R5"
+
+
+@pytest.mark.parametrize(
+    ("target", "changes", "flags"),
+    [
+        ("x86-64", {"linkage": ""}, []),
+        ("x86-64", {"linkage": "static __attribute__((used))"}, []),
+        ("x86-64", {"more": "auto *pointer = add;"}, []),
+        ("x86-64", {"caller": "__attribute__((hot))"}, []),
+        ("x86-64", {"caller": '__attribute__((section(".ram")))'}, []),
+        ("aarch64", {}, ["-ffixed-x20"]),
+        ("thumb-2", {}, ["-marm"]),
+    ],
+)
+def test_a_function_keeps_its_convention_if_a_caller_cannot_follow(
+    llvm22, target, changes, flags, tmp_path
+):
+    assert not is_pinned(llvm22, handing_on(tmp_path, **changes), target, *flags)
