@@ -5,7 +5,7 @@ import re
 
 import pytest
 from linux_programs import TARGETS, built, built_with_lto, instructions, output
-from tuned_programs import run, stored_bytes, with_rules
+from tuned_programs import FLAGS, Built, run, stored_bytes, with_rules
 
 NEAR = with_rules("* option near-addresses")
 _MEGABYTE = 1 << 20
@@ -65,6 +65,13 @@ def test_a_megabyte_is_noticed_however_it_comes_into_the_link(llvm22, inputs, tm
 )
 def test_an_option_that_moves_sections_apart_leaves_nothing_near(llvm22, flag, tmp_path):
     assert near_addresses(llvm22, tmp_path, flag) == 0
+
+
+def test_the_link_that_a_search_replays_comes_to_the_size_of_the_real_one(llvm22, saved, tmp_path):
+    sources = {"a.c": _PRINTING.replace("BUFFER", "16").replace("EXTRA", "0")}
+    project = Built(tmp_path, llvm22, sources, [*FLAGS, *TARGETS["aarch64"].flags, "-flto"])
+    tuned = project.tune(tmp_path / "run", policy_path=saved(NEAR), decisions=["registers"])
+    assert tuned.best.cost == stored_bytes(project.app) - 8
 
 
 def test_a_compile_cannot_tell_how_large_its_link_will_be(llvm22, tmp_path):

@@ -19,8 +19,8 @@ bool upsetsExtent(StringRef Word) {
   static const Regex Upsetting(
       "^(-[ri]$|-[Tb]$|--?(T.|relocatable|script|default-script|section-start|"
       "format|just-symbols|remap-inputs|randomize-section|fat-lto|lto=|"
-      "lto-partitions|lto-emit|lto-obj-path|thinlto-index|"
-      "plugin-opt=(lto-partitions|emit-|obj-path|thinlto-index))|@|"
+      "lto-partitions|lto-emit|thinlto-index|"
+      "plugin-opt=(lto-partitions|emit-|thinlto-index))|@|"
       "(-z)?(max|common)-page-size)");
   return Upsetting.match(Word);
 }
@@ -90,7 +90,8 @@ private:
   /// Returns nothing if none is there.
   std::optional<bool> addFirstOf(ArrayRef<std::string> Paths) {
     for (const std::string &Given : Paths) {
-      std::string Path = (Given.front() == '/' ? Chroot : "").str() + Given;
+      std::string Path =
+          (StringRef(Given).starts_with("/") ? Chroot : "").str() + Given;
       if (!sys::fs::is_regular_file(Path))
         continue;
       if (!Seen.insert(Path + (IsStatic ? " static" : "")).second)
