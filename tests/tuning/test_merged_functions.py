@@ -63,6 +63,9 @@ def test_equal_functions_that_are_only_called_become_one_and_so_do_their_callers
     assert sorted(code_of(compile_under(MERGING, llvm22, source))) == ["inner_a", "main", "outer_a"]
     assert output(built(MERGING, llvm22, source, "x86-64"), "x86-64") == "a\na\n"
 
+    source.write_text(source.read_text() + '__asm__("entry: jmp outer_a; jmp outer_b");')
+    assert "outer_b" in code_of(compile_under(MERGING, llvm22, source))
+
 
 def test_a_merge_that_measures_no_smaller_is_not_made(llvm22, tmp_path):
     (source := tmp_path / "a.c").write_text(

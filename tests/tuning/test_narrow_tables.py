@@ -51,6 +51,7 @@ _TABLE = "int table[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10}"
         f"static {_TABLE}; int f(int i) {{ return table[i]++; }}",
         f"static const {_TABLE}; int f(int i) {{ return table[i] + ((char *)table)[i]; }}",
         f"static const {_TABLE}; int f(int i) {{ return *(int *)((char *)table + i); }}",
+        f'static const {_TABLE}; int f(int i) {{ return table[i]; }} __asm__(".quad table");',
         f"static const volatile {_TABLE}; int f(int i) {{ return table[i]; }}",
     ],
 )

@@ -67,6 +67,7 @@ def test_a_debugger_finds_the_pointer_where_it_is_passed(llvm22, tmp_path):
         ("x86-64", {"linkage": ""}, []),
         ("x86-64", {"linkage": "static __attribute__((used))"}, []),
         ("x86-64", {"more": "auto *pointer = add;"}, []),
+        ("x86-64", {"more": 'asm("entry: jmp _ZL3addP7Contextl");'}, []),
         ("x86-64", {"caller": "__attribute__((hot))"}, []),
         ("x86-64", {"caller": '__attribute__((section(".ram")))'}, []),
         ("aarch64", {}, ["-ffixed-x20"]),

@@ -162,6 +162,8 @@ bool startSteering(Module &M, bool IsPreLink) {
 
 bool llvmLacks(StringRef RuleKind, StringRef Choice, PassRunner &Runner) {
   return any_of(Kind::all(), [&](const Kind *K) {
+    if (RuleKind == "option" && Choice == K->OptionFromLLVM21)
+      return LLVM_VERSION_MAJOR < 21;
     return K->Lacks && K->Lacks(RuleKind, Choice, Runner);
   });
 }

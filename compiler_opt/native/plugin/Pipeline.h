@@ -54,6 +54,8 @@ struct Kind {
   /// Says whether this LLVM has what a rule's choice names.
   bool (*Lacks)(llvm::StringRef RuleKind, llvm::StringRef Choice,
                 PassRunner &) = nullptr;
+  /// An option of its own that earlier versions lack.
+  llvm::StringRef OptionFromLLVM21;
   /// What the engine may try on a function.
   std::vector<Move> Moves;
 

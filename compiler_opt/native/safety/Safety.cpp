@@ -6,11 +6,13 @@
 #include "Placement.h"
 #include "Server.h"
 #include "llvm/ADT/SCCIterator.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Analysis/CallGraph.h"
 #include "llvm/Analysis/ProfileSummaryInfo.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Demangle/Demangle.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/Support/CommandLine.h"
@@ -26,7 +28,7 @@ struct SafetyFacts {
   ProfileSummaryInfo Profile;
   StringMap<bool> IsKeptFast, IsSpecial;
   /// By name, since a deleted function's address may be used again.
-  std::optional<StringSet<>> OnCycles, DependentOnInlining;
+  std::optional<StringSet<>> OnCycles, DependentOnInlining, InAssembly;
 };
 thread_local std::unique_ptr<SafetyFacts> CurrentFacts;
 
@@ -91,6 +93,24 @@ StringSet<> findTailCallCycles(Module &M) {
           Names.insert(Node->getFunction()->getName());
   Root.removeAllCalledFunctions();
   return Names;
+}
+
+StringSet<> findWordsOfAssembly(const Module &M) {
+  StringSet<> Words;
+  auto Add = [&](StringRef Text) {
+    auto IsOfName = [](char C) { return isAlnum(C) || C == '_'; };
+    while (!(Text = Text.drop_until(IsOfName)).empty()) {
+      Words.insert(Text.take_while(IsOfName));
+      Text = Text.drop_while(IsOfName);
+    }
+  };
+  Add(M.getModuleInlineAsm());
+  for (const Function &F : M)
+    for (const Instruction &I : instructions(F))
+      if (const auto *Call = dyn_cast<CallBase>(&I);
+          Call && Call->isInlineAsm())
+        Add(cast<InlineAsm>(Call->getCalledOperand())->getAsmString());
+  return Words;
 }
 
 bool isOffLimits(const Function &F) {
@@ -167,6 +187,13 @@ bool isOnTailCallCycle(const Function &F) {
   if (!Facts.OnCycles)
     Facts.OnCycles = findTailCallCycles(*const_cast<Module *>(F.getParent()));
   return Facts.OnCycles->contains(F.getName());
+}
+
+bool isNamedInAssembly(const GlobalValue &G) {
+  std::optional<StringSet<>> &Words = factsAbout(*G.getParent()).InAssembly;
+  if (!Words)
+    Words = findWordsOfAssembly(*G.getParent());
+  return Words->contains(GlobalValue::dropLLVMManglingEscape(G.getName()));
 }
 
 bool isInTailPosition(const CallBase &Call) {

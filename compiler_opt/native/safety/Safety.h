@@ -31,6 +31,10 @@ bool isLeftAlone(const llvm::CallBase &Call);
 /// takes no stack, until one of them becomes an ordinary call.
 bool isOnTailCallCycle(const llvm::Function &F);
 
+/// Whether assembly may use G by its name. That works, even if G is not marked
+/// as used, for as long as LLVM happens to keep it as it is.
+bool isNamedInAssembly(const llvm::GlobalValue &G);
+
 /// Whether nothing but a return follows the call.
 bool isInTailPosition(const llvm::CallBase &Call);
 

@@ -69,8 +69,8 @@ std::vector<Argument *> offerPins(Module &M, const TargetMachine &TM) {
              Able.contains(Call->getFunction());
     };
     // A call that pins another value is never a tail call.
-    if (!Able.contains(&F) || !F.hasLocalLinkage() || isOnTailCallCycle(F) ||
-        !all_of(F.uses(), IsPlainCall))
+    if (!Able.contains(&F) || !F.hasLocalLinkage() || isNamedInAssembly(F) ||
+        isOnTailCallCycle(F) || !all_of(F.uses(), IsPlainCall))
       continue;
     for (Argument &Parameter : F.args())
       if (Parameter.getType() == PointerType::getUnqual(M.getContext()) &&
@@ -190,10 +190,7 @@ Kind Pinning([](Kind &K) {
   K.FinishModule = pinArguments;
   // Functions that are pinned differently are no longer alike.
   K.Turn = 2;
-  K.Lacks = [](StringRef RuleKind, StringRef Choice, PassRunner &) {
-    return RuleKind == "option" && Choice == PinOption &&
-           LLVM_VERSION_MAJOR < 21;
-  };
+  K.OptionFromLLVM21 = PinOption;
 });
 
 } // namespace

@@ -267,10 +267,7 @@ Kind FlagReuse([](Kind &K) {
       if (!F.isDeclaration() && !isLeftAlone(F))
         F.addFnAttr(FlagsAttribute);
   };
-  K.Lacks = [](StringRef RuleKind, StringRef Choice, PassRunner &) {
-    return RuleKind == "option" && Choice == FlagsOption &&
-           LLVM_VERSION_MAJOR < 21;
-  };
+  K.OptionFromLLVM21 = FlagsOption;
 });
 
 } // namespace

@@ -50,7 +50,7 @@ std::vector<Function *> listMergeable(Module &M) {
 /// Whether no use of F could tell it from an equal function.
 bool isReplaceable(Function &F) {
   F.removeDeadConstantUsers();
-  return all_of(F.uses(), [&](const Use &U) {
+  return !isNamedInAssembly(F) && all_of(F.uses(), [&](const Use &U) {
     const auto *I = dyn_cast<Instruction>(U.getUser());
     const auto *Call = dyn_cast<CallBase>(U.getUser());
     if (I && isLeftAlone(*I->getFunction()))
@@ -169,10 +169,7 @@ void mergeSimilar(Module &, TargetMachine &, PassRunner &) {}
 Kind Merging([](Kind &K) {
   K.FinishModule = mergeSimilar;
   K.Turn = 1;
-  K.Lacks = [](StringRef RuleKind, StringRef Choice, PassRunner &) {
-    return RuleKind == "option" && Choice == MergeOption &&
-           LLVM_VERSION_MAJOR < 21;
-  };
+  K.OptionFromLLVM21 = MergeOption;
 });
 
 } // namespace

@@ -123,10 +123,7 @@ void markForOutlining(Module &M, TargetMachine &TM, PassRunner &) {
 
 Kind Outlining([](Kind &K) {
   K.FinishModule = markForOutlining;
-  K.Lacks = [](StringRef RuleKind, StringRef Choice, PassRunner &) {
-    return RuleKind == "option" && Choice == OutlineOption &&
-           LLVM_VERSION_MAJOR < 21;
-  };
+  K.OptionFromLLVM21 = OutlineOption;
 });
 
 } // namespace

@@ -166,10 +166,7 @@ Kind SharedTails([](Kind &K) {
         if (!F.isDeclaration() && !isLeftAlone(F) && needsNoGuards(F))
           F.addFnAttr(TailsAttribute);
   };
-  K.Lacks = [](StringRef RuleKind, StringRef Choice, PassRunner &) {
-    return RuleKind == "option" && Choice == TailsOption &&
-           LLVM_VERSION_MAJOR < 21;
-  };
+  K.OptionFromLLVM21 = TailsOption;
 });
 
 } // namespace

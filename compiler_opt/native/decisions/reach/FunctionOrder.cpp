@@ -232,10 +232,7 @@ void markForOrdering(Module &M, TargetMachine &TM, PassRunner &) {
 
 Kind Ordering([](Kind &K) {
   K.FinishModule = markForOrdering;
-  K.Lacks = [](StringRef RuleKind, StringRef Choice, PassRunner &) {
-    return RuleKind == "option" && Choice == OrderOption &&
-           LLVM_VERSION_MAJOR < 21;
-  };
+  K.OptionFromLLVM21 = OrderOption;
 });
 
 } // namespace

@@ -168,10 +168,7 @@ Kind NearAddresses([](Kind &K) {
         if (!F.isDeclaration() && !isLeftAlone(F))
           F.addFnAttr(NearAttribute);
   };
-  K.Lacks = [](StringRef RuleKind, StringRef Choice, PassRunner &) {
-    return RuleKind == "option" && Choice == NearOption &&
-           LLVM_VERSION_MAJOR < 21;
-  };
+  K.OptionFromLLVM21 = NearOption;
 });
 
 } // namespace

@@ -211,10 +211,7 @@ Kind Reassignment([](Kind &K) {
             !F.callsFunctionThatReturnsTwice())
           F.addFnAttr(ReassignAttribute);
   };
-  K.Lacks = [](StringRef RuleKind, StringRef Choice, PassRunner &) {
-    return RuleKind == "option" && Choice == ReassignOption &&
-           LLVM_VERSION_MAJOR < 21;
-  };
+  K.OptionFromLLVM21 = ReassignOption;
 });
 
 } // namespace

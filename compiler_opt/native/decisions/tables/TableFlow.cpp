@@ -16,7 +16,7 @@ namespace {
 
 bool hasKnownCallers(const Function *F) {
   return F && F->hasLocalLinkage() && !isLeftAlone(*F) &&
-         all_of(F->uses(), [&](const Use &U) {
+         !isNamedInAssembly(*F) && all_of(F->uses(), [&](const Use &U) {
            auto *Call = dyn_cast<CallBase>(U.getUser());
            return Call && Call->isCallee(&U) && Call->getCalledFunction();
          });
@@ -28,7 +28,7 @@ bool listSources(Value *V, SmallVectorImpl<Value *> &Sources) {
     return Table->hasLocalLinkage() && Table->hasDefinitiveInitializer() &&
            !Table->isThreadLocal() && !Table->hasComdat() &&
            !Table->hasImplicitSection() && !Table->getAddressSpace() &&
-           !isPlaced(*Table);
+           !isPlaced(*Table) && !isNamedInAssembly(*Table);
   if (auto *Element = dyn_cast<GEPOperator>(V)) {
     if (Element->getSourceElementType()->isScalableTy())
       return false;
