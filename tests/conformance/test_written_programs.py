@@ -28,7 +28,7 @@ from conformance_slice import assert_conforms
         ("call-checks", "x86-64/full/Oz", "everything"),
         ("contexts", "x86-64/full/Oz", "everything"),
         ("contexts", "cortex-m4/full/Oz", "pretrained"),
-        ("contexts", "cortex-m0/full/Os", "option:pin-arguments"),
+        ("contexts", "thumb-2/full/Os", "option:pin-arguments"),
         ("look-alikes", "aarch64/full/Oz", "pretrained"),
         ("look-alikes", "riscv32/full/Oz", "every-option"),
         ("look-alikes", "i386/thin/Os", "every-option"),

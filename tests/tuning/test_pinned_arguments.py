@@ -72,6 +72,7 @@ def test_a_debugger_finds_the_pointer_where_it_is_passed(llvm22, tmp_path):
         ("x86-64", {"caller": '__attribute__((section(".ram")))'}, []),
         ("aarch64", {}, ["-ffixed-x20"]),
         ("thumb-2", {}, ["-marm"]),
+        ("thumb-2", {}, ["--target=thumbv6m-none-eabi", "-march=armv6-m"]),
     ],
 )
 def test_a_function_keeps_its_convention_if_a_caller_cannot_follow(

@@ -17,7 +17,7 @@ _WIDE = ("x86", "aarch64", "riscv")
 _COMPACT = ("x86", "i386", "arm", "thumb-1", "riscv")
 _OUTLINING = ("aarch64", "arm", "thumb-1", "riscv")
 _JUMPING = ("aarch64", "arm", "riscv")
-_PINNING = ("x86", "aarch64", "arm", "thumb-1")
+_PINNING = ("x86", "aarch64", "arm")
 _ORDERING = ("x86", *_JUMPING)
 _X86 = ("x86", "i386")
 

@@ -15,12 +15,9 @@
 #include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/InstIterator.h"
 #if LLVM_VERSION_MAJOR >= 21
-#include "BranchCosts.h"
-#include "llvm/CodeGen/MachineFrameInfo.h"
 #include "llvm/CodeGen/MachineFunctionPass.h"
 #include "llvm/CodeGen/MachineRegisterInfo.h"
 #include "llvm/CodeGen/Passes.h"
-#include "llvm/CodeGen/TargetInstrInfo.h"
 #include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/Target/RegisterTargetPassConfigCallback.h"
 #endif
@@ -50,8 +47,9 @@ bool mayHandlePins(const Function &F, const TargetMachine &TM) {
     if (const auto *Call = dyn_cast<CallBase>(&I))
       if (Call->isMustTailCall() || ++Calls > MaxCallsWithPins)
         return false;
+  // Thumb-1's prologues take the low registers that they save for scratch ones.
   return !TM.getTargetTriple().isThumb() ||
-         TM.getSubtargetImpl(F)->checkFeatures("+thumb-mode");
+         TM.getSubtargetImpl(F)->checkFeatures("+thumb-mode,+thumb2");
 }
 
 std::vector<Argument *> offerPins(Module &M, const TargetMachine &TM) {
@@ -115,21 +113,6 @@ void pinArguments(Module &M, TargetMachine &TM, PassRunner &) {
 
 #if LLVM_VERSION_MAJOR >= 21
 
-/// Whether it could pass what two of Thumb-1's subtractions make, were every
-/// value to be spilled.
-bool mayHaveLargeFrame(const MachineFunction &MF) {
-  constexpr uint64_t Large = 2 * 508, SpillBytes = 8;
-  const MachineFrameInfo &Frame = MF.getFrameInfo();
-  uint64_t Bytes = SpillBytes * MF.getRegInfo().getNumVirtRegs();
-  for (int Slot : seq(Frame.getObjectIndexEnd()))
-    Bytes += Frame.getObjectSize(Slot) + Frame.getObjectAlign(Slot).value();
-  const TargetInstrInfo &TII = *MF.getSubtarget().getInstrInfo();
-  for (const MachineBasicBlock &Block : MF)
-    for (const MachineInstr &MI : Block)
-      Bytes += TII.isFrameSetup(MI) ? TII.getFrameSize(MI) : 0;
-  return Bytes > Large;
-}
-
 /// Thumb's `self` is in r10, which no short instruction can load through. This
 /// runs as instructions have been selected, when a register of the machine
 /// stands only where a convention asks for it.
@@ -157,14 +140,6 @@ struct MovePins : MachineFunctionPass {
     if (MF.front().isLiveIn(Old)) {
       MF.front().removeLiveIn(Old);
       MF.front().addLiveIn(New);
-    }
-    // Thumb-1 makes a large frame with the highest low register that it saves.
-    if (isThumb1(MF) && MF.front().isLiveIn(New) && mayHaveLargeFrame(MF)) {
-      SmallVector<uint32_t> Preserved(
-          MachineOperand::getRegMaskSize(TRI.getNumRegs()), ~0u);
-      unsigned Scratch = Named("R6").id();
-      Preserved[Scratch / 32] &= ~(1u << Scratch % 32);
-      MRI.addPhysRegsUsedFromRegMask(Preserved.data());
     }
     // LLVM has no way to edit these two lists.
     for (const auto &[Register, Copy] : MRI.liveins())
