@@ -48,6 +48,24 @@ def test_a_context_is_handed_on_with_no_copy_and_outlasts_an_exception(llvm22, t
     assert not re.search(copy, instructions(ruled, "_ZL5spendP7Context"))
 
 
+_STORING = r"""
+int printf(const char *, ...);
+#define KEPT __attribute__((noinline))
+KEPT static void set(int *p, int a, int b, int c) { p[0] = a; p[1] = b; p[2] = c; }
+KEPT static void show(int *p) { printf("%d %d %d\n", p[0], p[1], p[2]); }
+KEPT static void run(int *p, int n) {
+  set(p, n, n + 1, 7); show(p); set(p, 4, n, 9); show(p); printf("%d\n", *p);
+}
+int main(int count, char **words) { int cells[12] = {0}; run(cells + count, count); }
+"""
+
+
+@pytest.mark.parametrize("target", ["x86-64", "aarch64", "thumb-2"])
+def test_a_function_that_is_done_with_its_pointer_still_preserves_it(llvm22, target, tmp_path):
+    (source := tmp_path / "a.c").write_text(_STORING)
+    assert output(built(PINNED, llvm22, source, target), target) == "1 2 7\n4 1 9\n4\n"
+
+
 def is_pinned(llvm22, source, target, *flags):
     """A debugger is told not to call such a function."""
     path = source.with_suffix(".o")

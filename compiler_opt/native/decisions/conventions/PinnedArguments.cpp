@@ -15,6 +15,7 @@
 #include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/InstIterator.h"
 #if LLVM_VERSION_MAJOR >= 21
+#include "llvm/CodeGen/MachineFrameInfo.h"
 #include "llvm/CodeGen/MachineFunctionPass.h"
 #include "llvm/CodeGen/MachineRegisterInfo.h"
 #include "llvm/CodeGen/Passes.h"
@@ -47,7 +48,8 @@ bool mayHandlePins(const Function &F, const TargetMachine &TM) {
     if (const auto *Call = dyn_cast<CallBase>(&I))
       if (Call->isMustTailCall() || ++Calls > MaxCallsWithPins)
         return false;
-  // Thumb-1's prologues take the low registers that they save for scratch ones.
+  // Thumb-1's prologues and multiple loads overwrite low registers that they
+  // take to be free.
   return !TM.getTargetTriple().isThumb() ||
          TM.getSubtargetImpl(F)->checkFeatures("+thumb-mode,+thumb2");
 }
@@ -153,11 +155,30 @@ struct MovePins : MachineFunctionPass {
   }
 };
 
+/// A function that only reads its pin does not save it. Later passes take a
+/// register for theirs after its last use, as the base of a short store does.
+struct KeepPinsLive : MachineFunctionPass {
+  static inline char ID;
+  KeepPinsLive() : MachineFunctionPass(ID) {}
+  StringRef getPassName() const override { return "Keep pinned arguments"; }
+
+  bool runOnMachineFunction(MachineFunction &MF) override {
+    if (!MF.getFunction().getParent()->getModuleFlag(PinFlag))
+      return false;
+    BitVector Unsaved = MF.getFrameInfo().getPristineRegs(MF);
+    for (unsigned Register : Unsaved.set_bits())
+      MF.getRegInfo().clearKillFlags(Register);
+    return true;
+  }
+};
+
 RegisterTargetPassConfigCallback AddPinMoving([](TargetMachine &TM,
                                                  PassManagerBase &,
                                                  TargetPassConfig *Config) {
-  if (TM.getTargetTriple().isThumb())
-    Config->insertPass(&FinalizeISelID, new MovePins);
+  if (!TM.getTargetTriple().isThumb())
+    return;
+  Config->insertPass(&FinalizeISelID, new MovePins);
+  Config->insertPass(&ExpandPostRAPseudosID, new KeepPinsLive);
 });
 #endif
 
