@@ -1,5 +1,6 @@
 """Fixtures that every test may use. A missing tool fails the test; nothing is skipped."""
 
+import gc
 import logging
 import os
 import signal
@@ -12,6 +13,8 @@ from compiler_opt.llvm.toolchain import find_toolchain
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# As the command does.
+gc.set_threshold(20_000)
 
 # A script's background jobs ignore SIGINT, and so would every command that a test interrupts.
 _INTERRUPTS = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}

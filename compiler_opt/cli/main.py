@@ -6,6 +6,7 @@ A command is a module of this package, named after it, with a docstring, its fla
 
 from __future__ import annotations
 
+import gc
 import importlib
 import importlib.metadata
 import logging
@@ -63,6 +64,8 @@ def main(*command: str) -> None:
         # Whoever read the output, such as `head`, has had enough. Python flushes again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 128 + signal.SIGPIPE
+    # Python would otherwise search all of TensorFlow's objects for garbage as it ends.
+    gc.freeze()
     sys.exit(status)
 
 
@@ -160,6 +163,8 @@ def _prepare_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # tf-agents imports the old Gym, which prints an upgrade notice if it can find this module.
     sys.modules.setdefault("gym_notices", None)  # type: ignore[arg-type]
+    # By default, a fifth of the time that imports take goes on collections that find nothing.
+    gc.set_threshold(20_000)
     logger = logging.getLogger("compiler_opt")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)

@@ -20,15 +20,12 @@ from pathlib import Path
 from typing import Any
 
 _PR_SET_PDEATHSIG = 1
-# Looked up now, because a child may not load libraries between fork and exec.
-_PRCTL = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 _SCRATCH_PREFIX = "compiler-opt-scratch-"
 
 
 def die_with_parent(parent_pid: int) -> None:
     """Has Linux kill this process when the thread that started it ends, even by SIGKILL."""
-    if _PRCTL is not None:
-        _PRCTL(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
     if os.getppid() != parent_pid:
         os._exit(1)
 
@@ -82,18 +79,16 @@ def clean_up_now() -> None:
 
 
 @contextlib.contextmanager
-def tied_group() -> Iterator[Callable[[], None]]:
-    """Yields a function for the leader of a new process group to call between fork and exec.
+def tied_group() -> Iterator[Callable[[int], None]]:
+    """Yields a function to call with a new process group, as soon as that has started.
 
-    If this process dies within the block, the whole group is killed. The kernel's own signal
-    reaches only the leader, which may be a wrapper script around the real compiler.
+    If this process dies within the block, the whole group is killed. The kernel's own signal would
+    reach only the leader, which may be a wrapper script around the real compiler.
     """
     name, pipe = _JANITOR.open()
-    parent = os.getpid()
 
-    def tie() -> None:
-        os.write(pipe, b"%s group %d\0" % (name, os.getpid()))
-        die_with_parent(parent)
+    def tie(group: int) -> None:
+        os.write(pipe, b"%s group %d\0" % (name, group))
 
     try:
         yield tie

@@ -12,6 +12,7 @@ import select
 import shlex
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -31,6 +32,11 @@ _OUT_OF_MEMORY = re.compile(
     r"^LLVM ERROR: out of memory|^terminate called.*bad_alloc|: Cannot allocate memory$", re.M
 )
 _OUTSIDE_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
+# A group, not a session: Linux shares the CPU by session, ignoring `nice`. With a `preexec_fn`,
+# Python copies this whole process first, which can take longer than the tool does.
+_OWN_GROUP: dict[str, Any] = (
+    {"process_group": 0} if sys.version_info >= (3, 11) else {"preexec_fn": os.setpgrp}
+)
 
 
 class KilledError(ProcessError):
@@ -46,6 +52,16 @@ class Limits:
 
 
 DEFAULT_LIMITS = Limits()
+
+
+def _limit(pid: int, limits: Limits) -> None:
+    """Limits a process that has just started, and any that it has had time to start."""
+    # It may have ended, or be under a lower limit already.
+    with contextlib.suppress(OSError, ValueError):
+        resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
+        resource.prlimit(pid, resource.RLIMIT_DATA, (limits.memory_bytes,) * 2)
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            _limit(int(child), limits)
 
 
 class Child:
@@ -73,19 +89,9 @@ class Child:
         self.restart_clock()
         with contextlib.ExitStack() as stack:
             self._stderr = stack.enter_context(tempfile.TemporaryFile())
-            tie = stack.enter_context(tied_group())
-
-            def prepare() -> None:
-                # A group, not a session: Linux shares the CPU by session, ignoring `nice`.
-                os.setpgid(0, 0)
-                tie()
-                resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-                # Fails only if the limit in force is already lower.
-                with contextlib.suppress(ValueError):
-                    resource.setrlimit(resource.RLIMIT_DATA, (limits.memory_bytes,) * 2)
-
             # Symbolising a crash's stack takes seconds, and the stack is never shown.
             ours = {"LLVM_DISABLE_SYMBOLIZATION": "1", "TMPDIR": tempfile.gettempdir()}
+            tie = stack.enter_context(tied_group())
             try:
                 self.process: subprocess.Popen[bytes] = subprocess.Popen(
                     command,
@@ -95,12 +101,14 @@ class Child:
                     stdout=stdout,
                     stderr=self._stderr,
                     pass_fds=pass_fds,
-                    preexec_fn=prepare,
+                    **_OWN_GROUP,
                 )
             except OSError as error:
                 raise ToolchainError(
                     f"Cannot run {self._command[0]}: {error}. Run `compiler-opt doctor`."
                 ) from error
+            tie(self.process.pid)
+            _limit(self.process.pid, limits)
             self._resources = stack.pop_all()
 
     def __enter__(self) -> Child:

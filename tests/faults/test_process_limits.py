@@ -41,6 +41,22 @@ def test_a_compiler_that_eats_memory_is_stopped_at_the_limit(llvm22, tmp_path):
         compile_c(llvm22, tmp_path, source, limits=Limits(memory_bytes=64 << 20))
 
 
+def test_what_a_tool_starts_before_it_is_limited_is_limited_too(tmp_path, monkeypatch):
+    wrapper = script(tmp_path / "wrapper", "(touch started; read line; ulimit -d) <&0; exit")
+    start = subprocess.Popen
+
+    def start_slowly(command, **options):
+        started = start(command, **options)
+        if command == [wrapper]:
+            wait_until((tmp_path / "started").exists)
+        return started
+
+    monkeypatch.setattr(subprocess, "Popen", start_slowly)
+    options = {"cwd": tmp_path, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with process.Child([wrapper], limits=Limits(memory_bytes=64 << 20), **options) as child:
+        assert child.process.communicate(b"\n")[0] == b"65536\n"
+
+
 @pytest.mark.parametrize("check", [True, False])
 def test_lack_of_room_is_not_blamed_on_the_module(llvm22, tmp_path, check):
     with pytest.raises(OSError, match="cannot write its output") as raised:
