@@ -1,6 +1,5 @@
 """The option `outline`, in programs that run on each target."""
 
-import dataclasses
 import re
 
 import pytest
@@ -114,23 +113,45 @@ def test_nothing_is_outlined_where_it_is_unsafe_or_unwanted(
     assert _ROUTINE.encode() not in content
 
 
-def test_nothing_is_outlined_from_a_loop_on_x86(llvm22, tmp_path):
-    (source := tmp_path / "a.c").write_text(
-        "int more(long, long, long, long);\n"
-        + "".join(
-            f"void f{n}(void) {{ while (more(11111, 22222, 33333, {n})); }}" for n in range(9)
-        )
-    )
-    assert _ROUTINE.encode() not in compile_under(OUTLINE, llvm22, source, *TARGETS["x86-64"].flags)
-
-
-@pytest.mark.parametrize(("loads", "is_outlined"), [(0, True), (40_000, False)])
-def test_a_preset_spares_the_memory_of_a_large_x86_module(llvm22, loads, is_outlined, tmp_path):
+@pytest.mark.parametrize(
+    "flag", ["-mretpoline", "-mlvi-cfi", "-mspeculative-load-hardening", "-mseses"]
+)
+def test_x86_code_that_calls_through_a_thunk_builds_and_prints_the_same(llvm22, flag, tmp_path):
     source = repeating(tmp_path)
-    filler = "".join(f"void f{n}(volatile int *p) {{ {'*p;' * 200} }}" for n in range(loads // 200))
-    source.write_text(source.read_text() + filler)
-    preset = dataclasses.replace(with_rules(), presets={"x86-64": OUTLINE.rules.named})
-    content = compile_under(preset, llvm22, source, *TARGETS["x86-64"].flags)
+    flags = flag, "-fasynchronous-unwind-tables", "-g"
+    stock, ruled = (built(policy, llvm22, source, "x86-64", *flags) for policy in (None, OUTLINE))
+    before, after = (code_of(each.with_suffix(".o").read_bytes()) for each in (stock, ruled))
+    (thunk,) = (name for name in before if name.endswith("_r11"))
+    assert after[thunk] == before[thunk]
+    assert output(ruled, "x86-64") == output(stock, "x86-64")
+
+
+_CALL = "more(11111, 22222, 33333, NUMBER)"
+_POPULAR = "void all(void) {" + "".join(f"f{n}(0);" * 24 for n in range(9)) + "}"
+
+
+@pytest.mark.parametrize(
+    ("body", "more", "is_outlined"),
+    [
+        (f"cell = {_CALL};", "", True),
+        (f"cell = {_CALL};", _POPULAR, False),
+        (f"while ({_CALL});", "", False),
+        # This loop has two entries, and is seldom entered.
+        (
+            "if (__builtin_expect(x < 9, 1)) return; if (x & 1) goto odd;"
+            f"even: if ({_CALL}) return; odd: if (cell) goto even; cell = x; if (cell) goto odd;",
+            "",
+            False,
+        ),
+    ],
+    ids=["once", "popular", "loop", "cycle"],
+)
+def test_nothing_is_outlined_from_busy_code_on_x86(llvm22, body, more, is_outlined, tmp_path):
+    text = "int more(long, long, long, long); volatile int cell;"
+    for n in range(9):
+        text += f"__attribute__((noinline)) void f{n}(int x) {{ {body} }}".replace("NUMBER", str(n))
+    (source := tmp_path / "a.c").write_text(text + more)
+    content = compile_under(OUTLINE, llvm22, source, *TARGETS["x86-64"].flags)
     assert (_ROUTINE.encode() in content) == is_outlined
 
 

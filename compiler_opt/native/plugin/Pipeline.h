@@ -31,6 +31,8 @@ private:
   llvm::ModuleAnalysisManager MAM;
 };
 
+struct CodeSteps;
+
 /// A kind of decision defines one static object of this type, with the hooks
 /// that it needs. They are called in this order.
 struct Kind {
@@ -51,6 +53,8 @@ struct Kind {
   /// trials. Those are in other modules, on any thread.
   void (*FinishFunction)(llvm::Function &, const Choices &,
                          PassRunner &) = nullptr;
+  /// As the code generator is put together, if `OptionFromLLVM21` is on.
+  void (*AddSteps)(CodeSteps &) = nullptr;
   /// Says whether this LLVM has what a rule's choice names.
   bool (*Lacks)(llvm::StringRef RuleKind, llvm::StringRef Choice,
                 PassRunner &) = nullptr;

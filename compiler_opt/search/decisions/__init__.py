@@ -26,11 +26,11 @@ them. Where each of our options applies:
   outliner does, and finds them in any order that computes the same. Routines that make no call,
   LLVM's too, get no unwind entry. But in a module with both exceptions and `-g`, LLVM writes one
   for every function, which can cost all that the routines save. On x86-64 it takes nothing from a
-  loop, and calls a routine that returns only from code that seldom runs; elsewhere a routine costs
-  one jump, on the way to a callee or out of the function. It passes over reserved registers, branch
-  protection and instrumented code. On x86-64 it about doubles the memory of a large link, so there
-  a preset uses it only in a module of up to 40,000 instructions, some 160 kB of code. `-mllvm
-  -enable-machine-outliner=never` turns it off.
+  loop, nor from the usual path of a function with 24 uses. It calls a routine that returns only
+  from code that seldom runs; elsewhere a routine costs one jump, on the way to a callee or out of
+  the function. It passes over reserved registers, branch protection and instrumented code. On
+  x86-64 a preset takes a module of over 40,000 instructions, some 160 kB of code, in batches.
+  `-mllvm -enable-machine-outliner=never` turns it off.
 - `reassign-registers`: On x86, Thumb and RISC-V, after register allocation, moves values among the
   registers where that removes a copy or gives an instruction a shorter encoding. It adds no spill
   and saves no more registers.

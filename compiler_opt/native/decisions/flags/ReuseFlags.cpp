@@ -3,17 +3,15 @@
 // the flags set from its result. Other callers take no notice of the flags.
 
 #include "BranchCosts.h"
-#include "MachineModuleStep.h"
+#include "CodeSteps.h"
 #include "Pipeline.h"
 #include "Safety.h"
 #include "Server.h"
+#include "llvm/Target/TargetMachine.h"
 #if LLVM_VERSION_MAJOR >= 21
-#include "Trial.h"
 #include "llvm/CodeGen/MachineInstrBuilder.h"
 #include "llvm/CodeGen/Passes.h"
 #include "llvm/CodeGen/TargetInstrInfo.h"
-#include "llvm/CodeGen/TargetPassConfig.h"
-#include "llvm/Target/RegisterTargetPassConfigCallback.h"
 #endif
 
 using namespace llvm;
@@ -30,16 +28,10 @@ class FlagReuser {
 public:
   explicit FlagReuser(const MachineFunction &Any)
       : TII(*Any.getSubtarget().getInstrInfo()),
-        TRI(*Any.getSubtarget().getRegisterInfo()) {
-    for (unsigned Opcode : seq(TII.getNumOpcodes())) {
-      Compare = TII.getName(Opcode) == "tCMPi8" ? Opcode : Compare;
-      SettingMove = TII.getName(Opcode) == "tMOVSr" ? Opcode : SettingMove;
-    }
-    for (unsigned Each : seq(1u, TRI.getNumRegs())) {
-      Flags = TRI.getName(Each) == StringRef("CPSR") ? MCRegister(Each) : Flags;
-      Result = TRI.getName(Each) == StringRef("R0") ? MCRegister(Each) : Result;
-    }
-  }
+        TRI(*Any.getSubtarget().getRegisterInfo()),
+        Compare(opcodeNamed(TII, "tCMPi8")),
+        SettingMove(opcodeNamed(TII, "tMOVSr")),
+        Flags(registerNamed(TRI, "CPSR")), Result(registerNamed(TRI, "R0")) {}
 
   void run(ArrayRef<MachineFunction *> Functions) {
     DenseMap<const GlobalValue *, SmallVector<MachineInstr *>> TestsOfResult;
@@ -231,30 +223,25 @@ private:
 
   const TargetInstrInfo &TII;
   const TargetRegisterInfo &TRI;
-  unsigned Compare = 0, SettingMove = 0;
+  unsigned Compare, SettingMove;
   MCRegister Flags, Result;
 };
 
-void reuseFlags(Module &M, MachineModuleInfo &MMI) {
-  std::vector<MachineFunction *> Functions;
-  for (Function &F : M)
-    if (MachineFunction *MF = MMI.getMachineFunction(F);
-        MF && F.hasFnAttribute(FlagsAttribute) && isThumb1(*MF) &&
-        !MF->exposesReturnsTwice())
-      Functions.push_back(MF);
+void reuseFlags(const HeldCode &Code) {
+  std::vector<MachineFunction *> Functions = Code.functions();
+  erase_if(Functions, [](const MachineFunction *MF) {
+    return !MF->getFunction().hasFnAttribute(FlagsAttribute) ||
+           !isThumb1(*MF) || MF->exposesReturnsTwice();
+  });
   if (!Functions.empty())
     FlagReuser(*Functions.front()).run(Functions);
 }
 
-// This comes before the outliner, which is to see the code that stays.
-RegisterTargetPassConfigCallback AddFlagReuse([](TargetMachine &TM,
-                                                 PassManagerBase &,
-                                                 TargetPassConfig *Config) {
-  if (request() && !isInTrial() && firstRequest()->hasOption(FlagsOption) &&
-      TM.getTargetTriple().isThumb())
-    Config->insertPass(&StackMapLivenessID,
-                       new MachineModuleStep(FlagsAttribute, reuseFlags));
-});
+/// This comes before the outliner, which is to see the code that stays.
+void addFlagReuse(CodeSteps &Steps) {
+  if (Steps.target().isThumb())
+    Steps.add(&StackMapLivenessID, FlagsAttribute, reuseFlags);
+}
 #endif
 
 Kind FlagReuse([](Kind &K) {
@@ -267,6 +254,9 @@ Kind FlagReuse([](Kind &K) {
       if (!F.isDeclaration() && !isLeftAlone(F))
         F.addFnAttr(FlagsAttribute);
   };
+#if LLVM_VERSION_MAJOR >= 21
+  K.AddSteps = addFlagReuse;
+#endif
   K.OptionFromLLVM21 = FlagsOption;
 });
 

@@ -50,8 +50,12 @@ struct Atom {
 /// The link register. The bits above it are `CallForms::Scratch`.
 inline constexpr uint8_t LinkBit = 1;
 
+/// Numbers the atoms, by what they do.
+using TokenTable = llvm::StringMap<unsigned>;
+
 class AtomReader {
 public:
+  explicit AtomReader(TokenTable &Tokens) : Tokens(Tokens) {}
   void read(const llvm::MachineModuleInfo &MMI, llvm::MachineFunction &MF,
             const CallForms &Forms, const HeatMap &Heats,
             const NearJumps &Near);
@@ -60,7 +64,7 @@ public:
   llvm::DenseSet<const llvm::MachineFunction *> Twins;
 
 private:
-  llvm::StringMap<unsigned> Tokens;
+  TokenTable &Tokens;
   llvm::DenseMap<uint64_t, const llvm::MachineFunction *> Bodies;
 };
 

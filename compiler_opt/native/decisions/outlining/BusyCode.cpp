@@ -1,5 +1,6 @@
 #include "BusyCode.h"
 #if LLVM_VERSION_MAJOR >= 21
+#include "llvm/ADT/SCCIterator.h"
 #include "llvm/CodeGen/MachineBlockFrequencyInfo.h"
 #include "llvm/CodeGen/MachineBranchProbabilityInfo.h"
 #include "llvm/CodeGen/MachineDominators.h"
@@ -18,6 +19,7 @@ void guessHeat(MachineFunction &MF, HeatMap &Heats) {
     return;
   // Landing pads and the paths to an abort are far below this.
   constexpr double Seldom = 0.1;
+  constexpr unsigned PopularUses = 24;
   const Function &F = MF.getFunction();
   bool RunsOnce = F.doesNotReturn() || F.hasFnAttribute(Attribute::Cold) ||
                   F.getName() == "main";
@@ -25,14 +27,18 @@ void guessHeat(MachineFunction &MF, HeatMap &Heats) {
   MachineLoopInfo Loops(Dominators);
   MachineBranchProbabilityInfo Odds;
   MachineBlockFrequencyInfo Frequency(MF, Odds, Loops);
-  for (MachineBasicBlock &Block : MF) {
-    double Turns = Frequency.getBlockFreqRelativeToEntryBlock(&Block);
-    // A cycle with several entries is not among the loops.
-    if (Loops.getLoopFor(&Block) || Turns > 2)
-      Heats[&Block] = Heat::Hot;
-    else if (!RunsOnce && Turns >= Seldom && !Block.hasAddressTaken())
-      Heats[&Block] = Heat::Warm;
-  }
+  // A function that is called from many places is likely to be called often.
+  bool IsPopular = F.hasNUsesOrMore(PopularUses);
+  // An interpreter's loop often has several entries, and is no natural loop.
+  for (auto Cycle = scc_begin(&MF); !Cycle.isAtEnd(); ++Cycle)
+    for (MachineBasicBlock *Block : *Cycle) {
+      bool IsUsual = !RunsOnce && Frequency.getBlockFreqRelativeToEntryBlock(
+                                      Block) >= Seldom;
+      if (Cycle.hasCycle() || (IsUsual && IsPopular))
+        Heats[Block] = Heat::Hot;
+      else if (IsUsual && !Block->hasAddressTaken())
+        Heats[Block] = Heat::Warm;
+    }
 }
 
 } // namespace compiler_opt

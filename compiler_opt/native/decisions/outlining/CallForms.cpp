@@ -1,5 +1,6 @@
 #include "CallForms.h"
 #include "BranchCosts.h"
+#include "MachineNames.h"
 #include "llvm/CodeGen/TargetSubtargetInfo.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -47,19 +48,14 @@ CallForms::CallForms(const MachineFunction &MF)
           ? Names{"PseudoCALL", "PseudoTAIL", "PseudoRET", "X2", "X1", {"X6"}}
           : Names{"BL", "TCRETURNdi", "RET",
                   "SP", "LR",         {"X16", "X17", "NZCV"}};
-  for (unsigned Opcode : seq(TII.getNumOpcodes())) {
-    StringRef Name = TII.getName(Opcode);
-    Call = Name == Own.Call ? Opcode : Call;
-    Jump = Name == Own.Jump ? Opcode : Jump;
-    Return = Name == Own.Return ? Opcode : Return;
-  }
-  for (unsigned Register : seq(1u, TRI.getNumRegs())) {
-    StringRef Name = TRI.getName(Register);
-    Stack = Name == Own.Stack ? MCRegister(Register) : Stack;
-    Link = Name == Own.Link ? MCRegister(Register) : Link;
-    if (is_contained(Own.Scratch, Name))
-      Scratch.push_back(Register);
-  }
+  Call = opcodeNamed(TII, Own.Call);
+  Jump = opcodeNamed(TII, Own.Jump);
+  Return = opcodeNamed(TII, Own.Return);
+  Stack = registerNamed(TRI, Own.Stack);
+  Link = registerNamed(TRI, Own.Link);
+  for (StringRef Name : Own.Scratch)
+    if (!Name.empty())
+      Scratch.push_back(registerNamed(TRI, Name));
   auto Has = [&](StringRef Feature) {
     return MF.getSubtarget().checkFeatures(Feature);
   };

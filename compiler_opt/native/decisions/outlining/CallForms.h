@@ -1,5 +1,4 @@
-// How each target enters and leaves a shared routine. A plugin has no access to
-// the targets' headers, so opcodes and registers are found by name.
+// How each target enters and leaves a shared routine.
 
 #ifndef COMPILER_OPT_CALLFORMS_H
 #define COMPILER_OPT_CALLFORMS_H
@@ -30,7 +29,7 @@ struct CallForms {
   int64_t bytesPopped(const llvm::MachineInstr &MI) const;
 
   bool IsX86, IsThumb, IsThumb1, IsRiscv;
-  unsigned Call = 0, Jump = 0, Return = 0, CallBytes, ReturnBytes;
+  unsigned Call, Jump, Return, CallBytes, ReturnBytes;
   /// x86 has no `Link`. A linker's veneer, or the jump itself, may overwrite
   /// the others.
   llvm::MCRegister Stack, Link;

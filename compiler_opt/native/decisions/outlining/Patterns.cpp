@@ -30,12 +30,13 @@ struct SiteGroup {
   /// Its sites, which are in the order of the code.
   unsigned Begin, End;
   int Bytes, Literals;
+  RoutineTree::Node Known;
 };
 
 class PatternFinder {
 public:
-  PatternFinder(ArrayRef<Atom> Atoms, RoutineCosts Costs)
-      : Atoms(Atoms), Costs(Costs), Claimed(Atoms.size()) {}
+  PatternFinder(ArrayRef<Atom> Atoms, RoutineCosts Costs, const RoutineTree &Known)
+      : Atoms(Atoms), Costs(Costs), Known(Known), Claimed(Atoms.size()) {}
 
   std::vector<Pattern> run() {
     std::vector<Site> Ends;
@@ -49,7 +50,7 @@ public:
                               : A.Is >= Atom::Call && !Live)
         Ends.push_back({unsigned(Index), unsigned(Index), 0, Live, 1});
     }
-    grow(Ends, /*Shorter=*/{}, /*AreRivals=*/false);
+    grow(Ends, /*Shorter=*/{0, 0, 0, 0, RoutineTree::Root}, /*AreRivals=*/false);
 
     // A gain only falls as others are taken, so it is enough to check the best.
     std::vector<Pattern> Chosen;
@@ -66,6 +67,20 @@ public:
   }
 
 private:
+  /// Returns what its routine would add.
+  int bodyOf(const SiteGroup &C) const {
+    if (Known.hasRoutine(C.Known))
+      return 0;
+    const Atom &End = Atoms[Sites[C.Begin].End];
+    bool Returns = End.Is == Atom::Plain;
+    int Bytes = C.Bytes + (Returns ? Costs.Return : -Costs.ShorterJump);
+    if (C.Literals)
+      Bytes += C.Literals * LiteralBytes + LiteralPadding;
+    if (unwindsAnywhere(End.Last->getMF()->getFunction()))
+      Bytes += UnwindEntryBytes;
+    return Bytes;
+  }
+
   /// Appends each site that is one atom longer than `Sites[Index]`.
   void extend(unsigned Index, std::vector<Site> &Longer) const {
     const Site &S = Sites[Index];
@@ -103,11 +118,12 @@ private:
       ArrayRef<Site> Group = Left.take_while(
           [&](const Site &S) { return TokenOf(S) == TokenOf(Left[0]); });
       Left = Left.drop_front(Group.size());
-      if (Group.size() > 1)
+      if (Group.size() > 1 || Known.child(Shorter.Known, TokenOf(Group[0])))
         Groups.push_back(Group);
     }
     auto Worth = [&](ArrayRef<Site> Group) {
-      return (Group.size() - 1) * Atoms[Group[0].Front].Bytes;
+      bool IsKnown = Known.child(Shorter.Known, TokenOf(Group[0]));
+      return (Group.size() - !IsKnown) * Atoms[Group[0].Front].Bytes;
     };
     sort(Groups, [&](ArrayRef<Site> Left, ArrayRef<Site> Right) {
       return std::pair(Worth(Left), Right.data()) >
@@ -117,12 +133,12 @@ private:
     for (ArrayRef<Site> Group : Groups) {
       const Atom &Front = Atoms[Group[0].Front];
       SiteGroup New{unsigned(Sites.size()), 0, Shorter.Bytes + Front.Bytes,
-                    Shorter.Literals + bool(Front.LiteralShare)};
+                    Shorter.Literals + bool(Front.LiteralShare), Known.child(Shorter.Known, Front.Token)};
       for (const Site &S : Group)
         if (!AreRivals || !Extended.contains(S.Rest))
           Sites.push_back(S);
       New.End = Sites.size();
-      if (New.End - New.Begin < 2) {
+      if (New.End - New.Begin < (New.Known ? 1 : 2)) {
         Sites.resize(New.Begin);
         continue;
       }
@@ -143,13 +159,7 @@ private:
   std::pair<int, std::vector<const Site *>> weigh(const SiteGroup &C) const {
     if (C.Bytes + C.Literals * int(LiteralBytes) <= Costs.Call)
       return {};
-    const Atom &End = Atoms[Sites[C.Begin].End];
-    bool Returns = End.Is == Atom::Plain;
-    int Gain = -C.Bytes - Returns * Costs.Return + !Returns * Costs.ShorterJump;
-    if (C.Literals)
-      Gain -= C.Literals * LiteralBytes + LiteralPadding;
-    if (unwindsAnywhere(End.Last->getMF()->getFunction()))
-      Gain -= UnwindEntryBytes;
+    int Gain = -bodyOf(C);
     std::vector<const Site *> Free;
     for (const Site &S : ArrayRef(Sites).slice(C.Begin, C.End - C.Begin)) {
       int Saved = C.Bytes - Costs.Call + (C.Literals ? literalBytes(S) : 0);
@@ -186,6 +196,7 @@ private:
 
   ArrayRef<Atom> Atoms;
   RoutineCosts Costs;
+  const RoutineTree &Known;
   /// With the atoms that stay behind, since the order around them changes.
   BitVector Claimed;
   std::vector<Site> Sites;
@@ -195,8 +206,20 @@ private:
 
 } // namespace
 
-std::vector<Pattern> choosePatterns(ArrayRef<Atom> Atoms, RoutineCosts Costs) {
-  return PatternFinder(Atoms, Costs).run();
+Function *&RoutineTree::routineOf(const Occurrence &Copy) {
+  Node At = Root;
+  for (const Atom *A : reverse(Copy)) {
+    auto [Entry, IsNew] = Children.try_emplace({At, A->Token}, Routines.size());
+    if (IsNew)
+      Routines.push_back(nullptr);
+    At = Entry->second;
+  }
+  return Routines[At];
+}
+
+std::vector<Pattern> choosePatterns(ArrayRef<Atom> Atoms, RoutineCosts Costs,
+                                    const RoutineTree &Known) {
+  return PatternFinder(Atoms, Costs, Known).run();
 }
 
 } // namespace compiler_opt

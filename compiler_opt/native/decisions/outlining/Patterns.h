@@ -19,9 +19,27 @@ struct RoutineCosts {
   int ShorterJump;
 };
 
+/// The sequences that have routines, by their tokens from the last to the first.
+class RoutineTree {
+public:
+  using Node = unsigned;
+  static constexpr Node Root = 1, Nowhere = 0;
+
+  Node child(Node Parent, unsigned Token) const {
+    return Children.lookup({Parent, Token});
+  }
+  bool hasRoutine(Node At) const { return Routines[At]; }
+  /// It is null until it is set.
+  llvm::Function *&routineOf(const Occurrence &Copy);
+
+private:
+  llvm::DenseMap<std::pair<Node, unsigned>, Node> Children;
+  std::vector<llvm::Function *> Routines = {nullptr, nullptr};
+};
+
 /// Each saves bytes, and no two occurrences overlap.
 std::vector<Pattern> choosePatterns(llvm::ArrayRef<Atom> Atoms,
-                                    RoutineCosts Costs);
+                                    RoutineCosts Costs, const RoutineTree &Known);
 
 } // namespace compiler_opt
 

@@ -13,6 +13,9 @@ using namespace llvm;
 namespace compiler_opt {
 namespace {
 
+/// Of a routine that is marked `nounwind`, though what it jumps to may throw.
+constexpr char ThrowingAttribute[] = "compiler-opt-passes-exceptions";
+
 /// The registers that a sequence needs on entry, and those that it writes.
 struct RegisterFlow {
   SmallSetVector<MCRegister, 8> In, Out;
@@ -133,6 +136,8 @@ void fillRoutine(MachineFunction &MF, const Occurrence &Copy,
     describeStack(Body, Forms);
 }
 
+} // namespace
+
 void replaceByCall(const Occurrence &Copy, Function &Routine,
                    const CallForms &Forms) {
   MachineInstr &End = *Copy.back()->Last;
@@ -167,61 +172,61 @@ void replaceByCall(const Occurrence &Copy, Function &Routine,
   }
 }
 
-} // namespace
-
-void moveToRoutine(const Pattern &Copies, unsigned Number,
-                   MachineModuleInfo &MMI, const CallForms &Forms,
-                   NearJumps &Near) {
-  const Atom &End = *Copies[0].back();
+Function *writeRoutine(const Occurrence &Copy, unsigned Number,
+                       MachineModuleInfo &MMI, const CallForms &Forms,
+                       NearJumps &Near) {
+  const Atom &End = *Copy.back();
   bool StandsNear = Forms.IsThumb1 && End.Is == Atom::Call;
   // With the most that aligning it and its literals can take.
   unsigned Bytes = 4;
-  for (const Atom *A : Copies[0])
+  for (const Atom *A : Copy)
     Bytes += A->Bytes + (A->LiteralShare ? LiteralBytes : 0);
   if (StandsNear && !Near.reserve(Forms.targetOf(*End.Last), Bytes))
-    return;
+    return nullptr;
   MachineFunction &Routine =
       createRoutine(End.Last->getMF()->getFunction(), Number, MMI);
-  fillRoutine(Routine, Copies[0], Forms);
+  fillRoutine(Routine, Copy, Forms);
   if (StandsNear)
     Near.place(Routine, Forms.targetOf(*End.Last));
-  for (const Occurrence &Copy : Copies)
-    replaceByCall(Copy, Routine.getFunction(), Forms);
+  return &Routine.getFunction();
 }
 
-void dropUnwindEntries(Module &M, MachineModuleInfo &MMI) {
-  DenseSet<const GlobalValue *> Throwing;
+void dropUnwindEntries(const HeldCode &Code) {
+  auto PassesExceptions = [](const MachineOperand &Operand) {
+    auto *F =
+        Operand.isGlobal() ? dyn_cast<Function>(Operand.getGlobal()) : nullptr;
+    return F && F->hasFnAttribute(ThrowingAttribute);
+  };
   auto MayThrow = [&](const MachineInstr &Jump) {
     if (!Jump.isCall())
       return false;
     const MachineOperand &Target = Jump.getOperand(0);
     auto *F =
         Target.isGlobal() ? dyn_cast<Function>(Target.getGlobal()) : nullptr;
-    return !F || !F->doesNotThrow() || Throwing.contains(F);
+    return !F || !F->doesNotThrow() || PassesExceptions(Target);
   };
-  for (Function &F : M) {
-    MachineFunction *MF = MMI.getMachineFunction(F);
-    if (!MF || !F.getName().starts_with(RoutinePrefix) || MF->size() != 1 ||
+  for (MachineFunction *MF : Code.functions()) {
+    Function &F = MF->getFunction();
+    if (!F.getName().starts_with(RoutinePrefix) || MF->size() != 1 ||
         any_of(MF->front().instrs(), [](const MachineInstr &MI) {
           return MI.isCall() && !MI.isReturn();
         }))
       continue;
     if (!F.doesNotThrow() && any_of(MF->front().instrs(), MayThrow))
-      Throwing.insert(&F);
+      F.addFnAttr(ThrowingAttribute);
     F.setDoesNotThrow();
     if (!unwindsAnywhere(F))
       F.setUWTableKind(UWTableKind::None);
   }
-  // What a routine jumps to may still throw. A caller's table of call sites
-  // would leave out a call to a `nounwind` function, but not one to a symbol.
-  for (Function &F : M)
-    if (MachineFunction *MF = MMI.getMachineFunction(F))
-      for (MachineBasicBlock &Block : *MF)
-        for (MachineInstr &MI : Block.instrs())
-          for (MachineOperand &Operand : MI.operands())
-            if (Operand.isGlobal() && Throwing.contains(Operand.getGlobal()))
-              Operand.ChangeToES(Operand.getGlobal()->getName().data(),
-                                 Operand.getTargetFlags());
+  // A caller's table of call sites would leave out a call to a `nounwind`
+  // function, but not one to a symbol.
+  for (MachineFunction *MF : Code.functions())
+    for (MachineBasicBlock &Block : *MF)
+      for (MachineInstr &MI : Block.instrs())
+        for (MachineOperand &Operand : MI.operands())
+          if (PassesExceptions(Operand))
+            Operand.ChangeToES(Operand.getGlobal()->getName().data(),
+                               Operand.getTargetFlags());
 }
 
 } // namespace compiler_opt

@@ -3,6 +3,7 @@
 #ifndef COMPILER_OPT_ROUTINES_H
 #define COMPILER_OPT_ROUTINES_H
 
+#include "CodeSteps.h"
 #include "Patterns.h"
 
 namespace compiler_opt {
@@ -10,16 +11,19 @@ namespace compiler_opt {
 /// How LLVM names its own, and so how the reports and checks know them.
 inline constexpr llvm::StringRef RoutinePrefix = "OUTLINED_FUNCTION_";
 
-/// `Number` goes into the routine's name. Does nothing if it would be out of
+/// `Number` goes into the routine's name. Returns null if it would be out of
 /// reach.
-void moveToRoutine(const Pattern &Copies, unsigned Number,
-                   llvm::MachineModuleInfo &MMI, const CallForms &Forms,
-                   NearJumps &Near);
+llvm::Function *writeRoutine(const Occurrence &Copy, unsigned Number,
+                             llvm::MachineModuleInfo &MMI,
+                             const CallForms &Forms, NearJumps &Near);
+
+void replaceByCall(const Occurrence &Copy, llvm::Function &Routine,
+                   const CallForms &Forms);
 
 /// A routine that makes no call is never on the stack when an exception is
 /// thrown, so it needs no entry in the unwind tables. LLVM gives one to each of
 /// its own, which is often larger than what the routine saves.
-void dropUnwindEntries(llvm::Module &M, llvm::MachineModuleInfo &MMI);
+void dropUnwindEntries(const HeldCode &Code);
 
 } // namespace compiler_opt
 

@@ -4,17 +4,15 @@
 
 #include "BranchCosts.h"
 #include "Guards.h"
-#include "MachineModuleStep.h"
+#include "CodeSteps.h"
 #include "Pipeline.h"
 #include "Safety.h"
 #include "Server.h"
+#include "llvm/Target/TargetMachine.h"
 #if LLVM_VERSION_MAJOR >= 21
 #include "Routines.h"
-#include "Trial.h"
 #include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/StringSet.h"
-#include "llvm/CodeGen/TargetPassConfig.h"
-#include "llvm/Target/RegisterTargetPassConfigCallback.h"
 #endif
 
 using namespace llvm;
@@ -86,7 +84,8 @@ std::vector<RoutineBody> readRoutines(Module &M, MachineModuleInfo &MMI,
         !is_contained({Forms.Return, Forms.Jump},
                       MF->front().back().getOpcode()))
       continue;
-    AtomReader Reader;
+    TokenTable Tokens;
+    AtomReader Reader(Tokens);
     Reader.read(MMI, *MF, Forms, HeatMap(), NearJumps());
     RoutineBody &Body =
         Bodies.emplace_back(RoutineBody{MF, std::move(Reader.Atoms)});
@@ -144,19 +143,16 @@ void shareTails(Module &M, MachineModuleInfo &MMI) {
       }
 }
 
-RegisterTargetPassConfigCallback AddTailSharing([](TargetMachine &,
-                                                   PassManagerBase &,
-                                                   TargetPassConfig *Config) {
-  if (auto *LLVMs = Pass::lookupPassInfo(StringRef("machine-outliner"));
-      LLVMs && request() && !isInTrial() &&
-      firstRequest()->hasOption(TailsOption))
-    Config->insertPass(LLVMs->getTypeInfo(),
-                       new MachineModuleStep(TailsAttribute, shareTails));
-});
+void addTailSharing(CodeSteps &Steps) {
+  Steps.add(passNamed("machine-outliner"), TailsAttribute,
+            [](const HeldCode &Code) { shareTails(Code.M, Code.MMI); });
+}
 #endif
 
 Kind SharedTails([](Kind &K) {
   K.HoldsAnywhere = true;
+  // It follows the outliners.
+  K.Turn = 1;
   K.FinishModule = [](Module &M, TargetMachine &TM, PassRunner &) {
     const Triple &Target = TM.getTargetTriple();
     if (request()->hasOption(TailsOption) && mayCallRoutines(M, TM) &&
@@ -166,6 +162,9 @@ Kind SharedTails([](Kind &K) {
         if (!F.isDeclaration() && !isLeftAlone(F) && needsNoGuards(F))
           F.addFnAttr(TailsAttribute);
   };
+#if LLVM_VERSION_MAJOR >= 21
+  K.AddSteps = addTailSharing;
+#endif
   K.OptionFromLLVM21 = TailsOption;
 });
 

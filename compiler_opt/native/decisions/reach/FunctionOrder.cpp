@@ -3,23 +3,20 @@
 // function is left out.
 
 #include "Guards.h"
-#include "MachineModuleStep.h"
+#include "CodeSteps.h"
 #include "Pipeline.h"
 #include "Safety.h"
 #include "Server.h"
+#include "llvm/Target/TargetMachine.h"
 #if LLVM_VERSION_MAJOR >= 21
 #include "Chains.h"
 #include "Keys.h"
-#include "Outliner.h"
 #include "Routines.h"
 #include "SharedSections.h"
-#include "Trial.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/CodeGen/MachineConstantPool.h"
 #include "llvm/CodeGen/MachineFunctionPass.h"
 #include "llvm/CodeGen/Passes.h"
-#include "llvm/CodeGen/TargetPassConfig.h"
-#include "llvm/Target/RegisterTargetPassConfigCallback.h"
 #endif
 
 using namespace llvm;
@@ -69,25 +66,25 @@ MachineInstr *lastJumpOf(MachineFunction &MF) {
 
 /// Returns the functions that a linker might fold with another, which it could
 /// not once they shared a section.
-DenseSet<const Function *> findFoldable(Module &M, MachineModuleInfo &MMI) {
+DenseSet<const Function *> findFoldable(const HeldCode &Code) {
   DenseMap<const Function *, uint64_t> Hashes;
   // The second round tells apart those that name unequal functions.
   for (unsigned Round = 0; Round < 2; ++Round) {
     DenseMap<const Function *, uint64_t> Earlier;
     Earlier.swap(Hashes);
     auto HashOf = [&](const MachineOperand &Operand) -> uint64_t {
-      if (const Function *F = functionIn(Operand, M); F && !F->isDeclaration())
+      if (const Function *F = functionIn(Operand, Code.M);
+          F && Code.MMI.getMachineFunction(*F))
         return Earlier.lookup(F);
       if (Operand.isGlobal() || Operand.isSymbol() || Operand.isImm())
         return hash_value(Operand);
       return Operand.isReg() ? Operand.getReg().id() : 0;
     };
-    for (Function &F : M)
-      if (MachineFunction *MF = MMI.getMachineFunction(F))
+    for (MachineFunction *MF : Code.functions())
         for (MachineBasicBlock &Block : *MF)
           for (MachineInstr &MI : Block.instrs())
             if (!MI.isMetaInstruction()) {
-              uint64_t &Hash = Hashes[&F];
+              uint64_t &Hash = Hashes[&MF->getFunction()];
               Hash = mix(Hash, MI.getOpcode());
               for (const MachineOperand &Operand : MI.explicit_operands())
                 Hash = mix(Hash, HashOf(Operand));
@@ -141,7 +138,7 @@ JumpingFunction readJumps(MachineFunction &MF,
   const MachineInstr *Last = Literals ? nullptr : lastJumpOf(MF);
   for (MachineBasicBlock &Block : MF)
     for (MachineInstr &MI : Block.instrs()) {
-      Read.Bytes += MI.isMetaInstruction() ? 0 : estimateBytes(MI);
+      Read.Bytes += estimateBytes(MI);
       if (auto Target = Indices.find(jumpedTo(MI));
           MayMove && Target != Indices.end())
         Read.Jumps.push_back({Read.Bytes, Target->second, &MI == Last});
@@ -150,14 +147,13 @@ JumpingFunction readJumps(MachineFunction &MF,
   return Read;
 }
 
-void orderFunctions(Module &M, MachineModuleInfo &MMI) {
-  DenseSet<const Function *> Foldable = findFoldable(M, MMI);
+void orderFunctions(const HeldCode &Code) {
+  DenseSet<const Function *> Foldable = findFoldable(Code);
   std::vector<MachineFunction *> Movable;
   DenseMap<const Function *, unsigned> Indices;
-  for (Function &F : M)
-    if (MachineFunction *MF = MMI.getMachineFunction(F);
-        MF && !Foldable.contains(&F) && mayBeOrdered(*MF)) {
-      Indices[&F] = Movable.size();
+  for (MachineFunction *MF : Code.functions())
+    if (!Foldable.contains(&MF->getFunction()) && mayBeOrdered(*MF)) {
+      Indices[&MF->getFunction()] = Movable.size();
       Movable.push_back(MF);
     }
   if (Movable.empty())
@@ -193,28 +189,18 @@ struct FallThrough : MachineFunctionPass {
 RegisterPass<FallThrough> FallingThrough("compiler-opt-fall-through",
                                          "Fall through to the next function");
 
-RegisterTargetPassConfigCallback AddOrdering([](TargetMachine &TM,
-                                                PassManagerBase &,
-                                                TargetPassConfig *Config) {
-  if (!request() || isInTrial() || !firstRequest()->hasOption(OrderOption))
+void addOrdering(CodeSteps &Steps) {
+  const Triple &Target = Steps.target();
+  AnalysisID Last = passNamed(Target.isThumb() ? "arm-low-overhead-loops"
+                                               : "unpack-mi-bundles");
+  if (!Last)
     return;
-  const Triple &Target = TM.getTargetTriple();
-  auto Named = [](StringRef Name) {
-    const PassInfo *Info = Pass::lookupPassInfo(Name);
-    return Info ? Info->getTypeInfo() : nullptr;
-  };
-  // It follows the outliners. LLVM has none of its own on x86.
-  const void *Outliner = !Target.isX86()    ? Named("machine-outliner")
-                         : mayHoldAllCode() ? &MachineSanitizerBinaryMetadataID
-                                            : nullptr,
-             *Last = Named(Target.isThumb() ? "arm-low-overhead-loops"
-                                            : "unpack-mi-bundles");
-  if (!Outliner || !Last)
-    return;
-  Config->insertPass(Outliner,
-                     new MachineModuleStep(OrderAttribute, orderFunctions));
-  Config->insertPass(Last, &FallThrough::ID);
-});
+  // LLVM runs no outliner of its own on x86.
+  Steps.add(Target.isX86() ? &MachineSanitizerBinaryMetadataID
+                           : passNamed("machine-outliner"),
+            OrderAttribute, orderFunctions);
+  Steps.Config.insertPass(Last, &FallThrough::ID);
+}
 #endif
 
 void markForOrdering(Module &M, TargetMachine &TM, PassRunner &) {
@@ -232,6 +218,11 @@ void markForOrdering(Module &M, TargetMachine &TM, PassRunner &) {
 
 Kind Ordering([](Kind &K) {
   K.FinishModule = markForOrdering;
+  // It follows all that makes or changes routines.
+  K.Turn = 3;
+#if LLVM_VERSION_MAJOR >= 21
+  K.AddSteps = addOrdering;
+#endif
   K.OptionFromLLVM21 = OrderOption;
 });
 

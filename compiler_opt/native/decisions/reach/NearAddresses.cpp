@@ -2,19 +2,17 @@
 // 1 MB. This uses the one where the whole link is sure to be that small, so a
 // program that grows goes back to two.
 
-#include "MachineModuleStep.h"
+#include "CodeSteps.h"
 #include "Pipeline.h"
 #include "Safety.h"
 #include "Server.h"
+#include "llvm/Target/TargetMachine.h"
 #if LLVM_VERSION_MAJOR >= 21
 #include "LinkExtent.h"
-#include "Trial.h"
 #include "llvm/CodeGen/MachineConstantPool.h"
 #include "llvm/CodeGen/MachineJumpTableInfo.h"
 #include "llvm/CodeGen/Passes.h"
 #include "llvm/CodeGen/TargetInstrInfo.h"
-#include "llvm/CodeGen/TargetPassConfig.h"
-#include "llvm/Target/RegisterTargetPassConfigCallback.h"
 #include "llvm/Target/TargetLoweringObjectFile.h"
 #endif
 
@@ -135,8 +133,7 @@ void useNearAddresses(Module &M, MachineModuleInfo &MMI) {
     if (!MF || !F.hasFnAttribute(NearAttribute))
       continue;
     const TargetInstrInfo &TII = *MF->getSubtarget().getInstrInfo();
-    while (TII.getName(Adr) != "ADR")
-      ++Adr;
+    Adr = Adr ? Adr : opcodeNamed(TII, "ADR");
     for (MachineBasicBlock &Block : *MF)
       for (MachineInstr &Page : Block)
         if (TII.getName(Page.getOpcode()) == "ADRP" &&
@@ -149,14 +146,11 @@ void useNearAddresses(Module &M, MachineModuleInfo &MMI) {
   }
 }
 
-RegisterTargetPassConfigCallback AddNearAddresses([](TargetMachine &TM,
-                                                     PassManagerBase &,
-                                                     TargetPassConfig *Config) {
-  if (request() && !isInTrial() && firstRequest()->hasOption(NearOption) &&
-      TM.getTargetTriple().isAArch64())
-    Config->insertPass(&FuncletLayoutID,
-                       new MachineModuleStep(NearAttribute, useNearAddresses));
-});
+void addNearAddresses(CodeSteps &Steps) {
+  if (Steps.target().isAArch64())
+    Steps.add(&FuncletLayoutID, NearAttribute,
+              [](const HeldCode &Code) { useNearAddresses(Code.M, Code.MMI); });
+}
 #endif
 
 Kind NearAddresses([](Kind &K) {
@@ -168,6 +162,9 @@ Kind NearAddresses([](Kind &K) {
         if (!F.isDeclaration() && !isLeftAlone(F))
           F.addFnAttr(NearAttribute);
   };
+#if LLVM_VERSION_MAJOR >= 21
+  K.AddSteps = addNearAddresses;
+#endif
   K.OptionFromLLVM21 = NearOption;
 });
 
