@@ -44,6 +44,8 @@ _OURS: _Table = [
     # Assumes what the allocator does: that a value may have any register of its class with which
     # LLVM finds no interference. See native/decisions/registers/Reassignment.cpp.
     ("reassign-registers", _COMPACT, _COMPACT),
+    # Assumes what `reassign-registers` does.
+    ("match-registers", _KNOWN, _KNOWN),
     # Assumes that a direct call to a local function returns straight from that function's code.
     # See native/decisions/flags.
     ("reuse-flags", ("thumb-1",), ("thumb-1",)),
@@ -60,6 +62,8 @@ _OURS: _Table = [
     ("near-addresses", ("aarch64",), ("aarch64",)),
     # Assumes of a table what `relative-tables` does.
     ("narrow-tables", _ELF, _ELF),
+    # Assumes that only its one jump reads a table, and that a linker keeps a function as it is.
+    ("narrow-switches", ("x86",), ("x86",)),
 ]
 _LLVMS: _Table = [
     # It moves constants out of their own sections, so it acts only under full LTO, where the

@@ -1,4 +1,5 @@
 #include "Colouring.h"
+#include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/bit.h"
 #include <climits>
@@ -24,6 +25,46 @@ void Colouring::improve() {
       }
 }
 
+std::vector<Colouring::Chain> Colouring::chainsOf(unsigned First,
+                                                  unsigned Second) const {
+  std::vector<Chain> Chains;
+  BitVector IsListed(Nodes.size());
+  Chain Members;
+  auto Add = [&](unsigned N) {
+    if ((Nodes[N].Colour == First || Nodes[N].Colour == Second) && !IsListed[N]) {
+      IsListed.set(N);
+      Members.push_back(N);
+    }
+  };
+  for (unsigned Start = Colours; Start < Nodes.size(); ++Start) {
+    Members.clear();
+    Add(Start);
+    bool MayMove = !Members.empty();
+    for (size_t Index = 0; Index < Members.size(); ++Index) {
+      const Node &Own = Nodes[Members[Index]];
+      MayMove &= Own.Allowed >> (Own.Colour ^ First ^ Second) & 1;
+      for_each(Own.Neighbours, Add);
+      for (unsigned Each : Own.Wishes)
+        for (unsigned N : Wishes[Each].Nodes)
+          if (Wishes[Each].Ties && N >= Colours && Nodes[N].Colour == Own.Colour)
+            Add(N);
+    }
+    if (MayMove)
+      Chains.push_back(Members);
+  }
+  return Chains;
+}
+
+int Colouring::swap(const Chain &Members, unsigned Difference) {
+  int Bytes = 0;
+  for (unsigned N : Members) {
+    unsigned Old = Nodes[N].Colour;
+    Bytes += lostWith(N, Old ^ Difference) - lostWith(N, Old);
+    Nodes[N].Colour ^= Difference;
+  }
+  return Bytes;
+}
+
 /// Returns the bytes that N's instructions would forgo.
 int Colouring::lostWith(unsigned N, unsigned Colour) {
   std::swap(Nodes[N].Colour, Colour);
@@ -32,7 +73,7 @@ int Colouring::lostWith(unsigned N, unsigned Colour) {
     const Wish &W = Wishes[Index];
     bool Fits = true, IsTied = !W.Ties;
     for (auto [Place, Each] : enumerate(W.Nodes)) {
-      Fits &= W.Colours >> Nodes[Each].Colour & 1;
+      Fits &= W.Encodings >> Nodes[Each].Colour & 1;
       IsTied |= Place && Place <= W.Ties &&
                 Nodes[Each].Colour == Nodes[W.Nodes[0]].Colour;
     }

@@ -11,6 +11,8 @@ namespace compiler_opt {
 
 class Colouring {
 public:
+  /// The first so many nodes are the registers themselves, and cannot move.
+  static constexpr unsigned Colours = 32;
   struct Node {
     unsigned Colour;
     /// A bit for each colour.
@@ -20,7 +22,7 @@ public:
   /// A `ShortForm`, of nodes.
   struct Wish {
     int Bytes;
-    uint32_t Colours;
+    uint32_t Encodings;
     unsigned Ties;
     llvm::SmallVector<unsigned, 3> Nodes;
   };
@@ -29,6 +31,13 @@ public:
 
   /// Makes only changes that grant more bytes of wishes.
   void improve();
+
+  using Chain = llvm::SmallVector<unsigned, 4>;
+  /// Returns the least sets of nodes in which the two colours can change places,
+  /// and leave every copy out that is now.
+  std::vector<Chain> chainsOf(unsigned First, unsigned Second) const;
+  /// Takes the exclusive or of those colours, and returns the bytes that it adds.
+  int swap(const Chain &Members, unsigned Difference);
 
 private:
   int lostWith(unsigned N, unsigned Colour);

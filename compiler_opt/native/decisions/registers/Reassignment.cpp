@@ -1,12 +1,16 @@
 // Improves what the register allocator has chosen, before it is written into
 // the code. The allocator takes the first register that is free; this moves
-// values among registers while that removes copies or shortens instructions.
+// values among registers while that removes copies or shortens instructions,
+// or makes repeats for the outliners.
 
 #include "Pipeline.h"
 #include "Safety.h"
 #include "Server.h"
 #if LLVM_VERSION_MAJOR >= 21
+#include "CodeGeneration.h"
 #include "Colouring.h"
+#include "MachineNames.h"
+#include "Matching.h"
 #include "ShortForms.h"
 #include "llvm/CodeGen/LiveIntervals.h"
 #include "llvm/CodeGen/LiveRegMatrix.h"
@@ -25,6 +29,8 @@ namespace {
 
 constexpr char ReassignOption[] = "reassign-registers";
 constexpr char ReassignAttribute[] = "compiler-opt-reassign-registers";
+constexpr char MatchOption[] = "match-registers";
+constexpr char MatchAttribute[] = "compiler-opt-match-registers";
 
 #if LLVM_VERSION_MAJOR >= 21
 
@@ -36,11 +42,15 @@ public:
              const RegisterClassInfo &Classes)
       : MF(MF), MRI(MF.getRegInfo()), Matrix(Matrix), Classes(Classes) {}
 
-  void run(LiveIntervals &Intervals, VirtRegMap &Map) {
+  void run(LiveIntervals &Intervals, VirtRegMap &Map, bool Shortens,
+           SequenceCounts *Seen) {
     addNodes(Intervals, Map);
     addNeighbours();
     addWishes();
-    Graph.improve();
+    if (Shortens)
+      Graph.improve();
+    if (Seen)
+      matchRegisters(MF, Graph, NodeOf, *Seen);
     assign();
   }
 
@@ -48,8 +58,7 @@ private:
   void addNodes(LiveIntervals &Intervals, VirtRegMap &Map) {
     const TargetRegisterInfo &TRI = *MRI.getTargetRegisterInfo();
     const TargetLowering &Lowering = *MF.getSubtarget().getTargetLowering();
-    // The first nodes are the registers themselves, and cannot move.
-    for (unsigned Colour : seq(32))
+    for (unsigned Colour : seq(Colouring::Colours))
       Graph.Nodes.push_back({Colour});
     for (MCRegister Whole :
          *Lowering.getRegClassFor(Lowering.getPointerTy(MF.getDataLayout())))
@@ -171,7 +180,11 @@ struct ReassignRegisters : MachineFunctionPass {
   }
 
   bool runOnMachineFunction(MachineFunction &MF) override {
-    if (!MF.getFunction().hasFnAttribute(ReassignAttribute))
+    // A trial's result must not depend on the other functions.
+    bool Shortens = MF.getFunction().hasFnAttribute(ReassignAttribute),
+         Matches =
+             MF.getFunction().hasFnAttribute(MatchAttribute) && !isInTrial();
+    if (!Shortens && !Matches)
       return false;
     Classes.runOnMachineFunction(MF);
     // The allocator's last steps split and shrink values without telling its
@@ -181,10 +194,12 @@ struct ReassignRegisters : MachineFunctionPass {
     Matrix.getLRM().invalidateVirtRegs();
     Reassigner(MF, Matrix.getLRM(), Classes)
         .run(getAnalysis<LiveIntervalsWrapperPass>().getLIS(),
-             getAnalysis<VirtRegMapWrapperLegacy>().getVRM());
+             getAnalysis<VirtRegMapWrapperLegacy>().getVRM(), Shortens,
+             Matches ? &Seen : nullptr);
     return true;
   }
   RegisterClassInfo Classes;
+  SequenceCounts Seen;
 };
 char ReassignRegisters::ID;
 
@@ -195,23 +210,45 @@ RegisterPass<ReassignRegisters> Reassigning("compiler-opt-reassign-registers",
 RegisterTargetPassConfigCallback AddReassignment([](TargetMachine &,
                                                     PassManagerBase &,
                                                     TargetPassConfig *Config) {
-  const PassInfo *Allocator = Pass::lookupPassInfo(StringRef("greedy"));
-  if (Allocator && request() && firstRequest()->hasOption(ReassignOption))
-    Config->insertPass(Allocator->getTypeInfo(), &ReassignRegisters::ID);
+  AnalysisID Allocator = passNamed("greedy");
+  if (Allocator && request() &&
+      (firstRequest()->hasOption(ReassignOption) ||
+       firstRequest()->hasOption(MatchOption)))
+    Config->insertPass(Allocator, &ReassignRegisters::ID);
 });
 #endif
 
+bool mayReassign(const Function &F) {
+  return !F.isDeclaration() && !isLeftAlone(F) &&
+         !F.callsFunctionThatReturnsTwice();
+}
+
+bool hasShortForms(const Triple &Target) {
+  return Target.isX86() || Target.isThumb() || Target.isRISCV();
+}
+
 Kind Reassignment([](Kind &K) {
   K.FinishModule = [](Module &M, TargetMachine &TM, PassRunner &) {
-    const Triple &Target = TM.getTargetTriple();
     if (request()->hasOption(ReassignOption) &&
-        (Target.isX86() || Target.isThumb() || Target.isRISCV()))
+        hasShortForms(TM.getTargetTriple()))
       for (Function &F : M)
-        if (!F.isDeclaration() && !isLeftAlone(F) &&
-            !F.callsFunctionThatReturnsTwice())
+        if (mayReassign(F))
           F.addFnAttr(ReassignAttribute);
   };
   K.OptionFromLLVM21 = ReassignOption;
+});
+
+Kind RegisterMatching([](Kind &K) {
+  K.FinishModule = [](Module &M, TargetMachine &TM, PassRunner &) {
+    const Triple &Target = TM.getTargetTriple();
+    if (request()->hasOption(MatchOption) &&
+        (hasShortForms(Target) || Target.isAArch64()))
+      for (Function &F : M)
+        // Nothing is outlined from a template's copy, and it may have twins.
+        if (mayReassign(F) && !F.hasComdat())
+          F.addFnAttr(MatchAttribute);
+  };
+  K.OptionFromLLVM21 = MatchOption;
 });
 
 } // namespace
