@@ -8,9 +8,9 @@ is learned. With links, so are moves and, if asked for, rewrites.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -161,9 +161,11 @@ class CounterfactualLearner(Learner):
             examples, rng = choices(self._config, rows, usual), self._setting.rng(round_index, 1)
             metrics["loss"] = self._fitter.fit(rows.spec, rows.observations, examples, rng)
         if self._functions:
-            metrics |= self._learn_functions(self._functions, round_index, outcomes)
+            found, rng = [(o, o.choices) for o in outcomes], self._setting.rng(round_index, 2)
+            metrics |= self._learn_part(self._functions, "function", found, rng)
         if self._rewrites:
-            metrics |= self._learn_rewrites(self._rewrites, round_index, outcomes)
+            found, rng = [(o, o.rewrites) for o in outcomes], self._setting.rng(round_index, 3)
+            metrics |= self._learn_part(self._rewrites, "rewrite", found, rng)
         if self._setting.on_episodes:
             episodes = [episode for outcome in outcomes for episode in outcome.episodes]
             for each in outcomes:
@@ -182,26 +184,17 @@ class CounterfactualLearner(Learner):
         caution = self._config.caution_per_instruction * size
         return dataclasses.replace(rows, savings=rows.savings + caution * usual)
 
-    def _learn_functions(
-        self, functions: FunctionChoices, round_index: int, outcomes: Sequence[Labelled]
-    ) -> dict[str, Any]:
+    def _learn_part(
+        self,
+        part: FunctionChoices | RewriteChoices,
+        name: str,
+        found: Iterable[tuple[Labelled, Measurements | None]],
+        rng: np.random.Generator,
+    ) -> dict[str, float]:
         numbers = self._labels.sharing.projects
-        new = [o.choices.in_project(numbers[o.calls.project]) for o in outcomes if o.choices]
-        functions.remember(new)
-        earlier = self._reused.fitted_to(functions.spec)
-        loss = functions.fit(earlier, self._setting.rng(round_index, 2))
-        return {"function_rows": float(len(functions.rows)), "function_loss": loss or 0.0}
-
-    def _learn_rewrites(
-        self, rewrites: RewriteChoices, round_index: int, outcomes: Sequence[Labelled]
-    ) -> dict[str, Any]:
-        numbers = self._labels.sharing.projects
-        new = [o.rewrites.in_project(numbers[o.calls.project]) for o in outcomes if o.rewrites]
-        rewrites.remember(new)
-        loss = rewrites.fit(
-            self._reused.fitted_to(rewrites.spec), self._setting.rng(round_index, 3)
-        )
-        return {"rewrite_rows": float(len(rewrites.rows)), "rewrite_loss": loss or 0.0}
+        part.remember([rows.in_project(numbers[o.calls.project]) for o, rows in found if rows])
+        loss = part.fit(self._reused.fitted_to(part.spec), rng)
+        return {f"{name}_rows": float(len(part.rows)), f"{name}_loss": loss or 0.0}
 
     def _calls(self) -> Measurements:
         return self._labels.measurements(self._config.sharing_exponent, self._config.removal_credit)

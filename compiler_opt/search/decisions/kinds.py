@@ -72,16 +72,19 @@ def lacking(toolchain: Toolchain, choices: Sequence[tuple[str, str]]) -> list[tu
 
 
 @functools.cache
+def _description(toolchain: Toolchain) -> wire.Message:
+    return _ask(toolchain, [])
+
+
 def moves_and_features(toolchain: Toolchain) -> tuple[Sequence[Move], Sequence[str]]:
     """Returns the engine's moves for all targets, and the features that it ranks them by."""
-    log = _ask(toolchain, [])
+    log = _description(toolchain)
     traits = log.array(Table.MOVES_TRAITS, np.uint64).tolist()
     return list(map(Move, log.words(Table.MOVES), traits)), log.words(Table.FUNCTIONS_FEATURES)
 
 
-@functools.cache
 def rewrites_and_features(toolchain: Toolchain) -> tuple[Sequence[str], Sequence[str]]:
-    log = _ask(toolchain, [])
+    log = _description(toolchain)
     return log.words(Table.REWRITES_NAMES), log.words(Table.REWRITES_FEATURES)
 
 

@@ -9,7 +9,6 @@
 #include "MergedBody.h"
 #include "Repeats.h"
 #include "Trial.h"
-#include "llvm/Transforms/Utils/Cloning.h"
 #endif
 
 using namespace llvm;
@@ -93,32 +92,31 @@ DenseSet<const Function *> foldEqual(Module &M) {
   return Twins;
 }
 
-/// `Codes` are the members', as many thunks', and the merged function's.
-bool paysToMerge(ArrayRef<MachineCode> Codes, const Triple &Target) {
-  ArrayRef<MachineCode> Before = Codes.take_front(Codes.size() / 2),
-                        After = Codes.drop_front(Before.size());
+bool paysToMerge(ArrayRef<MachineCode> Members, ArrayRef<MachineCode> Thunks,
+                 const MachineCode &Merged, const Triple &Target) {
+  auto HasFailed = [](const MachineCode &Code) { return !Code.Bytes; };
+  if (any_of(Members, HasFailed) || any_of(Thunks, HasFailed) ||
+      HasFailed(Merged))
+    return false;
   // An outliner would share much of what they have in common.
   std::vector<Repeats::Listing> Listings;
-  for (auto [Number, Code] : enumerate(Before))
+  for (auto [Number, Code] : enumerate(Members))
     Listings.push_back({Number + 1, Code.Outlinable});
   Repeats Repeated(Listings);
-  int64_t Gain = 0;
-  DenseSet<uint64_t> Named;
-  uint64_t Frame = 0;
-  for (auto [Code, Listing] : zip_equal(Before, Listings)) {
-    Gain += Code.Bytes - Repeated.outlinedBytes(Listing, Target);
-    Named.insert(Code.References.begin(), Code.References.end());
-    Frame = Frame ? std::min(Frame, Code.Frame + 1) : Code.Frame + 1;
-  }
-  for (const MachineCode &Code : After)
-    Gain -= Code.Bytes;
   const auto &Limits = request()->Safety;
-  return Gain > MergeMargin &&
-         all_of(Codes, [](const MachineCode &Code) { return Code.Bytes; }) &&
-         (!Limits || After.front().Frame + After.back().Frame <
-                         Frame + Limits->MaxFrameGrowth) &&
-         all_of(After.back().References,
-                [&](uint64_t Symbol) { return Named.contains(Symbol); });
+  int64_t Gain = -int64_t(Merged.Bytes);
+  DenseSet<uint64_t> Named;
+  for (auto [Member, Thunk, Listing] : zip_equal(Members, Thunks, Listings)) {
+    if (Limits &&
+        Thunk.Frame + Merged.Frame > Member.Frame + Limits->MaxFrameGrowth)
+      return false;
+    Gain +=
+        Member.Bytes - Repeated.outlinedBytes(Listing, Target) - Thunk.Bytes;
+    Named.insert(Member.References.begin(), Member.References.end());
+  }
+  return Gain > MergeMargin && all_of(Merged.References, [&](uint64_t Symbol) {
+           return Named.contains(Symbol);
+         });
 }
 
 void mergeSimilar(Module &M, TargetMachine &TM, PassRunner &) {
@@ -152,8 +150,9 @@ void mergeSimilar(Module &M, TargetMachine &TM, PassRunner &) {
     for (const Variant &Thunk : ArrayRef(Variants).slice(First + Count, Count))
       Thunk.F->eraseFromParent();
     Function &Merged = *Variants[First + 2 * Count].F;
-    if (paysToMerge(ArrayRef(Codes).slice(First, 2 * Count + 1),
-                    TM.getTargetTriple()))
+    if (paysToMerge(ArrayRef(Codes).slice(First, Count),
+                    ArrayRef(Codes).slice(First + Count, Count),
+                    Codes[First + 2 * Count], TM.getTargetTriple()))
       for (auto [Number, Member] : enumerate(Set.Members))
         forwardToMerged(*Member, Merged, Set, Number);
     else
