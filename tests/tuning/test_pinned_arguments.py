@@ -4,6 +4,7 @@ import re
 
 import pytest
 from linux_programs import TARGETS, built, instructions, output
+from rewriting_policies import PIN_PARTS, labels, making, sizes
 from tuned_programs import compile_under, run, stored_bytes, with_rules
 
 PINNED = with_rules("* option pin-arguments")
@@ -64,6 +65,31 @@ int main(int count, char **words) { int cells[12] = {0}; run(cells + count, coun
 def test_a_function_that_is_done_with_its_pointer_still_preserves_it(llvm22, target, tmp_path):
     (source := tmp_path / "a.c").write_text(_STORING)
     assert output(built(PINNED, llvm22, source, target), target) == "1 2 7\n4 1 9\n4\n"
+
+
+_ONE_CALLER = r"""
+int printf(const char *, ...);
+__attribute__((noinline)) static void add(long *p, long n) { printf("%ld ", *p += n); ++*p; }
+void spend(long *p) { add(p, 1); add(p, 2); add(p, 3); add(p, 4); add(p, 5); *p = 0; }
+"""
+
+
+@pytest.mark.parametrize("target", ["x86-64", "aarch64", "thumb-2"])
+def test_the_network_decides_a_pin_whose_labels_are_what_each_function_saves(
+    llvm22, target, tmp_path
+):
+    (source := tmp_path / "a.c").write_text(_ONE_CALLER)
+    flags = *TARGETS[target].flags, "-mno-outline"
+    policies = [making(PIN_PARTS, "* option pin-arguments", pays=each) for each in (False, True)]
+    before, after = (sizes(compile_under(each, llvm22, source, *flags)) for each in policies)
+    assert before == sizes(compile_under(None, llvm22, source, *flags))
+    assert sum(after.values()) < sum(before.values())
+    # One is of making the pin, and the other of sparing it.
+    for policy in policies:
+        rows = labels(llvm22, source, *flags, policy=policy)
+        for part, name in zip(PIN_PARTS, ("add", "spend"), strict=True):
+            saved = rows.savings[rows.actions == rows.spec.actions.index(part)]
+            assert saved.tolist() == [before[name] - after[name]]
 
 
 def is_pinned(llvm22, source, target, *flags):

@@ -7,43 +7,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 from linux_programs import TARGETS, built, output
-from tuned_programs import SourceUnit, code_of, compile_under, with_rules
+from rewriting_policies import PIN_PARTS, labels, making, sizes
+from tuned_programs import code_of, compile_under, with_rules
 
-from compiler_opt.compiler.request import SearchTask
 from compiler_opt.policy import store
-from compiler_opt.policy.network import Network
 from compiler_opt.policy.policy import Policy, Safety
-from compiler_opt.policy.scaling import Scaling
-from compiler_opt.problems.inlining.runner import CompilationRunner
 from compiler_opt.search.decisions.kinds import rewrites_and_features
-from compiler_opt.search.engine import EngineJob, run_engine
-from compiler_opt.search.function_network import rewrites_spec
 
 VERIFIED = ["-mllvm", "-verify-machineinstrs"]
-FUNCTIONS = ["far_fields", "errors", "cases", "held", "known", "main"]
 
 
 @pytest.fixture
 def source(tmp_path):
     return Path(shutil.copy(Path(__file__).with_name("rewritable.c"), tmp_path))
-
-
-def making(names, *rules):
-    """Returns a policy whose network expects every site of these rewrites to pay."""
-    spec = rewrites_spec(["members"], names)
-    bias = np.float32([0, *[3, -3] * len(names)])
-    network = Network(spec, Scaling.identity(1), ((np.zeros((1, len(bias)), np.float32), bias),))
-    return dataclasses.replace(with_rules(*rules), rewrites=network)
-
-
-def sizes(content):
-    return {name: len(code) for name, code in code_of(content).items()}
-
-
-def labels(toolchain, source, *flags, policy=None):
-    runner, task = CompilationRunner.create(toolchain), SearchTask(FUNCTIONS, labels_rewrites=True)
-    job = EngineJob(runner, SourceUnit(source, *flags), runner.request(policy), 200, task)
-    return run_engine(job).measurements
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -58,9 +34,8 @@ def test_rewritten_code_prints_the_same(llvm22, source, target):
 
 def test_the_program_has_a_site_of_every_rewrite(llvm22, source):
     found = (labels(llvm22, source, *TARGETS[target].flags) for target in ("x86-64", "riscv64"))
-    assert {name for rows in found for name in rows.spec.actions[1:]} == set(
-        rewrites_and_features(llvm22)[0]
-    )
+    names = {name for rows in found for name in rows.spec.actions[1:]}
+    assert names == set(rewrites_and_features(llvm22)[0]).difference(PIN_PARTS)
 
 
 def test_a_label_is_what_the_rewrite_saves_in_the_object(llvm22, source):

@@ -6,9 +6,9 @@
 `inlining` takes three runs of ten minutes on the sample projects, with different seeds, and a short
 one that learns from all that they measured. They go by the clock, so keep the machine idle.
 
-`debian` goes on from that policy, on Debian's packages. Its first run labels functions and
-rewrites. Its second labels rewrites again, each among the others that the first run's network
-makes. Those two networks are then fitted anew to all the labels. It takes about an hour on two
+`debian` goes on from that policy, on Debian's packages. Its first run labels functions, rewrites
+and pins. Its second labels the last two again, each among the others that the first run's network
+makes. Those two networks are then fitted anew to all the labels. It takes under an hour on two
 cores, and goes on where it was if it is interrupted.
 
 `inlining-standard` is the model to build into LLVM. It fits the flips of one run, on sample

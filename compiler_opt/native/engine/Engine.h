@@ -110,7 +110,7 @@ void searchCalls(Engine &E, const Chooser &Source, double Share);
 void searchMoves(Engine &E, llvm::ArrayRef<Move> Moves);
 
 /// Tries up to the effort's number of rewrites in each function, one at a time.
-void labelRewrites(Engine &E);
+void labelRewrites(Engine &E, llvm::Module &M, const llvm::TargetMachine &TM);
 
 } // namespace compiler_opt
 

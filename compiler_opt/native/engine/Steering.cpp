@@ -88,7 +88,7 @@ void improve(Module &M, TargetMachine &TM, const Chooser &Source,
     Effort -= std::min(Effort - 1, CheckingEffort);
   Engine E(M, TM, Candidates, Effort);
   if (request()->Search.LabelsRewrites)
-    return labelRewrites(E);
+    return labelRewrites(E, M, TM);
   if (!isPlacementUnknown() && E.isSearched(LateInlineKind))
     searchCalls(E, Source,
                 E.IsLabelling ? LabellingShareOfCalls : ShareOfCalls);

@@ -49,7 +49,8 @@ DenseMap<const BasicBlock *, const Instruction *> findLastUses(const Value &V) {
 
 } // namespace
 
-ArgumentFlow::ArgumentFlow(const Function &F) {
+ArgumentFlow::ArgumentFlow(const Function &F)
+    : Instructions(F.getInstructionCount()) {
   DenseMap<const Value *, unsigned> Indices;
   std::vector<const Value *> Sources;
   auto IndexOf = [&](const Value *V) {
@@ -74,7 +75,8 @@ ArgumentFlow::ArgumentFlow(const Function &F) {
       continue;
     const auto &Site = cast<CallBase>(I);
     CallsIn[I.getParent()].push_back({&I, Calls.size()});
-    Calls.push_back({Site.getCalledFunction(),
+    Calls.push_back({&Site,
+                     Site.getCalledFunction(),
                      Site.isTailCall() && isInTailPosition(Site),
                      {},
                      {}});

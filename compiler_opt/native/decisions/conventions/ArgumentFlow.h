@@ -5,6 +5,7 @@
 #define COMPILER_OPT_ARGUMENTFLOW_H
 
 #include "llvm/IR/Function.h"
+#include "llvm/IR/InstrTypes.h"
 
 namespace compiler_opt {
 
@@ -17,6 +18,7 @@ struct ArgumentFlow {
     bool IsResult = false, IsKept = false;
   };
   struct Call {
+    const llvm::CallBase *Site;
     const llvm::Function *Callee;
     bool IsTail;
     /// Indices of `Values`. What is computed for this one call has its own.
@@ -24,6 +26,7 @@ struct ArgumentFlow {
   };
   std::vector<Passed> Values;
   std::vector<Call> Calls;
+  unsigned Instructions;
 };
 
 } // namespace compiler_opt

@@ -1,187 +1,169 @@
+#include "llvm/Config/llvm-config.h"
+#if LLVM_VERSION_MAJOR >= 21
+#include "IRCode.h"
 #include "PinChoice.h"
-#include "ArgumentFlow.h"
-#include "llvm/ADT/MapVector.h"
-#include "llvm/ADT/SetVector.h"
-#include "llvm/IR/InstrTypes.h"
-#include "llvm/TargetParser/Triple.h"
 
 using namespace llvm;
 
 namespace compiler_opt {
-namespace {
 
-constexpr int NoPin = -1;
-constexpr unsigned MaxPinSweeps = 4;
+static constexpr unsigned CountingSweeps = 4;
+/// The network is not asked about a pin whose counts lose more copies than
+/// this.
+static constexpr int HopelessCopies = 3;
+/// What it must expect a pin to save.
+static constexpr float PinCautionBytes = 2;
 
-/// In hundredths of a copy between registers.
-struct PinCosts {
-  /// Saving and restoring one more register.
-  int Save;
-  /// Taking a value out of the pinned register for one call, and back.
-  int Eviction;
-  /// A tail call that becomes an ordinary one, and the frame if it needs one.
-  int Return, Frame;
-  /// What a pin must gain, since the counts are rough.
-  int Doubt;
-  unsigned Registers;
-  bool ReturnsInFirst;
-};
-constexpr int CopyCost = 100;
-
-/// Chosen on Debian's packages, where nearby values did about as well.
-PinCosts pinCostsOf(const Triple &Target) {
-  if (Target.isX86())
-    return {100, 150, 50, 50, 150, 6, false};
-  if (Target.isAArch64())
-    return {80, 200, 50, 200, 100, 8, true};
-  return {80, 200, 0, 200, 100, 4, true};
+PinChooser::PinChooser(const Triple &Target, ArrayRef<Argument *> Offered)
+    : Costs(PinCosts::of(Target)) {
+  for (Argument *Parameter : Offered)
+    Callees[Parameter->getParent()].Offered.push_back(Parameter->getArgNo());
+  for (auto &[F, Own] : Callees) {
+    Own.Pin = pinIn(F->getAttributes());
+    Own.Affected.insert(F);
+    for (User *Call : F->users())
+      Own.Affected.insert(cast<CallBase>(Call)->getFunction());
+    for (const Function *Each : Own.Affected)
+      Flows.try_emplace(Each, *Each);
+  }
 }
 
-class PinChooser {
-public:
-  PinChooser(ArrayRef<Argument *> Offered, PinCosts Costs) : Costs(Costs) {
-    for (Argument *Parameter : Offered)
-      Callees[Parameter->getParent()].Offered.push_back(Parameter->getArgNo());
-    for (auto &[F, Own] : Callees) {
-      Own.Affected.insert(F);
-      for (const User *Call : F->users())
-        Own.Affected.insert(cast<CallBase>(Call)->getFunction());
-      for (const Function *Each : Own.Affected)
-        Flows.try_emplace(Each, *Each);
-    }
-  }
-
-  /// A chain of functions that hand a pointer on gains only if all pin it. So
-  /// this starts with every pin that looks likely, and not with none.
-  std::vector<Argument *> run() {
-    guess();
-    bool HasChanged = true;
-    for (unsigned Sweep = 0; HasChanged && Sweep < MaxPinSweeps; ++Sweep) {
-      HasChanged = false;
-      for (auto &[F, Own] : Callees)
-        HasChanged |= improve(Own);
-    }
-    std::vector<Argument *> Chosen;
-    for (auto &[F, Own] : Callees)
-      if (Own.Pin != NoPin)
-        Chosen.push_back(F->getArg(Own.Pin));
-    return Chosen;
-  }
-
-private:
-  struct Callee {
-    SmallVector<int, 4> Offered;
-    SmallSetVector<const Function *, 4> Affected;
-    int Pin = NoPin;
+void PinChooser::choose(const Foresight &Net) {
+  auto CountedGain = [&](Function &Callee, int Pin) {
+    int Gain = -Costs.Doubt;
+    for (const Function *F : Callees[&Callee].Affected)
+      Gain += count(*F, Callee, NoPin).cost(Costs) -
+              count(*F, Callee, Pin).cost(Costs);
+    return Gain;
   };
+  guess();
+  sweep(CountingSweeps, CountedGain);
+  if (!Net.knows(Rewrite::take_pin) || !Net.knows(Rewrite::pass_pin))
+    return;
+  sweep(1, [&](Function &Callee, int Pin) {
+    float Counted = CountedGain(Callee, Pin), Gain = -PinCautionBytes;
+    const auto &Affected = Callees[&Callee].Affected;
+    if (Counted + Costs.Doubt < -HopelessCopies * Costs.Copy ||
+        any_of(Affected, [&](const Function *F) { return isTooLarge(*F); }))
+      return Counted;
+    for (Function *F : Affected) {
+      Prospect Part = Net.of(siteOf(Callee, Pin, *F), describer(*F));
+      Gain += Part.Gain - Part.Loss;
+    }
+    return Gain;
+  });
+}
 
-  int pinOf(const Function *F) const {
-    auto Found = Callees.find(const_cast<Function *>(F));
-    return Found == Callees.end() ? NoPin : Found->second.Pin;
+/// A chain of functions that hand a pointer on gains only if all pin it. So the
+/// choice starts with every pin that looks likely, and not with none.
+void PinChooser::guess() {
+  DenseMap<std::pair<const Function *, unsigned>, int> Votes;
+  for (auto &[F, Flow] : Flows)
+    for (const ArgumentFlow::Call &Call : Flow.Calls)
+      for (auto [Place, Value] : enumerate(Call.Arguments))
+        Votes[{Call.Callee, Place}] +=
+            Value < F->arg_size() || Flow.Values[Value].IsKept ? 1 : -1;
+  for (auto &[F, Own] : Callees) {
+    int Most = 0;
+    for (int Place : Own.Offered)
+      if (int Count = Votes.lookup({F, Place}); Count > Most)
+        std::tie(Most, Own.Pin) = std::pair(Count, Place);
   }
+}
 
-  void guess() {
-    DenseMap<std::pair<const Function *, unsigned>, int> Votes;
-    for (auto &[F, Flow] : Flows)
-      for (const ArgumentFlow::Call &Call : Flow.Calls)
-        for (auto [Place, Value] : enumerate(Call.Arguments))
-          Votes[{Call.Callee, Place}] +=
-              Value < F->arg_size() || Flow.Values[Value].IsKept ? 1 : -1;
+void PinChooser::sweep(unsigned Times,
+                       function_ref<float(Function &, int)> GainOf) {
+  // A choice can change only after a function that it affects has.
+  DenseMap<const Function *, size_t> ChangedAt;
+  size_t Now = Callees.size();
+  for (unsigned Round = 0; Round < Times; ++Round)
     for (auto &[F, Own] : Callees) {
-      int Most = 0;
-      for (int Place : Own.Offered)
-        if (int Count = Votes.lookup({F, Place}); Count > Most)
-          std::tie(Most, Own.Pin) = std::pair(Count, Place);
-    }
-  }
-
-  bool improve(Callee &Own) {
-    auto CostWith = [&](int Pin) {
-      Own.Pin = Pin;
-      int Cost = Pin == NoPin ? 0 : Costs.Doubt;
-      for (const Function *F : Own.Affected)
-        Cost += costOf(*F);
-      return std::pair(Cost, Pin);
-    };
-    int Old = Own.Pin;
-    std::pair<int, int> Best = CostWith(NoPin);
-    for (int Pin : Own.Offered)
-      Best = std::min(Best, CostWith(Pin));
-    Own.Pin = Best.second;
-    return Own.Pin != Old;
-  }
-
-  /// The arguments after a pinned one each move up by a register.
-  static unsigned registerOf(unsigned Place, int Pin) {
-    return Place - (Pin != NoPin && int(Place) > Pin);
-  }
-
-  int costOf(const Function &F) const {
-    const ArgumentFlow &Flow = Flows.at(&F);
-    const int OwnPin = pinOf(&F);
-    struct Tally {
-      int Pinned = 0, Evictions = 0;
-    };
-    SmallVector<Tally, 64> Tallies(Flow.Values.size());
-    int Cost = 0;
-    bool HasFrame = false, LosesTailCall = false;
-    for (const ArgumentFlow::Call &Call : Flow.Calls) {
-      int Pin = pinOf(Call.Callee);
-      HasFrame |= !Call.IsTail;
-      for (auto [Place, Value] : enumerate(Call.Arguments)) {
-        if (int(Place) == Pin)
-          continue;
-        unsigned Register = registerOf(Place, Pin);
-        bool Moves =
-            Flow.Values[Value].IsKept || int(Value) == OwnPin ||
-            (Value < F.arg_size() && registerOf(Value, OwnPin) != Register) ||
-            (Flow.Values[Value].IsResult &&
-             (Register || !Costs.ReturnsInFirst));
-        Cost += Moves || Register >= Costs.Registers ? CopyCost : 0;
-      }
-      if (Pin == NoPin)
+      ++Now;
+      if (Round && none_of(Own.Affected, [&](const Function *Each) {
+            return ChangedAt.lookup(Each) > Now - Callees.size();
+          }))
         continue;
-      unsigned Pinned = Call.Arguments[Pin];
-      ++Tallies[Pinned].Pinned;
-      for (unsigned Kept : Call.KeptAcross)
-        Tallies[Kept].Evictions += Kept != Pinned;
-      if (Call.IsTail && int(Pinned) != OwnPin) {
-        Cost += Costs.Return;
-        LosesTailCall = true;
-      }
+      int Old = std::exchange(Own.Pin, NoPin);
+      float Most = 0;
+      for (int Pin : Own.Offered)
+        if (float Gain = GainOf(*F, Pin); Gain > Most)
+          std::tie(Most, Own.Pin) = std::pair(Gain, Pin);
+      if (Own.Pin != Old)
+        for (const Function *Each : Own.Affected)
+          ChangedAt[Each] = Now;
     }
-    bool SavesForCalls = false;
-    for (auto [Index, Value, Own] : enumerate(Flow.Values, Tallies)) {
-      bool IsPin = int(Index) == OwnPin, IsParameter = Index < F.arg_size();
-      int IfCopied = (Own.Pinned + IsPin) * CopyCost,
-          IfEvicted = Own.Evictions * Costs.Eviction;
-      Cost += std::min(IfCopied, IfEvicted);
-      if (IsPin) {
-        Cost += Own.Evictions ? Costs.Save : 0;
-        continue;
-      }
-      if (IsParameter && Value.IsKept)
-        Cost += CopyCost + Costs.Save;
-      else if ((IsParameter || Value.IsResult) && !Value.IsKept && Own.Pinned)
-        Cost += CopyCost;
-      if (IsParameter && registerOf(Index, OwnPin) >= Costs.Registers)
-        Cost += CopyCost;
-      SavesForCalls |= Own.Pinned && (!Value.IsKept || Own.Evictions);
-    }
-    return Cost + SavesForCalls * Costs.Save +
-           (LosesTailCall && !HasFrame) * Costs.Frame;
+}
+
+PinCounts PinChooser::count(const Function &F, const Function &Callee,
+                            int Pin) const {
+  return PinCounts(F, Flows.at(&F), Costs, [&](const Function *Each) {
+    auto Found = Callees.find(const_cast<Function *>(Each));
+    return Each == &Callee          ? Pin
+           : Found == Callees.end() ? NoPin
+                                    : Found->second.Pin;
+  });
+}
+
+const PinChooser::Described &PinChooser::described(Function &F) {
+  auto [Entry, IsNew] = Descriptions.try_emplace(&F);
+  Described &Own = Entry->second;
+  if (!IsNew)
+    return Own;
+  IRCode Code(F);
+  Own.Code = Code.describe();
+  Own.Describer.emplace(F, Own.Code, /*Round=*/0);
+  for (const ArgumentFlow::Call &Call : Flows.at(&F).Calls) {
+    unsigned Number = Own.Numbers[Call.Site] = Code.numberOf(Call.Site, 0);
+    for (const Value *Given : Call.Site->args())
+      Own.Numbers.try_emplace(Given, Code.numberOf(Given, Number));
   }
+  return Own;
+}
 
-  PinCosts Costs;
-  MapVector<Function *, Callee> Callees;
-  DenseMap<const Function *, ArgumentFlow> Flows;
-};
-
-} // namespace
-
-std::vector<Argument *> choosePins(const Module &M,
-                                   ArrayRef<Argument *> Offered) {
-  return PinChooser(Offered, pinCostsOf(Triple(M.getTargetTriple()))).run();
+RewriteSite PinChooser::siteOf(Function &Callee, int Pin, Function &In) {
+  const ArgumentFlow &Flow = Flows.at(&In);
+  const auto &Numbers = described(In).Numbers;
+  // Parameters come first in both numberings.
+  unsigned Passed = Pin;
+  RewriteSite S{&In == &Callee ? Rewrite::take_pin : Rewrite::pass_pin, Passed,
+                Passed, Passed};
+  for (const ArgumentFlow::Call &Call : Flow.Calls) {
+    if (Call.Callee != &Callee)
+      continue;
+    const Value *Given = Call.Site->getArgOperand(Pin);
+    S.Target = Numbers.at(Call.Site);
+    if (!S.members++ && &In != &Callee) {
+      Passed = Call.Arguments[Pin];
+      S.Anchor = S.Target;
+      S.Value = Numbers.at(Given);
+    }
+    S.others += Call.Arguments[Pin] != Passed;
+    S.globals += isa<Constant>(Given);
+    S.accesses += isa<AllocaInst>(Given);
+  }
+  PinCounts Without = count(In, Callee, NoPin), With = count(In, Callee, Pin);
+  S.variant = Pin;
+  S.arguments = Callee.arg_size();
+  S.calls = Flow.Calls.size();
+  S.copies = With.Copies - Without.Copies;
+  S.evictions = With.Evictions - Without.Evictions;
+  S.saves = With.Saves - Without.Saves;
+  S.returns = With.Returns - Without.Returns;
+  S.frames = With.Frames - Without.Frames;
+  S.same_pins = Without.Tallies[Passed].Pinned;
+  S.crossed_pins = Without.Tallies[Passed].Crossed;
+  for (const PinCounts::Tally &Each : Without.Tallies)
+    S.other_pins += Each.Pinned;
+  S.other_pins -= S.same_pins;
+  if (auto Own = Callees.find(&In); Own != Callees.end() && &In != &Callee) {
+    S.has_pin = Own->second.Pin != NoPin;
+    S.is_pin = Own->second.Pin == int(Passed);
+  }
+  S.is_kept = Flow.Values[Passed].IsKept;
+  S.is_parameter = Passed < In.arg_size();
+  S.is_result = Flow.Values[Passed].IsResult;
+  return S;
 }
 
 } // namespace compiler_opt
+#endif

@@ -9,6 +9,9 @@
 
 namespace compiler_opt {
 
+/// Past this many in a function, liveness takes long to work out.
+inline constexpr unsigned MaxDescribedInstructions = 6000;
+
 /// Operations and blocks go by their indices, and a value by its operation.
 struct Flow {
   /// A phi needs its value at the end of a predecessor, which is its `Place`.

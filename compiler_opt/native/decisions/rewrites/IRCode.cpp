@@ -121,13 +121,14 @@ Flow IRCode::describe() {
   return Code;
 }
 
+unsigned IRCode::numberOf(const Value *V, unsigned Otherwise) const {
+  auto Entry = Numbers.find(V);
+  return Entry == Numbers.end() ? Otherwise : Entry->second;
+}
+
 RewriteSite &IRCode::add(Rewrite Kind, const Value *Target, const Value *V) {
-  auto NumberOf = [&](const Value *Of) {
-    auto Entry = Numbers.find(Of);
-    return Entry == Numbers.end() ? Listed : Entry->second;
-  };
   return Listing->emplace_back(
-      RewriteSite{Kind, Listed, NumberOf(Target), NumberOf(V)});
+      RewriteSite{Kind, Listed, numberOf(Target, Listed), numberOf(V, Listed)});
 }
 
 void IRCode::listSites(unsigned Anchor, std::vector<RewriteSite> &Sites) {

@@ -31,6 +31,8 @@ public:
   void noteChange() override { Known.reset(); }
   unsigned identity(unsigned Anchor) override { return Identities[Anchor]; }
 
+  /// Returns its number in the last description, or else `Otherwise`.
+  unsigned numberOf(const llvm::Value *V, unsigned Otherwise) const;
   /// Adds a site under the instruction that is being listed.
   RewriteSite &add(Rewrite Kind, const llvm::Value *Target,
                    const llvm::Value *Value);

@@ -21,7 +21,9 @@ namespace compiler_opt {
   M(call_and_return)                            \
   /* Of machine code. */                                                       \
   M(repeat_everywhere) M(repeat_here) M(repeat_onward) M(sink) M(hoist)        \
-  M(reuse) M(share)
+  M(reuse) M(share)                                                            \
+  /* The parts of a pin: in the function that takes it, and in a caller. */    \
+  M(take_pin) M(pass_pin)
 
 #define SITE_DETAILS(M)                                                        \
   M(variant)                                                                   \
@@ -30,7 +32,12 @@ namespace compiler_opt {
   M(added) M(removed) /* instructions */                                       \
   M(phis) M(constants) M(globals) M(calls) M(accesses) M(arguments)            \
   M(folded)       /* instructions that become constant */                      \
-  M(blocks) M(fixed_uses) M(phi_uses) M(span) M(bytes)
+  M(blocks) M(fixed_uses) M(phi_uses) M(span) M(bytes)                         \
+  /* Of a pin: what PinChoice.cpp counts that it adds. */                      \
+  M(copies) M(evictions) M(saves) M(returns) M(frames)                         \
+  /* The calls that pin this value, that pin another, and another across it. */\
+  M(same_pins) M(other_pins) M(crossed_pins)                                   \
+  M(has_pin) M(is_pin) M(is_kept) M(is_parameter) M(is_result)
 // clang-format on
 
 enum class Rewrite {

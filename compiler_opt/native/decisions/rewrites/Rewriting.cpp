@@ -9,6 +9,7 @@
 #include "llvm/IR/InstIterator.h"
 #if LLVM_VERSION_MAJOR >= 21
 #include "IRCode.h"
+#include "MachineNames.h"
 #include "MachineValues.h"
 #include "llvm/CodeGen/MachineFunctionPass.h"
 #include "llvm/CodeGen/Passes.h"
@@ -28,9 +29,6 @@ constexpr char RecursionAttribute[] = "compiler-opt-tail-recursive";
 constexpr bool HasRewrites = LLVM_VERSION_MAJOR >= 21;
 
 #if LLVM_VERSION_MAJOR >= 21
-
-// Past this, liveness takes long to work out.
-constexpr unsigned MaxRewrittenInstructions = 6000;
 
 StringRef rewritesOf(const Function &F) {
   return F.getFnAttribute(RewriteAttribute).getValueAsString();
@@ -67,20 +65,19 @@ RegisterTargetPassConfigCallback AddRewriting([](TargetMachine &TM,
                                                  PassManagerBase &,
                                                  TargetPassConfig *Config) {
   const Triple &Target = TM.getTargetTriple();
-  const PassInfo *Preparation =
-      Pass::lookupPassInfo(StringRef("codegenprepare"));
+  AnalysisID Preparation = passNamed("codegenprepare");
   bool IsKnown = Target.isX86() || Target.isAArch64() || Target.isThumb() ||
                  Target.isRISCV();
   if (!IsKnown || !Target.isOSBinFormatELF() || !Preparation || !request() ||
       !(isServing() || request()->mayChoose(RewriteKind)))
     return;
-  Config->insertPass(Preparation->getTypeInfo(), new RewriteIR);
+  Config->insertPass(Preparation, new RewriteIR);
   Config->insertPass(&PeepholeOptimizerLegacyID, new RewriteMachineCode);
 });
 
 /// Whether its control flow is all in its branches, and its calls may move.
 bool mayRewrite(const Function &F) {
-  return F.getInstructionCount() <= MaxRewrittenInstructions && !F.hasGC() &&
+  return F.getInstructionCount() <= MaxDescribedInstructions && !F.hasGC() &&
          !F.hasFnAttribute(RecursionAttribute) &&
          !F.hasFnAttribute(Attribute::StrictFP) &&
          !F.hasFnAttribute(Attribute::SpeculativeLoadHardening) &&
