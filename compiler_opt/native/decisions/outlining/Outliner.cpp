@@ -4,8 +4,8 @@
 
 #include "BranchCosts.h"
 #include "CallForms.h"
-#include "Guards.h"
 #include "CodeSteps.h"
+#include "Guards.h"
 #include "Pipeline.h"
 #include "Safety.h"
 #include "Server.h"

@@ -35,7 +35,8 @@ struct SiteGroup {
 
 class PatternFinder {
 public:
-  PatternFinder(ArrayRef<Atom> Atoms, RoutineCosts Costs, const RoutineTree &Known)
+  PatternFinder(ArrayRef<Atom> Atoms, RoutineCosts Costs,
+                const RoutineTree &Known)
       : Atoms(Atoms), Costs(Costs), Known(Known), Claimed(Atoms.size()) {}
 
   std::vector<Pattern> run() {
@@ -50,7 +51,8 @@ public:
                               : A.Is >= Atom::Call && !Live)
         Ends.push_back({unsigned(Index), unsigned(Index), 0, Live, 1});
     }
-    grow(Ends, /*Shorter=*/{0, 0, 0, 0, RoutineTree::Root}, /*AreRivals=*/false);
+    grow(Ends, /*Shorter=*/{0, 0, 0, 0, RoutineTree::Root},
+         /*AreRivals=*/false);
 
     // A gain only falls as others are taken, so it is enough to check the best.
     std::vector<Pattern> Chosen;
@@ -133,7 +135,8 @@ private:
     for (ArrayRef<Site> Group : Groups) {
       const Atom &Front = Atoms[Group[0].Front];
       SiteGroup New{unsigned(Sites.size()), 0, Shorter.Bytes + Front.Bytes,
-                    Shorter.Literals + bool(Front.LiteralShare), Known.child(Shorter.Known, Front.Token)};
+                    Shorter.Literals + bool(Front.LiteralShare),
+                    Known.child(Shorter.Known, Front.Token)};
       for (const Site &S : Group)
         if (!AreRivals || !Extended.contains(S.Rest))
           Sites.push_back(S);

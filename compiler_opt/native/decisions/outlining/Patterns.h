@@ -19,7 +19,8 @@ struct RoutineCosts {
   int ShorterJump;
 };
 
-/// The sequences that have routines, by their tokens from the last to the first.
+/// The sequences that have routines, by their tokens from the last to the
+/// first.
 class RoutineTree {
 public:
   using Node = unsigned;
@@ -39,7 +40,8 @@ private:
 
 /// Each saves bytes, and no two occurrences overlap.
 std::vector<Pattern> choosePatterns(llvm::ArrayRef<Atom> Atoms,
-                                    RoutineCosts Costs, const RoutineTree &Known);
+                                    RoutineCosts Costs,
+                                    const RoutineTree &Known);
 
 } // namespace compiler_opt
 

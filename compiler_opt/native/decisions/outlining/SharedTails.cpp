@@ -3,8 +3,8 @@
 // that change with every edit. So this holds wherever their callers are placed.
 
 #include "BranchCosts.h"
-#include "Guards.h"
 #include "CodeSteps.h"
+#include "Guards.h"
 #include "Pipeline.h"
 #include "Safety.h"
 #include "Server.h"

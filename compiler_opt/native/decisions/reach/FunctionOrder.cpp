@@ -2,8 +2,8 @@
 // assembler or the linker then shortens the jump, and one to the very next
 // function is left out.
 
-#include "Guards.h"
 #include "CodeSteps.h"
+#include "Guards.h"
 #include "Pipeline.h"
 #include "Safety.h"
 #include "Server.h"
@@ -81,14 +81,14 @@ DenseSet<const Function *> findFoldable(const HeldCode &Code) {
       return Operand.isReg() ? Operand.getReg().id() : 0;
     };
     for (MachineFunction *MF : Code.functions())
-        for (MachineBasicBlock &Block : *MF)
-          for (MachineInstr &MI : Block.instrs())
-            if (!MI.isMetaInstruction()) {
-              uint64_t &Hash = Hashes[&MF->getFunction()];
-              Hash = mix(Hash, MI.getOpcode());
-              for (const MachineOperand &Operand : MI.explicit_operands())
-                Hash = mix(Hash, HashOf(Operand));
-            }
+      for (MachineBasicBlock &Block : *MF)
+        for (MachineInstr &MI : Block.instrs())
+          if (!MI.isMetaInstruction()) {
+            uint64_t &Hash = Hashes[&MF->getFunction()];
+            Hash = mix(Hash, MI.getOpcode());
+            for (const MachineOperand &Operand : MI.explicit_operands())
+              Hash = mix(Hash, HashOf(Operand));
+          }
   }
   std::map<uint64_t, unsigned> Counts;
   for (auto [F, Hash] : Hashes)

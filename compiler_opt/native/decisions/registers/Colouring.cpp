@@ -31,7 +31,8 @@ std::vector<Colouring::Chain> Colouring::chainsOf(unsigned First,
   BitVector IsListed(Nodes.size());
   Chain Members;
   auto Add = [&](unsigned N) {
-    if ((Nodes[N].Colour == First || Nodes[N].Colour == Second) && !IsListed[N]) {
+    if ((Nodes[N].Colour == First || Nodes[N].Colour == Second) &&
+        !IsListed[N]) {
       IsListed.set(N);
       Members.push_back(N);
     }
@@ -46,7 +47,8 @@ std::vector<Colouring::Chain> Colouring::chainsOf(unsigned First,
       for_each(Own.Neighbours, Add);
       for (unsigned Each : Own.Wishes)
         for (unsigned N : Wishes[Each].Nodes)
-          if (Wishes[Each].Ties && N >= Colours && Nodes[N].Colour == Own.Colour)
+          if (Wishes[Each].Ties && N >= Colours &&
+              Nodes[N].Colour == Own.Colour)
             Add(N);
     }
     if (MayMove)

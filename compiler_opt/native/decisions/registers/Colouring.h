@@ -33,10 +33,11 @@ public:
   void improve();
 
   using Chain = llvm::SmallVector<unsigned, 4>;
-  /// Returns the least sets of nodes in which the two colours can change places,
-  /// and leave every copy out that is now.
+  /// Returns the least sets of nodes in which the two colours can change
+  /// places, and leave every copy out that is now.
   std::vector<Chain> chainsOf(unsigned First, unsigned Second) const;
-  /// Takes the exclusive or of those colours, and returns the bytes that it adds.
+  /// Takes the exclusive or of those colours, and returns the bytes that it
+  /// adds.
   int swap(const Chain &Members, unsigned Difference);
 
 private:

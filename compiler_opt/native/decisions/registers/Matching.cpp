@@ -60,8 +60,8 @@ std::vector<StraightRun> readRuns(const MachineFunction &MF,
 
 class Matcher {
 public:
-  Matcher(ArrayRef<StraightRun> Runs, Colouring &Graph,
-          SequenceCounts &Seen, bool EndsInCall)
+  Matcher(ArrayRef<StraightRun> Runs, Colouring &Graph, SequenceCounts &Seen,
+          bool EndsInCall)
       : Runs(Runs), Graph(Graph), Seen(Seen), EndsInCall(EndsInCall),
         RunsOf(Graph.Nodes.size()) {
     for (auto [Index, Run] : enumerate(Runs)) {
@@ -76,7 +76,8 @@ public:
     uint32_t Used = 0;
     for (const Colouring::Node &N : drop_begin(Graph.Nodes, Colouring::Colours))
       Used |= 1u << N.Colour;
-    for (unsigned Sweep = 0; Sweep < MatchingSweeps && std::exchange(HasChanged, false); ++Sweep)
+    for (unsigned Sweep = 0;
+         Sweep < MatchingSweeps && std::exchange(HasChanged, false); ++Sweep)
       for (unsigned First : seq(Colouring::Colours))
         for (unsigned Second : seq(First))
           if (Used >> First & Used >> Second & 1)
@@ -170,7 +171,7 @@ private:
 
 void matchRegisters(const MachineFunction &MF, Colouring &Graph,
                     const DenseMap<Register, unsigned> &NodeOf,
-SequenceCounts &Seen) {
+                    SequenceCounts &Seen) {
   Matcher(readRuns(MF, NodeOf), Graph, Seen,
           MF.getTarget().getTargetTriple().isX86())
       .run();
