@@ -63,7 +63,7 @@ def test_the_policy_has_all_three_networks_and_a_preset_for_each_target(trained)
     assert len(policy.network.layers[0][1]) == len(policy.functions.layers[0][1]) == 16
     choices = {target: {rule.choice for rule in own} for target, own in policy.presets.items()}
     assert sorted(choices) == ["thumb-2", "x86-64"]
-    only_x86 = {"store-arguments", "list-burr", "relative-tables"}
+    only_x86 = {"store-arguments", "list-burr", "relative-tables", "narrow-switches"}
     assert choices["x86-64"] - choices["thumb-2"] == only_x86
     assert choices["thumb-2"] - choices["x86-64"] == {
         "spare-loops",

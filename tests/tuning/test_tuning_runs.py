@@ -136,8 +136,11 @@ def test_a_stop_leaves_the_best_policy_so_far(plain, monkeypatch, tmp_path):
 
 @pytest.fixture(scope="module")
 def two_rounds(lean, tmp_path_factory):
+    """From the pretrained policy, the first round would leave nothing to find."""
     root = tmp_path_factory.mktemp("two_rounds")
-    return lean.tune(root, num_rounds=2, seed=6), (root / "saved_policy/rules.txt").read_text()
+    return lean.tune(root, num_rounds=2, seed=6, guided=False), (
+        root / "saved_policy/rules.txt"
+    ).read_text()
 
 
 def test_the_same_seed_and_rounds_give_the_same_result_resumed_on_more_workers(
@@ -145,8 +148,8 @@ def test_the_same_seed_and_rounds_give_the_same_result_resumed_on_more_workers(
 ):
     whole, rules = two_rounds
     with contextlib.closing(LocalExecutor(2)) as executor:
-        first = lean.tune(tmp_path, executor, num_rounds=1, seed=6)
-        resumed = lean.tune(tmp_path, executor, num_rounds=2, seed=6)
+        first = lean.tune(tmp_path, executor, num_rounds=1, seed=6, guided=False)
+        resumed = lean.tune(tmp_path, executor, num_rounds=2, seed=6, guided=False)
     assert first.policy.rules != whole.policy.rules
     assert (tmp_path / "saved_policy/rules.txt").read_text() == rules
     assert resumed.best.build.binary == whole.best.build.binary
@@ -155,5 +158,12 @@ def test_the_same_seed_and_rounds_give_the_same_result_resumed_on_more_workers(
 
 
 def test_full_lto_on_dask_gives_the_same_rules(cli, lean, two_rounds, tmp_path):
-    cli(*lean.flags(tmp_path), "--num_rounds=2", "--seed=6", "--executor=dask", "--num_workers=2")
+    cli(
+        *lean.flags(tmp_path),
+        "--num_rounds=2",
+        "--seed=6",
+        "--noguided",
+        "--executor=dask",
+        "--num_workers=2",
+    )
     assert (tmp_path / "saved_policy/rules.txt").read_text() == two_rounds[1]
