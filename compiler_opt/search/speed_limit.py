@@ -120,9 +120,10 @@ class SpeedLimit:
     def confirm(self, verifier: LinkVerifier, options: Sequence[Option], end: Deadline) -> bool:
         """Times the best link, and gives up bytes for as long as it may be too slow.
 
-        Mere noise only adds to what is kept fast, and only while there is time. A link that is
-        known to be too slow is never left as the best, however late it is. Returns false if no
-        smaller one was fast enough, for the caller to give up.
+        Least times that are within the limit cost no bytes, however noisy. Those that only seem
+        to be beyond it add to what is kept fast, while there is time and if that measures faster.
+        A link that is known to be too slow is never left as the best, however late it is. Returns
+        false if no smaller one was fast enough, for the caller to give up.
         """
         if not self._benchmark:
             return True
@@ -130,16 +131,11 @@ class SpeedLimit:
         if verifier.best.build.binary == verifier.baseline.build.binary:
             return True
         needed = verifier.link_seconds + 2 * MIN_TURNS * self._benchmark.seconds
-        # The first try leaves half of the time, if that would hold a second.
+        # A first try that seems too slow leaves half of the time, if that would hold a second.
         half = end.remaining() / 2
-        timing = self._time(verifier.best, Deadline.after(half) if half > needed else end)
+        timing = self._time(verifier.best, end, Deadline.after(half) if half > needed else end)
         steps = self._steps(verifier, options, end)
-        # Where the least times are within the limit, one more try is all that noise is worth.
-        while timing.is_beyond(limit) or (
-            not timing.is_within(limit)
-            and end.remaining() > needed
-            and (timing.ratio > limit or not self._retreats)
-        ):
+        while timing.is_beyond(limit) or (timing.ratio > limit and end.remaining() > needed):
             step, policy, note = next(steps, ("", None, self.note))
             if policy is None or not (timing.is_beyond(limit) or note != self.note):
                 break
@@ -147,10 +143,15 @@ class SpeedLimit:
                 continue
             _LOG.info("Linking again, to see whether it is faster if it %s.", step)
             (linked,) = self._program.link([policy], NEVER)
-            if verifier.retreat_to(linked):
-                self.note = note
+            if not verifier.may_retreat_to(linked):
+                continue
+            assert isinstance(linked, LinkResult)
+            retimed = self._time(linked, end, end)
+            if retimed.replaces(timing, limit):
+                verifier.retreat_to(linked)
+                self.note, timing = note, retimed
                 self._retreats.append(step)
-                timing = self._time(verifier.best, end)
+        self._timing = timing
         if not timing.is_within(limit):
             self._verdict = wording.TOO_SLOW if timing.is_beyond(limit) else wording.UNSURE
         return self._verdict != wording.TOO_SLOW
@@ -166,15 +167,15 @@ class SpeedLimit:
             "retreats": self._retreats,
         }
 
-    def _time(self, tuned: LinkResult, until: Deadline) -> Timing:
+    def _time(self, tuned: LinkResult, end: Deadline, end_if_slow: Deadline) -> Timing:
         assert self._benchmark is not None
-        turn = 2 * self._benchmark.seconds
-        self._timing = timing = time_in_turns(
+        turn, limit = 2 * self._benchmark.seconds, self.note.max_slowdown
+        timing = time_in_turns(
             self._benchmark.cost,
             self._baseline.build.binary,
             tuned.build.binary,
-            self.note.max_slowdown,
-            lambda: until.remaining() > turn,
+            limit,
+            lambda so_far: (end_if_slow if so_far.ratio > limit else end).remaining() > turn,
         )
         _LOG.info(
             "At %s bytes, it takes %.3f times as long (%.3f to %.3f).",

@@ -195,16 +195,19 @@ class LinkVerifier:
                 pending.extendleft([group[len(group) // 2 :], group[: len(group) // 2]])
         return True
 
-    def retreat_to(self, linked: LinkResult | Failure) -> bool:
-        """Makes a larger link the best, if it beats the baseline and passes every check."""
+    def may_retreat_to(self, linked: LinkResult | Failure) -> bool:
+        """Says whether a larger link beats the baseline and passes every check."""
         best, saved = self.best, self.saved
         self.give_up()
-        if self.judge(linked):
-            self.best, self.saved = best, saved
-            return False
-        assert isinstance(linked, LinkResult)
+        verdict = self.judge(linked)
+        self.best, self.saved = best, saved
+        return verdict is None
+
+    def retreat_to(self, linked: LinkResult) -> None:
+        """Makes the best a link that `may_retreat_to` has allowed."""
+        saved = self.saved
+        self.give_up()
         self._keep(linked, [Change(+saved, [])])
-        return True
 
     def give_up(self) -> None:
         """Goes back to LLVM's own choices, under the limits that the best has."""

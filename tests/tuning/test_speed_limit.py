@@ -122,20 +122,27 @@ def test_a_result_that_stays_too_slow_is_not_saved_and_its_rules_are_not_lost(
     assert "was 1.500 times" in said and "The binary was not profiled" in said
 
 
-def test_noise_widens_what_is_hot_once_and_keeps_the_saving_unconfirmed(
-    tuning, tmp_path, capsys, monkeypatch
+@pytest.mark.parametrize(
+    ("smaller", "larger", "retreats", "ratio"),
+    [(101, 100, False, 1.01), (105, 108, False, 1.05), (105, 101, True, 1.01)],
+)
+def test_noisy_timings_cost_bytes_only_if_they_seem_too_slow_and_that_helps(
+    built, tuning, tmp_path, capsys, monkeypatch, smaller, larger, retreats, ratio
 ):
     monkeypatch.setattr("compiler_opt.evaluation.speed.timing.MAX_TURNS", 5)
     (tmp_path / "runs").touch()
-    # Both runs of a turn cost the same, and turns differ widely.
+    # Each binary has its own least time, and takes a fifth longer in every other turn.
     noisy = f"""cd {tmp_path}; test -n "$COMPILER_OPT_SAMPLES" || echo >>runs
-        echo benchmark_time: $((10 + $(wc -l <runs) / 2 % 11))"""
-    tuned = tuning(noisy, {"left": 995, "probe": 5})
-    assert tuned.results["speed"]["retreats"] == ["keeps less busy functions fast too"]
-    assert b"helper_a_0" not in tuned.best.build.binary
+        grep -q helper_a_0 "$1" && least={larger} || least={smaller}
+        cmp -s "$1" {built.app} && least=100
+        echo benchmark_time: $((least + $(wc -l <runs) / 2 % 2 * 20))"""
+    tuned = tuning(noisy, {"left": 990, "first_a_0": 5, "second_a_0": 5, "right": 0})
+    speed, timing = tuned.results["speed"], tuned.results["speed"]["timing"]
+    assert speed["retreats"] == ["keeps less busy functions fast too"] * retreats
+    assert (b"helper_a_0" in tuned.best.build.binary) == retreats
+    assert ("first_a_0" in load_policy(tmp_path / "run").safety.keep_fast) == retreats
+    assert timing["low"] < 1.02 < timing["high"] and timing["ratio"] == ratio
     print_outcome(tuned)
-    timing = tuned.results["speed"]["timing"]
-    assert timing["low"] < timing["ratio"] == 1 < timing["high"]
     assert "--max_slowdown 1.02 is NOT confirmed" in capsys.readouterr().out
     assert "NOT confirmed" in (tmp_path / "run/report.html").read_text()
 

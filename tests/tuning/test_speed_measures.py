@@ -18,7 +18,7 @@ from compiler_opt.llvm.process import Limits
 from compiler_opt.search.hot_functions import CallGraph, busiest
 
 
-def timed(slowdown, noise, seed=0, has_time=lambda: True):
+def timed(slowdown, noise, seed=0, has_time=lambda _: True):
     rng, costs = random.Random(seed), {b"old": 1, b"new": slowdown}
     return time_in_turns(
         lambda binary: costs[binary] * (1 + noise * rng.random()), b"old", b"new", 1.02, has_time
@@ -32,7 +32,7 @@ def test_a_benchmark_that_counts_is_settled_in_the_fewest_turns(slowdown):
 
 def test_the_binaries_take_turns_to_go_first():
     order = []
-    time_in_turns(lambda binary: order.append(binary) or 1, b"a", b"b", 1.02, lambda: True)
+    time_in_turns(lambda binary: order.append(binary) or 1, b"a", b"b", 1.02, lambda _: True)
     assert b"".join(order) == b"abbaabbaab"
 
 
@@ -45,7 +45,7 @@ def test_noise_seldom_passes_a_slow_binary_or_convicts_a_fast_one():
 
 def test_timing_that_noise_leaves_open_ends_with_the_turns_or_the_time():
     assert timed(1.02, 0.5).turns == 20
-    assert timed(1.02, 0.5, has_time=lambda: False).turns == 5
+    assert timed(1.02, 0.5, has_time=lambda _: False).turns == 5
 
 
 @pytest.mark.parametrize(("share", "hot"), [(0, "abcd"), (0.01, "abcd"), (0.02, "ab"), (0.1, "a")])

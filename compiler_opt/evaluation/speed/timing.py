@@ -32,13 +32,20 @@ class Timing:
         """With noise, neither this nor `is_within` may hold."""
         return self.low > limit
 
+    def replaces(self, smaller: Timing, limit: float) -> bool:
+        """Says whether this timing of a larger binary is a reason to give up the smaller one.
+
+        If even the larger one is too slow, the smaller is not to be trusted.
+        """
+        return self.ratio < smaller.ratio or smaller.is_beyond(limit) or self.is_beyond(limit)
+
 
 def time_in_turns(
     cost: Callable[[bytes], float],
     baseline: bytes,
     tuned: bytes,
     limit: float,
-    has_time: Callable[[], bool],
+    has_time: Callable[[Timing], bool],
 ) -> Timing:
     """Runs both until the ratio is known to be on one side of `limit`, or turns or time run out."""
     old: list[float] = []
@@ -52,5 +59,5 @@ def time_in_turns(
         timing = Timing.of(old, new)
         # A wrong conviction costs bytes, so one that is close waits for every turn.
         is_plain = timing.low > limit * timing.high / timing.low
-        if timing.is_within(limit) or is_plain or len(old) == MAX_TURNS or not has_time():
+        if timing.is_within(limit) or is_plain or len(old) == MAX_TURNS or not has_time(timing):
             return timing
