@@ -142,6 +142,46 @@ def test_save_restore_needs_no_library_for_a_frame_of_any_size(llvm22, emulator,
     assert len({re.search("Flags:.*", header)[0] for header in headers}) == 1
 
 
+# The last argument is on the stack, so the call that was to be a tail call has an exit of its own.
+_TWO_EXITS = """
+#define KEPT __attribute__((noinline))
+long show(unsigned);
+KEPT void nine(long a, long b, long c, long d, long e, long f, long g, long h, long i) {
+  show(a + b + c + d + e + f + g + h + i);
+  asm volatile("");
+}
+KEPT void maybe(int flag) { show(0); if (flag) nine(1, 2, 3, 4, 5, 6, 7, 8, 9); }
+volatile int flags[] = {0, 1};
+void program(void) { maybe(flags[0]); maybe(flags[1]); show(7); }
+"""
+
+
+@pytest.mark.parametrize(("emulator", "flags"), [("qemu-riscv32", RV32), ("qemu-riscv64", RV64)])
+def test_a_branch_to_a_shared_epilogue_keeps_the_register_that_it_tests(
+    llvm22, emulator, flags, tmp_path
+):
+    binary = build(SAVE_RESTORE, llvm22, tmp_path, _TWO_EXITS, flags)
+    assert "__riscv_restore_1" in listings(binary)["maybe"]
+    assert [int(line, 16) for line in run(emulator, binary).split()] == [0, 0, 45, 7]
+
+
+def test_so_does_one_from_the_builds_own_save_restore_under_any_rule(llvm22, tmp_path):
+    # A library's routines, for ra and s0.
+    routines = """asm("__riscv_save_0: __riscv_save_1: addi sp, sp, -16; sw ra, 12(sp);"
+        "sw s0, 8(sp); jr t0; __riscv_restore_0: __riscv_restore_1: lw ra, 12(sp); lw s0, 8(sp);"
+        "addi sp, sp, 16; ret; .globl __riscv_save_0, __riscv_save_1, __riscv_restore_0,"
+        "__riscv_restore_1");"""
+    source = _TWO_EXITS + routines
+    binary = build(SPARE_LOOPS, llvm22, tmp_path, source, [*RV32, "-msave-restore"])
+    assert [int(line, 16) for line in run("qemu-riscv32", binary).split()] == [0, 0, 45, 7]
+
+
+def test_save_restore_is_left_off_where_llvm_lets_no_guard_in(llvm19, tmp_path):
+    (source := tmp_path / "a.c").write_text(_TWO_EXITS)
+    stock, ruled = (compile_under(p, llvm19, source, *RV32) for p in (None, SAVE_RESTORE))
+    assert ruled == stock
+
+
 def test_save_restore_can_be_measured_function_by_function(llvm22, tmp_path):
     (source := tmp_path / "a.c").write_text(_EVERY_SIZE)
 

@@ -19,9 +19,10 @@ them. Where each of our options applies:
 - `store-arguments`: On x86-64, stores a call's stack arguments where pushing them would cost more
   in unwind tables: in a function that handles exceptions, and has more calls than such arguments,
   and no call with more than eight.
-- `save-restore`: On RISC-V, shares prologues and epilogues as `-msave-restore` does, but brings its
-  own routines. It passes over RV32E, Zcmp, reserved registers and functions with asynchronous
-  unwind tables. A preset uses it only in a module with 48 functions that will gain.
+- `save-restore`: On RISC-V, with LLVM 21 or later, shares prologues and epilogues as
+  `-msave-restore` does, but brings its own routines. It passes over RV32E, Zcmp, reserved registers
+  and functions with asynchronous unwind tables. A preset uses it only in a module with 48 functions
+  that will gain.
 - `outline`: With LLVM 21 or later, moves repeated instructions into shared routines before LLVM's
   outliner does, and finds them in any order that computes the same. Routines that make no call,
   LLVM's too, get no unwind entry. But in a module with both exceptions and `-g`, LLVM writes one

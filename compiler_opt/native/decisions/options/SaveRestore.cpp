@@ -10,19 +10,15 @@
 #include "Server.h"
 #include "SharedRoutines.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Config/llvm-config.h"
 #include "llvm/Target/TargetMachine.h"
-#if __has_include("llvm/Target/RegisterTargetPassConfigCallback.h")
-#define COMPILER_OPT_GUARDS_TAILS
-#include "llvm/CodeGen/MachineFunctionPass.h"
-#include "llvm/CodeGen/Passes.h"
-#include "llvm/CodeGen/TargetPassConfig.h"
-#include "llvm/Target/RegisterTargetPassConfigCallback.h"
-#endif
 
 using namespace llvm;
 
 namespace compiler_opt {
 namespace {
+
+constexpr char SavingOption[] = "save-restore";
 
 /// Writes the routines. Those with frames of one size are one routine, which
 /// fills its frame. None needs a scratch register.
@@ -140,36 +136,11 @@ bool canHoldRoutines(const Module &M, const TargetMachine &TM) {
          });
 }
 
-#ifdef COMPILER_OPT_GUARDS_TAILS
-struct GuardRestores : MachineFunctionPass {
-  static char ID;
-  GuardRestores() : MachineFunctionPass(ID) {}
-  StringRef getPassName() const override { return "Guard shared epilogues"; }
-  bool runOnMachineFunction(MachineFunction &MF) override {
-    keepCallsOutOfSharedRoutines(MF, "__riscv_restore_");
-    return true;
-  }
-};
-char GuardRestores::ID;
-
-RegisterTargetPassConfigCallback AddGuard([](TargetMachine &TM,
-                                             PassManagerBase &,
-                                             TargetPassConfig *Config) {
-  if (TM.getTargetTriple().isRISCV() && request() &&
-      firstRequest()->hasOption("save-restore"))
-    Config->insertPass(&FuncletLayoutID, new GuardRestores);
-});
-constexpr bool GuardsTails = true;
-#else
-constexpr bool GuardsTails = false;
-#endif
-
 bool canShareSaving(const Function &F) {
   if (F.isDeclarationForLinker() || featuresOf(F).empty())
     return false;
   // The routines have no unwind rules, which only a signal would look for.
-  if (F.getUWTableKind() == UWTableKind::Async ||
-      (F.needsUnwindTableEntry() && !GuardsTails))
+  if (F.getUWTableKind() == UWTableKind::Async)
     return false;
   // These act before the prologue, or on t0.
   if (F.hasFnAttribute("patchable-function-entry") ||
@@ -203,14 +174,16 @@ bool paysForRoutines(ArrayRef<Function *> Functions, const TargetMachine &TM) {
 }
 
 void shareSaving(Module &M, TargetMachine &TM, PassRunner &) {
-  if (!request()->hasOption("save-restore") || !canHoldRoutines(M, TM))
+  // The code would be wrong without RestoreGuards.cpp.
+  if (LLVM_VERSION_MAJOR < 21 || !request()->hasOption(SavingOption) ||
+      !canHoldRoutines(M, TM))
     return;
   std::vector<Function *> Sharers;
   for (Function &F : M)
     if (canShareSaving(F))
       Sharers.push_back(&F);
-  if (Sharers.empty() || (!request()->hasOwnOption("save-restore") &&
-                          !paysForRoutines(Sharers, TM)))
+  if (Sharers.empty() ||
+      (!request()->hasOwnOption(SavingOption) && !paysForRoutines(Sharers, TM)))
     return;
   bool IsCompressed = true;
   for (Function *F : Sharers) {
@@ -223,7 +196,10 @@ void shareSaving(Module &M, TargetMachine &TM, PassRunner &) {
                               .assembly());
 }
 
-Kind Sharing([](Kind &K) { K.FinishModule = shareSaving; });
+Kind Sharing([](Kind &K) {
+  K.FinishModule = shareSaving;
+  K.OptionFromLLVM21 = SavingOption;
+});
 
 } // namespace
 } // namespace compiler_opt

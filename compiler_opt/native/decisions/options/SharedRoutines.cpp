@@ -16,16 +16,23 @@ bool keepsValuesAcrossCalls(const Function &F) {
          }) >= 2;
 }
 
-void keepCallsOutOfSharedRoutines(MachineFunction &MF, StringRef Routines) {
+MachineInstr *findJumpToRoutine(MachineBasicBlock &Block, StringRef Routines) {
   auto IsRoutine = [&](const MachineOperand &Operand) {
     StringRef Name = Operand.isSymbol()   ? Operand.getSymbolName()
                      : Operand.isGlobal() ? Operand.getGlobal()->getName()
                                           : "";
     return Name.starts_with(Routines);
   };
+  MachineBasicBlock::iterator Jump = Block.getFirstTerminator();
+  if (Jump == Block.end() || none_of(Jump->operands(), IsRoutine))
+    return nullptr;
+  return &*Jump;
+}
+
+void keepCallsOutOfSharedRoutines(MachineFunction &MF, StringRef Routines) {
   for (MachineBasicBlock &Block : MF) {
-    MachineBasicBlock::iterator Jump = Block.getFirstTerminator();
-    if (Jump == Block.end() || none_of(Jump->operands(), IsRoutine))
+    MachineInstr *Jump = findJumpToRoutine(Block, Routines);
+    if (!Jump)
       continue;
     MachineBasicBlock::iterator AfterCall = Jump;
     while (AfterCall != Block.begin() && !std::prev(AfterCall)->isCall())

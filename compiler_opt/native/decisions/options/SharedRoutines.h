@@ -10,6 +10,11 @@ namespace compiler_opt {
 /// Whether F makes two calls or more, and so probably saves registers.
 bool keepsValuesAcrossCalls(const llvm::Function &F);
 
+/// Returns the jump that ends the block, if its target's name starts with
+/// `Routines`.
+llvm::MachineInstr *findJumpToRoutine(llvm::MachineBasicBlock &Block,
+                                      llvm::StringRef Routines);
+
 /// A function that shares its epilogue ends in a jump, with its frame still up.
 /// The outliner takes that jump for a tail call, and would move the calls
 /// before it to a function whose unwind rules know of no frame.
