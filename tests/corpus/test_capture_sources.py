@@ -183,6 +183,20 @@ def test_an_lto_build_is_captured_before_inlining_and_says_so(tree, out, flag, l
     assert compile_corpus(out) == {"a.o": native(tree, "clang-22 -Oz -c a.c")}
 
 
+@pytest.mark.parametrize(("flag", "count"), [("-flto", 2), ("-flto=thin", 2), ("-fno-lto", 0)])
+def test_classes_have_the_type_metadata_that_the_build_gives_its_link(tree, out, flag, count):
+    write(
+        tree,
+        {"shape.cpp": "struct Shape { virtual int area(); };\nint Shape::area() { return 1; }"},
+    )
+    command = f"clang++-22 -Oz -fvisibility=hidden {flag} -c shape.cpp"
+    capture(database(tree, command), out)
+    (module,) = load_corpora(out)[0].modules
+    built = run(*command.split(), "-S", "-emit-llvm", "-o", "-", cwd=tree)
+    captured = run("llvm-dis-22", module.bitcode, "-o", "-")
+    assert captured.count(b", !type !") == built.count(b", !type !") == count
+
+
 def test_an_unoptimised_build_is_refused_until_it_is_given_a_level(tree, out):
     path = database(tree, "clang-22 -O2 -O0 -g -c a.c")
     with pytest.raises(CorpusError, match="--opt_level=Oz"):

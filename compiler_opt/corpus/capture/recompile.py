@@ -15,8 +15,8 @@ What becomes of each part of a compile's command:
 - Profiles, such as `-fprofile-use` and `-fprofile-sample-use`: Copied into the corpus. gcc's
   profiles are dropped.
 - Sanitizer ignore lists: Applied during capture, and not needed afterwards.
-- `-flto`, `-flto=thin`: Captured as without LTO. The corpus records each file's kind.
-  `-fsanitize=cfi` is dropped.
+- `-flto`, `-flto=thin`: Captured as without LTO, but with the classes' type metadata, which can
+  change a link. The corpus records each file's kind. `-fsanitize=cfi` is dropped.
 - `-fpass-plugin`, `-mllvm -enable-ml-inliner`: Dropped, so that the baseline is clang's own
   heuristic.
 - `-Xclang -fembed-bitcode=all`: The object's bitcode is taken, unless the source is newer.
@@ -82,7 +82,7 @@ def capture(entry: SourceEntry, job: Job) -> Capture:
     lto = options.lto_kind(parsed) if settings.keeps_lto else None
     lto_flags = [option for option in parsed if lto and _SHAPES_LTO.fullmatch(option.flag)]
     # The driver passes these on only with -flto. They give classes their type metadata.
-    unit = ["-Xclang", "-flto-unit"] * bool(lto)
+    unit = ["-Xclang", "-flto-unit"] * bool(options.lto_kind(parsed))
     unit += ["-Xclang", "-fwhole-program-vtables"] * _in_force(lto_flags, "whole-program-vtables")
     content, command, read = _run_with_headers(entry, job, flags + options.parse(unit), dropped)
     lto_bitcode = None
