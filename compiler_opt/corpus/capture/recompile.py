@@ -79,10 +79,11 @@ def capture(entry: SourceEntry, job: Job) -> Capture:
     flags = [*options.parse(stand_in.before), *usable, *options.parse(stand_in.after)]
     if settings.keeps_debug_info:
         flags += [option for option in parsed if _DEBUG_LEVEL.fullmatch(option.flag)]
-    lto = options.lto_kind(parsed) if settings.keeps_lto else None
+    built_lto = options.lto_kind(parsed)
+    lto = built_lto if settings.keeps_lto else None
     lto_flags = [option for option in parsed if lto and _SHAPES_LTO.fullmatch(option.flag)]
     # The driver passes these on only with -flto. They give classes their type metadata.
-    unit = ["-Xclang", "-flto-unit"] * bool(options.lto_kind(parsed))
+    unit = ["-Xclang", "-flto-unit"] * bool(built_lto)
     unit += ["-Xclang", "-fwhole-program-vtables"] * _in_force(lto_flags, "whole-program-vtables")
     content, command, read = _run_with_headers(entry, job, flags + options.parse(unit), dropped)
     lto_bitcode = None
@@ -108,7 +109,7 @@ def capture(entry: SourceEntry, job: Job) -> Capture:
         content,
         [*options.for_bitcode(command), *options.parse(["-c"])],
         [*texts, *named],
-        lto=options.lto_kind(parsed),
+        lto=built_lto,
         lto_flags=options.spell(lto_flags),
         lto_bitcode=lto_bitcode,
         notes=notes,

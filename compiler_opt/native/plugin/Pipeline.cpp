@@ -202,7 +202,7 @@ void finish(Module &M, TargetMachine *TM, bool IsPreLink, bool IsMerged) {
     return report(M, nullptr);
   forgetSafetyFacts();
   bool MayChange = mayChangeIR(/*IsPreLink=*/false);
-  if (MayChange && (request()->hasRules() || request()->Inlining.Flags))
+  if (MayChange && request()->hasPolicy())
     pinPlaced(M);
   if (willRerun())
     rerun(M, TM);
@@ -212,7 +212,7 @@ void finish(Module &M, TargetMachine *TM, bool IsPreLink, bool IsMerged) {
     Runner.run(M, "globaldce");
   if (request()->hasRules() && MayChange && IsMerged)
     dissolveGroups(M);
-  if (request()->hasRules() || request()->Inlining.Flags)
+  if (request()->hasPolicy())
     guardAgainstOutliner(M);
   for (const Kind *K : Kind::all())
     if (K->FinishModule && TM && (MayChange || K->HoldsAnywhere))

@@ -118,6 +118,8 @@ public:
   bool HasOwnRules;
   bool hasRules() const { return !RuleKinds.empty() || HasMoves; }
   bool hasRules(llvm::StringRef Kind) const { return RuleKinds.contains(Kind); }
+  /// If not, the code must stay as it is in a stock build.
+  bool hasPolicy() const { return hasRules() || Inlining.Flags; }
   /// Whether a rule, a network or the engine may make such a choice.
   bool mayChoose(llvm::StringRef Kind) const {
     return HasMoves || hasRules(Kind);

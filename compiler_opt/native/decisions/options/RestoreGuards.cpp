@@ -43,8 +43,7 @@ struct GuardRestores : MachineFunctionPass {
   GuardRestores() : MachineFunctionPass(ID) {}
   StringRef getPassName() const override { return "Guard shared epilogues"; }
   bool runOnMachineFunction(MachineFunction &MF) override {
-    // With no policy the code stays as it is in a stock build.
-    if (!request()->hasRules() && !request()->Inlining.Flags)
+    if (!request()->hasPolicy())
       return false;
     Guard(MF);
     return true;
